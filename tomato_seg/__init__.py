@@ -1,0 +1,25 @@
+"""Image segmentation and clustering by topological persistence (ToMATo)."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing the package loads neither numba, matplotlib nor Qt.
+_EXPORTS = {
+    "segment": "api",
+    "build_hierarchy": "api",
+    "cluster_graph": "core.graph",
+    "false_color": "render.false_color",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Kernel density estimates, for pixels and points alike."""

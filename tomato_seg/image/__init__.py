@@ -1,0 +1,1 @@
+"""Turns images into basins and saddles, and cuts of their trees into labels."""

@@ -1,0 +1,1 @@
+"""Pictures of results: false colours, overlays and plots."""

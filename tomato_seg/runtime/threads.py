@@ -1,0 +1,74 @@
+"""Threads that live for one call.
+
+numba's own `parallel=True` kills forked children or aborts under two Python threads, and a module-level pool hangs
+after a fork. Kernels release the GIL, so plain threads run them side by side.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, Self, TypeVar
+
+from tomato_seg.runtime.checks import check_count
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+SMALLEST_SPAN = 1 << 14  # Less work than this is not worth waking a thread for.
+LARGEST_SPAN = 1 << 19  # More than this leaves the cache, and delays a cancellation.
+
+
+def usable_cores() -> int:
+    """Return how many cores this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Team:
+    """The calling thread and `workers - 1` more, as a context manager.
+
+    `checkpoint` is called before each piece of work; an exception that it raises abandons the run.
+    """
+
+    def __init__(self, workers: int | None = None, checkpoint: Callable[[], object] | None = None) -> None:
+        self.workers = usable_cores() if workers is None else check_count("workers", workers)
+        self._checkpoint = checkpoint
+        self._pool = ThreadPoolExecutor(max(self.workers - 1, 1))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Return `function` of each item, in order."""
+        jobs = list(enumerate(items))
+        results: list[Any] = [None] * len(jobs)
+        waiting = iter(jobs)
+
+        def work() -> None:
+            try:
+                for index, item in waiting:
+                    if self._checkpoint:
+                        self._checkpoint()
+                    results[index] = function(item)
+            finally:
+                jobs.clear()  # After an error or Ctrl-C, the other threads find nothing more to do.
+
+        others = [self._pool.submit(work) for _ in range(min(self.workers, len(jobs)) - 1)]
+        work()
+        for other in others:
+            other.result()
+        return results
+
+    def split(self, function: Callable[..., R], start: int, stop: int, *args: Any, cost: int = 1) -> list[R]:
+        """Return `function(low, high, *args)` for spans that cover `start..stop`, in order.
+
+        `cost` is the work in one step, counted in pixels.
+        """
+        work = (stop - start) * cost
+        count = max(min(self.workers, work // SMALLEST_SPAN), -(-work // LARGEST_SPAN))
+        count = max(min(count, stop - start), 1)
+        edges = [start + (stop - start) * part // count for part in range(count + 1)]
+        return self.map(lambda span: function(*span, *args), pairwise(edges))
