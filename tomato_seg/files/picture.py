@@ -1,0 +1,57 @@
+"""An image together with what its file says about it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+TiffTag = tuple[int, int, int, Any]  # Code, data type, count and value.
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """An image as a viewer shows it, with the facts that its segmentation and its outputs need.
+
+    Attributes
+    ----------
+    data : ndarray
+        Axes (T)(Z)YX(C). Alpha is not among the channels; it is in `mask`.
+    mask : ndarray of bool or None
+        True for the pixels to use. It has the shape of `data` without the channels.
+    spacing : tuple of float or None
+        Size of a voxel along each spatial axis, in `unit`.
+    channel_axis : -1, None or "auto"
+        None if there are no channels, and "auto" if the file does not say.
+    color_space : {"rgb", "raw", "auto"}
+        "auto" if the file does not say.
+    value_range : (float, float) or None
+        The values that mean black and white, if the file gives them.
+    is_series : bool
+        Whether the first axis counts time points or pages, which are segmented one by one.
+    unit : str or None
+        Unit of `spacing`.
+    frame_interval : float or None
+        Seconds from one time point to the next.
+    georeference : tuple
+        The GeoTIFF tags that place `data` on the ground.
+    """
+
+    data: np.ndarray
+    mask: np.ndarray | None = None
+    spacing: tuple[float, ...] | None = None
+    channel_axis: int | Literal["auto"] | None = "auto"
+    color_space: str = "auto"
+    value_range: tuple[float, float] | None = None
+    is_series: bool = False
+    unit: str | None = None
+    frame_interval: float | None = None
+    georeference: tuple[TiffTag, ...] = ()
+
+    def frames(self) -> Iterator[Self]:
+        """Yield each time point as a picture of its own, or this picture if it is no series."""
+        if not self.is_series:
+            yield self
+            return
+        for index, data in enumerate(self.data):
+            yield replace(self, data=data, mask=None if self.mask is None else self.mask[index], is_series=False)
