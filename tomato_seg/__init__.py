@@ -11,6 +11,11 @@ _EXPORTS = {
     "build_hierarchy": "api",
     "cluster_graph": "core.graph",
     "false_color": "render.false_color",
+    "Picture": "files.picture",
+    "read_image": "files.read",
+    "write_labels": "files.write",
+    "write_picture": "files.write",
+    "write_table": "files.write",
 }
 __all__ = list(_EXPORTS)
 

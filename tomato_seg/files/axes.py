@@ -1,0 +1,102 @@
+"""Which stored axis is which, and the move to the one order that a `Picture` has."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from tomato_seg.files.header import Header
+from tomato_seg.files.samples import Encoding
+
+ChannelAxis = int | Literal["auto"] | None
+MOST_UNNAMED_CHANNELS = 16  # A longer last axis is not taken for channels unless someone says so.
+
+# By EXIF orientation: whether to reverse the stored rows, to reverse the columns, and then to swap the two.
+_TURNS = {
+    2: (False, True, False),
+    3: (True, True, False),
+    4: (True, False, False),
+    5: (False, False, True),
+    6: (True, False, True),
+    7: (True, True, True),
+    8: (False, True, True),
+}
+
+
+def name_axes(header: Header, axes: str | None, channel_axis: ChannelAxis) -> Header:
+    """Return `header` with the axes that the user names in place of the file's."""
+    if axes is not None and channel_axis != "auto":
+        raise ValueError("give axes or channel_axis, not both")
+    if axes is not None:
+        named = _checked(axes.upper(), header.shape)
+    elif channel_axis != "auto":
+        named = _around_channels(header, channel_axis)
+    else:
+        return header
+    samples = header.axes.find("S")
+    if samples < 0:
+        return replace(header, axes=named)
+    if named[samples] == "C":
+        return replace(header, axes=named.replace("C", "S"))
+    return replace(header, axes=named, encoding=Encoding(nodata=header.encoding.nodata))  # Slices, tagged as colours.
+
+
+def _checked(axes: str, shape: tuple[int, ...]) -> str:
+    if len(axes) != len(shape) or len(set(axes)) != len(axes) or not set("YX") <= set(axes) <= set("TZYXC"):
+        raise ValueError(
+            f"axes needs one of the letters T, Z, Y, X, C for each axis of the stored shape {shape}, "
+            f"with Y and X among them, not {axes!r}"
+        )
+    return axes
+
+
+def _around_channels(header: Header, channel_axis: int | None) -> str:
+    ndim = len(header.shape)
+    if channel_axis is not None and (
+        not isinstance(channel_axis, int | np.integer) or not -ndim <= channel_axis < ndim
+    ):
+        raise ValueError(f"channel_axis {channel_axis!r} is not an axis of the stored shape {header.shape}")
+    position = None if channel_axis is None else channel_axis % ndim
+    others = [axis for index, axis in enumerate(header.axes) if index != position]
+    if not set(others) <= set("TZYX") or not set("YX") <= set(others):
+        if len(others) not in (2, 3):
+            raise ValueError(
+                f"that channel_axis leaves {len(others)} spatial axes of the stored shape {header.shape}; "
+                "there must be 2 or 3, or name them all with axes"
+            )
+        others = list("ZYX"[-len(others) :])
+    if position is not None:
+        others.insert(position, "C")
+    return "".join(others)
+
+
+def bare_axes(shape: tuple[int, ...]) -> str:
+    """Return the axes of an array that comes with no tags, as far as its shape tells."""
+    if len(shape) == 2:
+        return "YX"
+    if len(shape) in (3, 4) and shape[-1] <= MOST_UNNAMED_CHANNELS:
+        return "ZYXC"[-len(shape) :]
+    return "?" * len(shape)
+
+
+def arrange(array: np.ndarray, axes: str) -> np.ndarray:
+    """Return `array` with axes (T)(Z)YXC; the last holds all channels and samples, even if there is just one."""
+    order = [axes.index(axis) for axis in "TZYXCS" if axis in axes]
+    array = array.transpose(order)
+    return array.reshape(*array.shape[: sum(axis in "TZYX" for axis in axes)], -1)
+
+
+def swaps_sides(orientation: int) -> bool:
+    """Return whether a viewer shows the stored rows as columns."""
+    return orientation in _TURNS and _TURNS[orientation][2]
+
+
+def turn_upright(array: np.ndarray, orientation: int) -> np.ndarray:
+    """Return a C-contiguous (..., Y, X, C) array, turned as the EXIF `orientation` asks."""
+    array = np.ascontiguousarray(array)
+    if orientation not in _TURNS:
+        return array
+    rows, columns, swap = _TURNS[orientation]
+    pixels = array.view(f"V{array.shape[-1] * array.itemsize}")  # Whole pixels move several times faster.
+    pixels = pixels[..., :: -1 if rows else 1, :: -1 if columns else 1, :]
+    return (pixels.swapaxes(-3, -2) if swap else pixels).copy().view(array.dtype)

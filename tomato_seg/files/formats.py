@@ -1,0 +1,97 @@
+"""Telling a file's format from its first bytes, and opening it with the right reader."""
+
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from tomato_seg.files.axes import bare_axes
+from tomato_seg.files.georeference import add_sidecars
+from tomato_seg.files.header import Header, Stored, UnreadableImageError
+from tomato_seg.files.samples import Encoding
+
+_SIGNATURES = {  # Apart from the first two, the names are those of Pillow's plugins.
+    "tiff": rb"II[*+]\0|MM\0[*+]",
+    "npy": rb"\x93NUMPY",
+    "Jpeg": rb"\xff\xd8\xff",
+    "Png": rb"\x89PNG",
+    "Gif": rb"GIF8[79]a",
+    "WebP": rb"RIFF....WEBP",
+    "Bmp": rb"BM....\0\0\0\0|BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
+    "Avif": rb"....ftypavi[fs]",
+    "Jpeg2K": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "Ppm": rb"P[1-6f]\s",
+}
+
+
+@contextmanager
+def open_stored(path: Path, scene: int | None = None) -> Iterator[Stored]:
+    """Open an image of any format, whatever its extension."""
+    name = _format(path)
+    if scene and name != "tiff":
+        raise UnreadableImageError(f"scene must be 0 for this file, not {scene}")
+    with ExitStack() as stack:
+        with _blaming_the_file():
+            stored = add_sidecars(path, stack.enter_context(_reader(path, name, scene)))
+        if 0 in stored.header.shape:
+            raise UnreadableImageError(f"an image of shape {stored.header.shape} has no pixels")
+        decode_mask = stored.decode_mask and _blaming_the_file()(stored.decode_mask)
+        yield Stored(stored.header, _blaming_the_file()(stored.decode), decode_mask)
+
+
+@contextmanager
+def _blaming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except (UnreadableImageError, MemoryError, PermissionError, ImportError):
+        raise
+    except NotImplementedError as error:
+        raise UnreadableImageError(f"this kind of file is not supported ({error})") from error
+    except Exception as error:  # Decoders raise nearly every type on a damaged file.
+        raise UnreadableImageError(f"the file is truncated or damaged ({error})") from error
+
+
+def _format(path: Path) -> str:
+    mode = path.stat().st_mode
+    if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
+        raise UnreadableImageError(
+            f"it is {'a folder' if stat.S_ISDIR(mode) else 'a device or a pipe'}, not an image file"
+        )
+    with path.open("rb") as file:
+        start = file.read(32)
+    if not start:
+        raise UnreadableImageError("the file is empty")
+    for name, signature in _SIGNATURES.items():
+        if re.match(signature, start, re.DOTALL):
+            return name
+    if re.match(rb"....ftyp(hei[cx]|mif1)", start, re.DOTALL):
+        raise UnreadableImageError("HEIC is not supported; export the photograph as JPEG")
+    raise UnreadableImageError(
+        "not an image in a known format (JPEG, PNG, TIFF, WebP, GIF, BMP, AVIF, JPEG 2000, PNM or .npy)"
+    )
+
+
+def _reader(path: Path, name: str, scene: int | None) -> AbstractContextManager[Stored]:
+    if name == "tiff":
+        from tomato_seg.files.tiff import open_tiff
+
+        return open_tiff(path, scene)
+    if name == "npy":
+        return nullcontext(_open_npy(path))
+    from tomato_seg.files.pillow_formats import open_with_pillow
+
+    return open_with_pillow(path, name)
+
+
+def _open_npy(path: Path) -> Stored:
+    with path.open("rb") as file:
+        is_first_version = np.lib.format.read_magic(file) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+    if dtype.kind not in "biuf" or len(shape) < 2:
+        raise UnreadableImageError(f"an array of shape {shape} and type {dtype} is not an image")
+    header = Header(shape, dtype, bare_axes(shape), Encoding(model="unknown"))
+    return Stored(header, lambda: np.load(path, allow_pickle=False))

@@ -1,0 +1,131 @@
+"""Where an image lies on the ground, kept as GeoTIFF tags whichever way the file says it."""
+
+import io
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tomato_seg.files.header import Stored, UnreadableImageError
+from tomato_seg.files.picture import TiffTag
+
+_PIXEL_SCALE, _TIEPOINTS, _TRANSFORMATION, _KEYS, _DOUBLES, _TEXT, _RPC = (
+    33550,
+    33922,
+    34264,
+    34735,
+    34736,
+    34737,
+    50844,
+)
+_ASCII, _SHORT, _DOUBLE = 2, 3, 12
+_MODEL_KEY, _RASTER_KEY, _GEOGRAPHIC_KEY, _PROJECTED_KEY = 1024, 1025, 2048, 3072
+_PIXEL_IS_AREA, _PIXEL_IS_POINT = 1, 2
+_GEOJP2_BOX = b"uuid" + bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
+
+
+def tags_of_page(page: Any) -> tuple[TiffTag, ...]:
+    """Return the georeference of a tifffile page, ready to be written again."""
+    found = []
+    for code in (_PIXEL_SCALE, _TIEPOINTS, _TRANSFORMATION, _KEYS, _DOUBLES, _TEXT, _RPC):
+        if (tag := page.tags.get(code)) is not None:
+            # Text goes byte for byte, since the keys point into it by offset.
+            value = tag.astuple()[3] if tag.dtype == _ASCII else tuple(np.ravel(tag.value).tolist())
+            found.append((code, int(tag.dtype), len(value), value))
+    return tuple(found)
+
+
+def embedded_in_jp2(content: bytes) -> tuple[TiffTag, ...]:
+    """Return the georeference of a GeoJP2 file, which holds it as a tiny GeoTIFF."""
+    import tifffile
+
+    if (start := content.find(_GEOJP2_BOX)) < 0:
+        return ()
+    end = start - 4 + int.from_bytes(content[start - 4 : start])
+    with tifffile.TiffFile(io.BytesIO(content[start + len(_GEOJP2_BOX) : end])) as tiff:
+        return tags_of_page(tiff.pages.first)
+
+
+def pixel_to_map(tags: tuple[TiffTag, ...]) -> np.ndarray | None:
+    """Return the 2x3 matrix from (column, row, 1) of a pixel's centre to map x and y, if the tags are affine."""
+    values = {code: value for code, _, _, value in tags}
+    if _TRANSFORMATION in values:
+        matrix = np.reshape(values[_TRANSFORMATION], (4, 4))[:2, [0, 1, 3]]
+    elif _PIXEL_SCALE in values and _TIEPOINTS in values:
+        (width, height), (column, row, _, x, y) = values[_PIXEL_SCALE][:2], values[_TIEPOINTS][:5]
+        matrix = np.array([[width, 0, x - column * width], [0, -height, y + row * height]])
+    else:
+        return None
+    keys = values.get(_KEYS, ())
+    if dict(zip(keys[4::4], keys[7::4], strict=False)).get(_RASTER_KEY) != _PIXEL_IS_POINT:
+        matrix[:, 2] += matrix[:, :2].sum(axis=1) / 2
+    return matrix
+
+
+def add_sidecars(path: Path, stored: Stored) -> Stored:
+    """Add what GIS programs keep beside an image: `.aux.xml`, a world file and a `.msk` mask."""
+    header = stored.header
+    tags, nodata = _from_aux_xml(path.with_name(f"{path.name}.aux.xml"))
+    merged = {tag[0]: tag for tag in header.georeference}
+    if any(tag[0] == _TRANSFORMATION for tag in tags):  # As in GDAL, `.aux.xml` overrules the file.
+        merged = {code: tag for code, tag in merged.items() if code not in (_PIXEL_SCALE, _TIEPOINTS)}
+    merged |= {tag[0]: tag for tag in tags}
+    if not merged.keys() & {_TIEPOINTS, _TRANSFORMATION}:
+        merged |= {tag[0]: tag for tag in _from_world_file(path)}
+    header = replace(header, georeference=tuple(merged.values()))
+    if nodata is not None:
+        header = replace(header, encoding=replace(header.encoding, nodata=nodata))
+    if header.georeference:  # The transform is for the rows as stored, and GIS programs do not turn them.
+        header = replace(header, orientation=1)
+    if (matrix := pixel_to_map(header.georeference)) is not None:
+        width, height = np.hypot(*matrix[:, :2]).tolist()
+        header = replace(header, voxel_size={"Y": height, "X": width} if width and height else {}, unit=None)
+
+    mask_file = path.with_name(f"{path.name}.msk")
+    if stored.decode_mask is None and _exists(mask_file):
+        import tifffile
+
+        return Stored(header, stored.decode, lambda: tifffile.imread(mask_file, key=0))
+    return stored._replace(header=header)
+
+
+def _exists(path: Path) -> bool:
+    return len(path.name.encode(errors="replace")) < 256 and path.is_file()  # A longer name is an OSError.
+
+
+def _transformation(x: float, x_by_column: float, x_by_row: float, y: float, *y_by: float) -> TiffTag:
+    """Return the tag for six numbers in GDAL's order, where x and y are those of the image's corner."""
+    return (_TRANSFORMATION, _DOUBLE, 16, (x_by_column, x_by_row, 0, x, *y_by, 0, y, 0, 0, 0, 0, 0, 0, 0, 1))
+
+
+def _from_world_file(path: Path) -> list[TiffTag]:
+    suffix = path.suffix.lower()
+    for ending in (f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w", ".wld") if suffix else ():
+        for world_file in (path.with_suffix(ending), path.with_suffix(ending.upper())):
+            if _exists(world_file):
+                try:
+                    a, d, b, e, x, y = map(float, world_file.read_text().replace(",", ".").split())
+                except ValueError:
+                    raise UnreadableImageError(f"its world file {world_file.name} does not hold six numbers") from None
+                return [_transformation(x - (a + b) / 2, a, b, y - (d + e) / 2, d, e)]  # From the first pixel's centre.
+    return []
+
+
+def _from_aux_xml(path: Path) -> tuple[list[TiffTag], float | None]:
+    if not _exists(path):
+        return [], None
+    from xml.etree import ElementTree
+
+    root = ElementTree.parse(path).getroot()
+    tags = []
+    if transform := root.findtext("GeoTransform"):
+        tags.append(_transformation(*map(float, transform.split(","))))
+    system = (root.findtext("SRS") or "").strip()
+    if code := re.search(r'"EPSG",\s*"?(\d+)"?\]\]$', system):
+        model, key = (1, _PROJECTED_KEY) if system.startswith("PROJ") else (2, _GEOGRAPHIC_KEY)
+        keys = (1, 1, 0, 3, _MODEL_KEY, 0, 1, model, _RASTER_KEY, 0, 1, _PIXEL_IS_AREA, key, 0, 1, int(code[1]))
+        tags.append((_KEYS, _SHORT, len(keys), keys))
+    nodata = root.findtext("PAMRasterBand/NoDataValue")
+    return tags, float(nodata) if nodata else None

@@ -1,0 +1,37 @@
+"""How much memory an image needs, told from its header."""
+
+from tomato_seg.files.header import Header
+
+TRIFLE = 1 << 27  # Asking the system about less than this would take longer than the job.
+
+_DECODING_COPIES = 3  # The decoder's buffer, the array, and one conversion of it.
+_WORKING_BYTES = 20  # Per pixel of one time point, apart from its channels.
+_BYTES_PER_CHANNEL = 4
+_RESULT_BYTES = 7  # Per pixel of every time point: a label and a false colour.
+
+
+def bytes_to_read(header: Header) -> int:
+    """Return about how much memory decoding the whole image takes."""
+    return header.nbytes * _DECODING_COPIES * (1 if header.encoding.palette is None else 2)
+
+
+def bytes_to_segment(header: Header) -> int:
+    """Return about how much memory reading and segmenting the whole image takes."""
+    per_pixel = _WORKING_BYTES + _BYTES_PER_CHANNEL * header.count("CS") + _RESULT_BYTES * header.count("T")
+    return max(header.nbytes + per_pixel * header.count("ZYX?"), bytes_to_read(header))
+
+
+def available_bytes() -> int:
+    """Return how much memory can be had without swapping."""
+    import psutil
+
+    return psutil.virtual_memory().available
+
+
+def check_memory(need: int, header: Header) -> None:
+    """Raise MemoryError, stating the need, if it is more than is available."""
+    if need > TRIFLE and need > (available := available_bytes()):
+        raise MemoryError(
+            f"an image of shape {header.shape} needs about {need / 1e9:,.1f} GB of memory, "
+            f"and {available / 1e9:,.1f} GB is available"
+        )

@@ -1,0 +1,134 @@
+"""JPEG, PNG, GIF, WebP and the other everyday formats."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from PIL import Image
+
+from tomato_seg.files.header import Header, Stored
+from tomato_seg.files.samples import Encoding
+
+_ORIENTATION_TAG = 274
+_GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "F"}
+
+
+@contextmanager
+def open_with_pillow(path: Path, plugin: str) -> Iterator[Stored]:
+    """Open a file with the Pillow plugin of this name."""
+    # `Image.open` refuses a 200 MP photograph by a process-wide limit; here the available memory decides. The JPEG
+    # plugin also sees only the photograph in a phone's MPO file, not its depth or gain maps.
+    reader = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
+    with path.open("rb") as file, reader(file) as image:
+        frames = getattr(image, "n_frames", 1)
+        mode = _plain_mode(image, frames)
+        header = _header(image, mode, frames)
+        if plugin == "Png" and frames == 1:
+            yield _still_png(path, image, header)
+        elif plugin == "Jpeg2K":
+            yield _jpeg_2000(path, image, header)
+        else:
+            yield Stored(header, lambda: _decode(image, mode, header))
+
+
+def _plain_mode(image: Any, frames: int) -> str:
+    """Return the mode that holds every frame with no palette, and with transparency as a sample."""
+    if frames > 1:  # Later frames may bring colours and holes that the first lacks.
+        return "RGBA"
+    if image.mode == "CMYK" or (image.mode in _GREY_MODES and image.mode[0] in "IF"):
+        return image.mode
+    return ("L" if image.mode in _GREY_MODES else "RGB") + "A" * image.has_transparency_data
+
+
+def _header(image: Any, mode: str, frames: int) -> Header:
+    pixel = np.asarray(Image.new(mode, (1, 1)))
+    samples = pixel.shape[2:]
+    return Header(
+        shape=(*[frames] * (frames > 1), image.height, image.width, *samples),
+        dtype=pixel.dtype,
+        axes="T" * (frames > 1) + "YX" + "S" * len(samples),
+        encoding=Encoding(
+            model="bands" if mode in _GREY_MODES else "cmyk" if mode == "CMYK" else "rgb",
+            alpha=samples[0] - 1 if mode.endswith("A") else None,
+            profile=image.info.get("icc_profile"),
+            lossy=image.format == "JPEG",
+        ),
+        orientation=_orientation(image),
+    )
+
+
+def _orientation(image: Any) -> int:
+    with suppress(SyntaxError, ValueError, struct.error):  # Viewers show a photograph whose EXIF block is damaged.
+        return Image.Image.getexif(image).get(_ORIENTATION_TAG, 1)  # PNG's own method would decode the pixels.
+    return 1
+
+
+def _decode(image: Any, mode: str, header: Header) -> np.ndarray:
+    if "T" not in header.axes:
+        return np.asarray(image if image.mode == mode else image.convert(mode))
+    frames = np.empty(header.shape, header.dtype)
+    for index, frame in enumerate(frames):
+        image.seek(index)
+        frame[...] = image.convert(mode)
+    return frames
+
+
+def _still_png(path: Path, image: Any, header: Header) -> Stored:
+    """Use libpng, since Pillow cuts 16-bit colour to 8 bits."""
+    chunks = _png_chunks(path)
+    depth, color_type = chunks[b"IHDR"][8:10]
+    is_color, has_alpha = bool(color_type & 2), bool(color_type & 4) or "transparency" in image.info
+    samples = (3 if is_color else 1) + has_alpha
+    if b"eXIf" in chunks:
+        late = Image.Image()
+        late.info["exif"] = chunks[b"eXIf"]
+        header = replace(header, orientation=_orientation(late))
+    header = replace(
+        header,
+        shape=(image.height, image.width, *[samples] * (samples > 1)),
+        dtype=np.dtype(np.uint16 if depth == 16 else np.uint8),
+        axes="YXS" if samples > 1 else "YX",
+        encoding=replace(
+            header.encoding, model="rgb" if is_color else "bands", alpha=samples - 1 if has_alpha else None
+        ),
+    )
+    return Stored(header, lambda: imagecodecs.png_decode(path.read_bytes()))
+
+
+def _png_chunks(path: Path) -> dict[bytes, bytes]:
+    """Return the header and EXIF chunks. ImageMagick puts the latter after the pixels, where Pillow has not looked."""
+    chunks = {}
+    with path.open("rb") as file:
+        file.seek(8)
+        while len(start := file.read(8)) == 8 and start[4:] != b"IEND":
+            end = file.tell() + int.from_bytes(start[:4])
+            if start[4:] in (b"IHDR", b"eXIf"):
+                chunks[start[4:]] = file.read(end - file.tell())
+            file.seek(end + 4)
+    return chunks
+
+
+def _jpeg_2000(path: Path, image: Any, header: Header) -> Stored:
+    """Use OpenJPEG directly, since Pillow rescales the deep samples of satellite scenes."""
+    from tomato_seg.files.georeference import embedded_in_jp2
+
+    content = path.read_bytes()
+    size_marker = content.index(b"\xff\x4f\xff\x51")
+    bits = (content[size_marker + 42] & 0x7F) + 1
+    header = replace(
+        header,
+        dtype=np.dtype(np.uint8 if bits <= 8 else np.uint16),
+        encoding=replace(
+            header.encoding,
+            bits=None if bits in (8, 16) else bits,
+            alpha=header.encoding.alpha if b"cdef" in content[:size_marker] else None,
+        ),
+        georeference=embedded_in_jp2(content),
+    )
+    return Stored(header, lambda: imagecodecs.jpeg2k_decode(content))

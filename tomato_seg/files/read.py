@@ -1,0 +1,145 @@
+"""Reading an image as a viewer shows it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tomato_seg.files.axes import ChannelAxis, arrange, name_axes, swaps_sides, turn_upright
+from tomato_seg.files.formats import open_stored
+from tomato_seg.files.header import Header, Stored
+from tomato_seg.files.memory import bytes_to_read, check_memory
+from tomato_seg.files.picture import Picture
+from tomato_seg.files.samples import show_samples
+
+FilePath = str | os.PathLike[str]
+
+
+def read_image(
+    path: FilePath,
+    *,
+    channels: Sequence[int] | None = None,
+    mask: FilePath | None = None,
+    axes: str | None = None,
+    channel_axis: ChannelAxis = "auto",
+    scene: int | None = None,
+) -> Picture:
+    """Read an image file as a viewer shows it: upright, in sRGB if it is in colour, and at full depth.
+
+    Parameters
+    ----------
+    path : str or path
+        JPEG, PNG, TIFF (GeoTIFF, ImageJ, OME), WebP, GIF, BMP, AVIF, JPEG 2000, PNM or `.npy`. The content decides the
+        format, not the extension.
+    channels : sequence of int, optional
+        The bands to keep, counted from 0.
+    mask : str or path, optional
+        An image that is black or 0 where pixels are to be left out, on top of the file's own transparency and nodata.
+    axes : str, optional
+        A letter from T, Z, Y, X and C for each axis of the stored array, if the file names them wrongly or not at all.
+    channel_axis : int or None, optional
+        Instead of `axes`: which stored axis holds the channels, or None if none does.
+    scene : int, optional
+        Which image to read from a TIFF file that holds several unrelated ones, counted from 0.
+
+    Returns
+    -------
+    Picture
+        The pixels with their mask, voxel size and georeference. `segment` takes it as it is.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be opened.
+    ValueError
+        If it is empty, damaged or no image, or an option does not fit it.
+    MemoryError
+        Before decoding, if the image is larger than the available memory.
+    """
+    with open_image(path, axes=axes, channel_axis=channel_axis, scene=scene) as stored:
+        picture = decode_picture(stored, channels)
+    return picture if mask is None else with_mask(picture, read_mask(mask))
+
+
+@contextmanager
+def open_image(
+    path: FilePath, *, axes: str | None = None, channel_axis: ChannelAxis = "auto", scene: int | None = None
+) -> Iterator[Stored]:
+    """Open a file and read only its header; `decode_picture` does the rest."""
+    with open_stored(Path(path), scene) as stored:
+        yield stored._replace(header=name_axes(stored.header, axes, channel_axis))
+
+
+def decode_picture(stored: Stored, channels: Sequence[int] | None = None) -> Picture:
+    """Decode an open file."""
+    header = stored.header
+    if channels is not None and not (channels := list(channels)):
+        raise ValueError("channels must name at least one band")
+    if "?" in header.axes and (header.encoding.model != "unknown" or channels):
+        raise ValueError(
+            f"the file does not say what the axes of its shape {header.shape} are; "
+            "give channel_axis, or axes such as ZCYX"
+        )
+    check_memory(bytes_to_read(header), header)
+    array = stored.decode().reshape(header.shape)
+    if "?" in header.axes:
+        return Picture(array)
+
+    data, mask, color_space, value_range = show_samples(arrange(array, header.axes), header.encoding, channels)
+    if stored.decode_mask:
+        plane = np.broadcast_to(stored.decode_mask() != 0, data.shape[:-1])
+        mask = plane if mask is None else mask & plane
+    data = turn_upright(data, header.orientation)
+    has_channels = data.shape[-1] > 1
+    return Picture(
+        data=data if has_channels else data[..., 0],
+        mask=None if mask is None or mask.all() else turn_upright(mask[..., None], header.orientation)[..., 0],
+        spacing=_spacing(header),
+        channel_axis=-1 if has_channels else None,
+        color_space=color_space,
+        value_range=value_range,
+        is_series="T" in header.axes,
+        unit=header.unit,
+        frame_interval=header.frame_interval,
+        georeference=header.georeference,
+    )
+
+
+def _spacing(header: Header) -> tuple[float, ...] | None:
+    order = [axis for axis in ("ZXY" if swaps_sides(header.orientation) else "ZYX") if axis in header.axes]
+    if not header.voxel_size.keys() & order:
+        return None
+    return tuple(header.voxel_size.get(axis, header.voxel_size.get("X", 1.0)) for axis in order)
+
+
+def read_mask(path: FilePath) -> np.ndarray:
+    """Read a mask file: True where it is neither 0, black, transparent nor nodata."""
+    with open_image(path) as stored:
+        header, encoding = stored.header, stored.header.encoding
+        if encoding.model == "unknown":
+            return np.nan_to_num(stored.decode()) != 0
+        if encoding.model == "negative" and encoding.from_array:  # So tifffile tags bool arrays, and ImageJ its masks.
+            encoding = replace(encoding, model="bands")
+        picture = decode_picture(stored._replace(header=replace(header, encoding=replace(encoding, profile=None))))
+    values = np.nan_to_num(picture.data)
+    marked = values > values.max() / 2 if encoding.lossy else values != 0  # JPEG leaves ripples in the black.
+    if picture.channel_axis is not None:
+        marked = np.asarray(marked.any(axis=-1))
+    if picture.mask is None:
+        return marked
+    marked &= picture.mask
+    return marked if marked.any() or encoding.alpha is None else picture.mask  # Black paint on a transparent layer.
+
+
+def with_mask(picture: Picture, mask: np.ndarray) -> Picture:
+    """Return `picture` without the pixels where `mask` is False. A plane or a volume serves every time point."""
+    shape = picture.data.shape[:-1] if picture.channel_axis == -1 else picture.data.shape
+    if mask.ndim > 2 and mask.shape[-1] == 1 != shape[-1]:
+        mask = mask[..., 0]
+    if mask.ndim < 2 or mask.shape != shape[-mask.ndim :]:
+        raise ValueError(f"the mask has shape {mask.shape}, and the image {shape}")
+    mask = np.broadcast_to(mask, shape)
+    return replace(picture, mask=mask if picture.mask is None else mask & picture.mask)

@@ -1,0 +1,138 @@
+"""From the samples that a file stores to the colours and the mask that a viewer shows.
+
+Every step looks at one pixel at a time, so a tile gives the same values as the whole image.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tomato_seg.files import color_models
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """What the samples of a pixel mean.
+
+    Attributes
+    ----------
+    model : str
+        "bands" (grey included), "negative" (0 is white), "rgb", "palette", "cmyk", "ycbcr", "lab" (signed a and b),
+        "icclab" (offset a and b), or "unknown" for a bare array.
+    bits : int or None
+        Bits per sample, if they do not fill the dtype.
+    alpha : int or None
+        Which sample is opacity.
+    premultiplied : bool
+        Whether the colours were multiplied by the opacity.
+    palette : ndarray or None
+        A row of red, green and blue per index.
+    profile : bytes or None
+        An ICC profile.
+    nodata : float or None
+        The value of missing pixels.
+    lossy : bool
+        Whether compression may have changed the values.
+    from_array : bool
+        Whether a program that thinks in values, not in black and white, wrote the file.
+    """
+
+    model: str = "bands"
+    bits: int | None = None
+    alpha: int | None = None
+    premultiplied: bool = False
+    palette: np.ndarray | None = None
+    profile: bytes | None = None
+    nodata: float | None = None
+    lossy: bool = False
+    from_array: bool = False
+
+
+class Shown(NamedTuple):
+    """Pixels as a viewer shows them; the fields are those of `Picture`, but `data` always has a channel axis."""
+
+    data: np.ndarray
+    mask: np.ndarray | None
+    color_space: str
+    value_range: tuple[float, float] | None
+
+
+def show_samples(samples: np.ndarray, encoding: Encoding, channels: Sequence[int] | None = None) -> Shown:
+    """Interpret `samples`, whose last axis runs over one pixel, and keep only `channels` if they are given."""
+    as_stored = encoding.model in ("bands", "negative", "rgb", "unknown")  # Else `channels` counts red, green, blue.
+    mask = _has_data(samples, encoding.nodata, channels if as_stored else None)
+    white = _white(samples.dtype, encoding.bits)
+    numbers = list(range(samples.shape[-1]))
+
+    if encoding.alpha is not None and not (as_stored and channels and encoding.alpha in channels):
+        opacity = samples[..., numbers.pop(encoding.alpha)]
+        samples = np.delete(samples, encoding.alpha, axis=-1)
+        mask = opacity > 0 if mask is None else mask & (opacity > 0)
+        if encoding.premultiplied:
+            samples = _unmultiply(samples, opacity, white)
+
+    data, white = _colors(samples, encoding, white)
+    is_rgb = encoding.model not in ("bands", "negative", "unknown")
+    if channels is not None:
+        numbers = numbers if as_stored else [0, 1, 2]
+        if unknown := [channel for channel in channels if channel not in numbers]:
+            raise ValueError(f"channels are numbered from 0 to {numbers[-1]} here; there is no {unknown[0]}")
+        data = np.take(data, [numbers.index(channel) for channel in channels], axis=-1)
+        is_rgb = is_rgb and list(channels) == [0, 1, 2]
+
+    if is_rgb and data.shape[-1] == 3:
+        return Shown(data, mask, "rgb", None if white == _white(data.dtype) else (0, white))
+    return Shown(data, mask, "auto" if encoding.model == "unknown" and channels is None else "raw", None)
+
+
+def _white(dtype: np.dtype, bits: int | None = None) -> int:
+    if dtype.kind not in "iu":
+        return 1
+    return (1 << bits) - 1 if bits else int(np.iinfo(dtype).max)
+
+
+def _has_data(samples: np.ndarray, nodata: float | None, channels: Sequence[int] | None) -> np.ndarray | None:
+    if nodata is None:
+        return None
+    with np.errstate(over="ignore"):
+        value = samples.dtype.type(nodata) if samples.dtype.kind == "f" else nodata
+    missing = np.isnan(samples) if np.isnan(value) else samples == value
+    if nodata == 0 or samples.dtype == np.uint8:  # Also an honest reading in one band: pure red has no green.
+        return ~missing.all(axis=-1)
+    return ~missing.any(axis=-1, where=np.isin(np.arange(samples.shape[-1]), channels) if channels else True)
+
+
+def _unmultiply(samples: np.ndarray, opacity: np.ndarray, white: int) -> np.ndarray:
+    partial = (opacity > 0) & (opacity < white)
+    straight = samples[partial] * (white / opacity[partial].astype(np.float64))[:, None]
+    samples[partial] = straight if samples.dtype.kind == "f" else np.rint(straight).clip(max=white)
+    return samples
+
+
+def _colors(samples: np.ndarray, encoding: Encoding, white: int) -> tuple[np.ndarray, int]:
+    """Return sRGB, grey or plain bands, and their value of white."""
+    model, profile = encoding.model, encoding.profile
+    if model == "unknown":
+        return samples, white
+    if encoding.palette is not None:
+        palette = color_models.apply_profile(encoding.palette, profile)
+        return np.take(palette, samples[..., 0], axis=0, mode="clip"), _white(palette.dtype)
+    if model == "negative":
+        samples = ~samples if samples.dtype.kind in "bi" else white - samples
+
+    is_color = model != "bands" and model != "negative"
+    profiled = (is_color or samples.shape[-1] == 1) and color_models.changes_colors(profile, 3 if is_color else 1)
+    if samples.dtype.kind == "b" or (encoding.bits and (encoding.bits < 8 or profiled or model == "cmyk")):
+        dtype = np.dtype(np.uint8 if white < 256 else np.uint16)
+        full_scale = np.rint(np.linspace(0, _white(dtype), white + 1)).astype(dtype)
+        samples, white = np.take(full_scale, samples, mode="clip"), _white(dtype)
+
+    if model == "cmyk":
+        return color_models.from_cmyk(samples[..., :4], white, profile), white
+    if model in ("lab", "icclab"):
+        return color_models.from_lab(samples[..., :3], signed=model == "lab"), white
+    if model == "ycbcr":
+        samples = color_models.from_ycbcr(samples[..., :3], white)
+    return color_models.apply_profile(samples, profile) if profiled else samples, white

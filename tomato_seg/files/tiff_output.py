@@ -1,0 +1,69 @@
+"""TIFF results that GIS programs and ImageJ place on their input."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from tomato_seg.files.picture import Picture
+from tomato_seg.files.voxel_size import METRES
+
+_NODATA_ZERO = (42113, "s", 0, "0", True)
+_CLASSIC_TIFF_BYTES = 2**32 - 2**25
+
+
+def save_tiff(draft: Path, name: str, array: np.ndarray, like: Picture | None, *, is_rgb: bool, software: str) -> None:
+    """Write labels or a picture to `draft`: as OME-TIFF if `name` says so, else as GeoTIFF or in ImageJ's dialect."""
+    like = like or Picture(array)
+    ndim = array.ndim - is_rgb
+    axes = "TYX" if ndim == 3 and like.is_series else "TZYX"[-ndim:]
+    spatial = axes.removeprefix("T")
+    if like.spacing is not None and len(like.spacing) != len(spatial):
+        raise ValueError(f"a result with axes {axes} does not fit the input's spacing {like.spacing}")
+    sizes = dict(zip(spatial, like.spacing or (), strict=False))
+    axes += "S" * is_rgb
+
+    tags: list[Any] = [(*tag, True) for tag in like.georeference]
+    if tags and not is_rgb:
+        tags.append(_NODATA_ZERO)
+    if name.lower().endswith((".ome.tif", ".ome.tiff")):
+        dialect = _ome(axes, sizes, like)
+    elif ndim == 2 and (like.georeference or not sizes):
+        dialect = {"metadata": None}
+    else:
+        dialect = _imagej(array.shape, axes, {} if like.georeference else sizes, like)
+    tifffile.imwrite(
+        draft,
+        array,
+        bigtiff=array.nbytes > _CLASSIC_TIFF_BYTES,
+        photometric="rgb" if is_rgb else "minisblack",
+        compression="zlib",
+        compressionargs={"level": 1},
+        software=software,
+        extratags=tags,
+        **dialect,
+    )
+
+
+def _ome(axes: str, sizes: dict[str, float], like: Picture) -> dict[str, Any]:
+    unit = "in" if like.unit == "inch" else like.unit if like.unit in METRES else "pixel"
+    metadata: dict[str, Any] = {"axes": axes}
+    for axis, size in sizes.items():
+        metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": unit}
+    if like.frame_interval:
+        metadata["TimeIncrement"] = like.frame_interval
+    return {"ome": True, "metadata": metadata}
+
+
+def _imagej(shape: tuple[int, ...], axes: str, sizes: dict[str, float], like: Picture) -> dict[str, Any]:
+    """Describe the file as ImageJ does. It reads 32-bit integers, though tifffile's `imagej=True` refuses them."""
+    notes: dict[str, Any] = {"finterval": like.frame_interval} if like.frame_interval and "T" in axes else {}
+    options: dict[str, Any] = {"metadata": None}
+    if sizes:
+        unit = like.unit or "pixel"
+        notes["unit"] = "".join(letter if " " <= letter <= "~" else f"\\u{ord(letter):04X}" for letter in unit)
+        options |= {"resolution": (1 / sizes["X"], 1 / sizes["Y"]), "resolutionunit": "none"}
+    if "Z" in sizes:
+        notes["spacing"] = sizes["Z"]
+    return options | {"description": tifffile.imagej_description(shape, axes, rgb="S" in axes, **notes)}
