@@ -27,12 +27,15 @@ def usable_cores() -> int:
 class Team:
     """The calling thread and `workers - 1` more, as a context manager.
 
-    `checkpoint` is called before each piece of work; an exception that it raises abandons the run.
+    `progress` is called before each piece of work, from any of the threads, with `done`: the share of the job that its
+    owner has marked as finished. An exception that it raises abandons the run.
     """
 
-    def __init__(self, workers: int | None = None, checkpoint: Callable[[], object] | None = None) -> None:
+    def __init__(self, workers: int | None = None, progress: Callable[[float], object] | None = None) -> None:
         self.workers = usable_cores() if workers is None else check_count("workers", workers)
-        self._checkpoint = checkpoint
+        self.requested = workers
+        self.done = 0.0
+        self._progress = progress
         self._pool = ThreadPoolExecutor(max(self.workers - 1, 1))
 
     def __enter__(self) -> Self:
@@ -50,8 +53,8 @@ class Team:
         def work() -> None:
             try:
                 for index, item in waiting:
-                    if self._checkpoint:
-                        self._checkpoint()
+                    if self._progress:
+                        self._progress(self.done)
                     results[index] = function(item)
             finally:
                 jobs.clear()  # After an error or Ctrl-C, the other threads find nothing more to do.
@@ -62,12 +65,12 @@ class Team:
             other.result()
         return results
 
-    def split(self, function: Callable[..., R], start: int, stop: int, *args: Any, cost: int = 1) -> list[R]:
+    def split(self, function: Callable[..., R], start: int, stop: int, *args: Any, cost: float = 1) -> list[R]:
         """Return `function(low, high, *args)` for spans that cover `start..stop`, in order.
 
-        `cost` is the work in one step, counted in pixels.
+        `cost` is the work in one step, where smoothing one pixel is about 1.
         """
-        work = (stop - start) * cost
+        work = int((stop - start) * cost)
         count = max(min(self.workers, work // SMALLEST_SPAN), -(-work // LARGEST_SPAN))
         count = max(min(count, stop - start), 1)
         edges = [start + (stop - start) * part // count for part in range(count + 1)]

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from skimage.color import rgb2luv
+
+import tomato_seg as ts
+from tomato_seg.density import ann
+from tomato_seg.density.gaussian import exact_density
+from tomato_seg.runtime.threads import Team
+
+
+def brute_force(points, bandwidth):
+    distances = cdist(points, points) / bandwidth
+    return (np.exp(-(distances**2) / 2) * (distances <= 3)).sum(axis=1)
+
+
+def assert_close_in_log(estimate, exact):
+    median, tail = np.quantile(np.abs(estimate - exact), [0.5, 0.99])
+    assert median < 0.05
+    assert tail < 0.2
+
+
+@pytest.mark.parametrize("channels", [1, 3, 8])
+def test_the_exact_density_is_the_truncated_sum(channels):
+    points = np.random.default_rng(0).normal(size=(1500, channels)).round(1)
+    np.testing.assert_allclose(exact_density(points, 0.41, Team(1)), brute_force(points, 0.41), rtol=1e-6)
+
+
+def test_the_density_of_an_image_is_that_of_its_luv_colours(photo):
+    crop = photo[30:70, 60:110]
+    heights = ts.build_hierarchy(crop, sigma=0, density="exact", bandwidth=3).density
+    assert np.quantile(np.abs(heights.ravel() - np.log(brute_force(rgb2luv(crop).reshape(-1, 3), 3))), 0.99) < 1e-3
+
+
+@pytest.mark.parametrize("sigma", [0, None])
+@pytest.mark.parametrize("grey", [False, True])
+def test_approximations_follow_the_exact_density(any_photo, sigma, grey):
+    image = any_photo[::2, ::2, 1] if grey else any_photo[::2, ::2]
+    exact = ts.build_hierarchy(image, sigma=sigma, density="exact").density
+    for density in ("lattice", "ann"):
+        assert_close_in_log(ts.build_hierarchy(image, sigma=sigma, density=density).density, exact)
+
+
+def test_neighbour_search_works_in_many_channels():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(3000, 3)) @ rng.normal(size=(3, 12)) + rng.normal(0, 0.05, (3000, 12))
+    assert_close_in_log(np.log(ann.ann_density(points, 0.5, Team(1))), np.log(brute_force(points, 0.5)))
+
+
+def test_sampled_anchors_still_tell_dense_from_sparse(monkeypatch):
+    monkeypatch.setattr(ann, "MOST_ANCHORS", 500)
+    monkeypatch.setattr(ann, "SAMPLED_ANCHORS", 400)
+    points = np.random.default_rng(0).normal(size=(3000, 8))
+    assert np.corrcoef(np.log(ann.ann_density(points, 0.9, Team(1))), np.log(brute_force(points, 0.9)))[0, 1] > 0.9

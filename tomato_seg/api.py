@@ -1,0 +1,156 @@
+"""The public functions."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from tomato_seg.core.hierarchy import Cut, check_request
+from tomato_seg.files.picture import Picture
+from tomato_seg.image.hierarchy import ImageHierarchy, check_small
+from tomato_seg.image.options import Options
+from tomato_seg.image.pixels import Pixels, as_pixels
+from tomato_seg.runtime.checks import check_choice
+from tomato_seg.runtime.threads import Team
+
+METHODS = ("modes",)
+CUT_OPTIONS = ("tau", "n_segments", "min_size", "min_height", "small", "connected")
+
+
+def segment(image: Any, **options: Any) -> np.ndarray:
+    """Segment an image: `build_hierarchy`, then one cut.
+
+    Parameters
+    ----------
+    image : array, Pillow image or Picture
+        The time points of a series from `read_image` are segmented one by one.
+    tau : float or "gap", optional
+        Merge below this level; larger gives fewer segments. "gap" cuts at the widest gap between prominences.
+    n_segments : int, optional
+        Return exactly this many segments, or the nearest count that can be reached, with a warning.
+    min_size : int, optional
+        The smallest segment, in pixels; 100 for "modes".
+    min_height : float, optional
+        Discard clusters whose peak is lower.
+    small : {"discard", "merge"}, optional
+        Whether small clusters become 0, or join the most similar segment that they touch.
+    connected : bool, optional
+        Split segments whose pixels do not touch; the window jumps gaps.
+    **options
+        Any option of `build_hierarchy`.
+
+    Returns
+    -------
+    ndarray of int32
+        Labels 1..K without gaps, of the image's spatial shape; 0 is not segmented.
+    """
+    if isinstance(image, Picture) and image.is_series:
+        return np.stack([segment(frame, **options) for frame in image.frames()])
+    return build_and_cut(image, **options)[1].labels
+
+
+def build_and_cut(image: Any, **options: Any) -> tuple[ImageHierarchy, Cut]:
+    """Return the hierarchy and the cut behind `segment`."""
+    cut = {name: options.pop(name, None) for name in CUT_OPTIONS}
+    # A wrong cut option should not cost a build.
+    check_request(cut["tau"], cut["n_segments"], cut["min_size"], cut["min_height"], default_tau=0, default_min_size=1)
+    if cut["small"] is not None:
+        check_small(cut["small"])
+    tree = build_hierarchy(image, **options)
+    return tree, tree.partition(**cut)
+
+
+def build_hierarchy(
+    image: Any,
+    *,
+    method: str = "modes",
+    bandwidth: float | None = None,
+    color_threshold: float | None = None,
+    window: int | None = None,
+    sigma: float | None = None,
+    density: Any = "auto",
+    log_density: bool = True,
+    dark_objects: bool = False,
+    object_size: float | None = None,
+    height: str = "auto",
+    color_space: str = "auto",
+    channel_axis: int | str | None = "auto",
+    mask: Any = None,
+    spacing: Any = None,
+    value_range: Any = None,
+    workers: int | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> ImageHierarchy:
+    """Do the costly part of a segmentation once; the result's `cut` takes the cut options of `segment`.
+
+    Parameters
+    ----------
+    image : array, Pillow image or Picture
+        2-D or 3-D, with any number of channels and any real dtype. It is never changed.
+    method : {"modes", "regions", "peaks"}
+        The paper's pipeline; its clusters grouped into objects or superpixels; or bright blobs such as nuclei.
+    bandwidth : float, optional
+        Standard deviation of the Gaussian, in Luv units, or data units if not RGB; larger gives fewer segments.
+    color_threshold : float, optional
+        Largest colour distance along an edge of the graph, in the same units; `inf` turns the gate off.
+    window : int, optional
+        Odd width of the pixel window: 5, or 3 in 3-D.
+    sigma : float, optional
+        Smoothing before all else, in pixels of the finest axis; 0 is none.
+    density : {"auto", "lattice", "ann", "exact"} or array
+        How to estimate the density of colours, or your own heights, which are used as given.
+    log_density : bool
+        Cluster on the logarithm, so that `tau` is a ratio of densities; else on the density scaled to a maximum of 1.
+    dark_objects : bool
+        For "peaks": the objects are dark on a light ground.
+    object_size : float, optional
+        For "peaks": a typical object's diameter, in pixels of the finest axis.
+    height : {"auto", "distance", "intensity", "both"}
+        For "peaks": what an object's peak is a peak of.
+    color_space : {"auto", "rgb", "bgr", "raw"}
+        What the input is. "auto" is RGB for three channels, or for four if the last looks like alpha.
+    channel_axis : int, None or "auto"
+        None for no channels. "auto" takes a 2-D array as grey, and a last axis of 16 or less as channels.
+    mask : array of bool, optional
+        The pixels to use. The others get label 0, as do NaN, infinities and alpha 0.
+    spacing : sequence of float, optional
+        Voxel size along each spatial axis.
+    value_range : (float, float), optional
+        The values that mean black and white; values beyond are clipped.
+    workers : int, optional
+        Threads; all usable cores by default. The labels never depend on it.
+    progress : callable, optional
+        Called often, from any thread, with the share done. An exception that it raises abandons the build.
+    """
+    check_choice("method", method, METHODS)
+    options = Options(
+        bandwidth=bandwidth,
+        color_threshold=color_threshold,
+        window=window,
+        sigma=sigma,
+        density=density,
+        log_density=log_density,
+        dark_objects=dark_objects,
+        object_size=object_size,
+        height=height,
+    )
+    pixels = interpret(
+        image, color_space=color_space, channel_axis=channel_axis, mask=mask, spacing=spacing, value_range=value_range
+    )
+    build = getattr(import_module(f"tomato_seg.image.{method}"), f"build_{method}")
+    with Team(workers, progress) as team:
+        return build(pixels, options, team)
+
+
+def interpret(image: Any, **layout: Any) -> Pixels:
+    """Return the pixels of an array or a picture. What is given in `layout` overrides what a file says."""
+    if not isinstance(image, Picture):
+        return as_pixels(image, **layout)
+    if image.is_series:
+        raise ValueError("this picture is a series: pass one of its frames(), or use segment() for all of them")
+    for name, unset in {"color_space": "auto", "channel_axis": "auto", "spacing": None, "value_range": None}.items():
+        given = layout.get(name, unset)
+        if isinstance(given, str | None) and given == unset:
+            layout[name] = getattr(image, name)
+    return as_pixels(image.data, **layout).within(image.mask)

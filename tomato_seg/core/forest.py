@@ -1,0 +1,72 @@
+"""Pointer forests: following every pointer to its root, and union-find."""
+
+import numpy as np
+
+from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.threads import Team
+
+NOWHERE = -1  # The basin of a vertex that takes no part.
+
+
+@helper
+def pointer(target: int) -> int:
+    """Encode a pointer to `target` as a value below `NOWHERE`, or decode one: the map is its own inverse."""
+    return -2 - target
+
+
+@helper
+def find(parent: np.ndarray, node: int) -> int:
+    """Return the root of `node`, halving its path."""
+    at = np.uint32(node)
+    while parent[at] != at:
+        above = np.uint32(parent[np.uint32(parent[at])])
+        parent[at] = above
+        at = above
+    return np.int32(at)  # type: ignore[return-value]
+
+
+@helper
+def _jump(links: np.ndarray, at: int) -> None:
+    link = links[np.uint64(at)]
+    links[np.uint64(at)] = links[np.uint64(pointer(link) if link < NOWHERE else at)]
+
+
+@kernel
+def _follow_span(start: int, stop: int, links: np.ndarray) -> None:
+    """Resolve `links[start:stop]`. Threads may share `links`: each value written leads to the same root."""
+    block = 1 << 15
+    for low in range(start, stop, block):
+        high = min(low + block, stop)
+        # Two sweeps without branches resolve nearly all, so that the branches below are predictable.
+        for at in range(low, high):
+            _jump(links, at)
+        for at in range(high - 1, low - 1, -1):
+            _jump(links, at)
+        for at in range(low, high):
+            _jump(links, at)
+            link = root = links[np.uint64(at)]
+            if link >= NOWHERE:
+                continue
+            while root < NOWHERE:
+                root = links[np.uint64(pointer(root))]
+            links[np.uint64(at)] = root
+            while link < NOWHERE:
+                step = np.uint64(pointer(link))
+                link = links[step]
+                links[step] = root
+
+
+def follow(links: np.ndarray, roots: np.ndarray, team: Team) -> np.ndarray:
+    """Replace, in place, each int32 `pointer` in `links` by the position in `roots` of the root it leads to."""
+    links[roots] = np.arange(len(roots), dtype=np.int32)
+    team.split(_follow_span, 0, len(links), links)
+    return links
+
+
+@kernel
+def tally(groups: np.ndarray, count: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """Return the number of members, or their summed whole weights, in each of `count` groups; skip `NOWHERE`."""
+    totals = np.zeros(count + 1, np.int64)
+    for at in range(len(groups)):
+        totals[np.uint32(groups[at] + 1)] += 1 if weights is None else weights[at]
+    return totals[1:]

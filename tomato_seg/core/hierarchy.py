@@ -1,0 +1,248 @@
+"""What every hierarchy offers, whether it was built on pixels or on a graph."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tomato_seg.core.tree import Clusters, MergeTree
+from tomato_seg.runtime.checks import check_count, check_number
+from tomato_seg.runtime.threads import Team
+
+
+class Cut(NamedTuple):
+    """Labels, and the values that gave them."""
+
+    labels: np.ndarray
+    tau: float | None  # None for the gap of a log density, which is no level of the hierarchy's own scale
+    min_size: int
+
+
+class Request(NamedTuple):
+    """Checked cut options, with the defaults filled in. Exactly one of `tau` and `n_segments` is set."""
+
+    tau: float | str | None
+    n_segments: int | None
+    min_size: int
+    min_height: float | None
+
+
+def check_request(
+    tau: Any, n_segments: Any, min_size: Any, min_height: Any, *, default_tau: float | str, default_min_size: int
+) -> Request:
+    """Return the cut options as a `Request`, or raise an error that names the wrong one."""
+    if n_segments is not None:
+        if tau is not None:
+            raise ValueError("give tau or n_segments, not both")
+        n_segments = check_count("n_segments", n_segments)
+    elif tau is None:
+        tau = default_tau
+    elif not (isinstance(tau, str) and tau == "gap"):
+        tau = check_number("tau", tau, finite=False)
+    if min_height is not None:
+        min_height = check_number("min_height", min_height, least=-math.inf, finite=False)
+    min_size = default_min_size if min_size is None else check_count("min_size", min_size, least=0)
+    return Request(tau, n_segments, min(max(min_size, 1), 2**62), min_height)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """Return a read-only view."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Hierarchy:
+    """Clusters at every level: build once, cut many times. Immutable and picklable.
+
+    The parameter values that the build really used are in `parameters`, and are attributes too.
+    """
+
+    merges: MergeTree
+    _basins: np.ndarray  # the node of each vertex
+    _heights: np.ndarray
+    _peaks: np.ndarray  # the vertex at each node's peak
+    _parameters: Mapping[str, Any]
+    default_tau: float | str
+    default_min_size: int = 1
+    is_log: bool = False
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The build options as they were really used."""
+        return dict(self._parameters)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["_parameters"][name]
+        except KeyError:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __repr__(self) -> str:
+        used = "".join(f", {name}={value!r}" for name, value in self._parameters.items())
+        return f"<{type(self).__name__} of shape {self.density.shape}, {len(self.levels)} levels{used}>"
+
+    def _view(self, values: np.ndarray) -> np.ndarray:
+        """Arrange one value per vertex as the input was."""
+        return values
+
+    def _locate(self, vertices: np.ndarray) -> np.ndarray:
+        """Name vertices as the input does."""
+        return vertices
+
+    @property
+    def density(self) -> np.ndarray:
+        """The heights that were clustered; NaN at pixels that took no part."""
+        return frozen(self._view(self._heights))
+
+    @property
+    def basins(self) -> np.ndarray:
+        """The node of `merges` that holds each pixel or vertex; -1 for none."""
+        return frozen(self._view(self._basins))
+
+    @property
+    def nodes(self) -> np.ndarray:
+        """The node of `merges` in each row of `diagram`."""
+        return frozen(self._nodes)
+
+    @cached_property
+    def _nodes(self) -> np.ndarray:
+        nodes = np.flatnonzero(self.merges.level > 0)
+        peak = self.merges.size if self.merges.peak is None else self.merges.peak
+        return nodes[np.lexsort((-peak[nodes], -self.merges.level[nodes]))]
+
+    @cached_property
+    def diagram(self) -> np.ndarray | None:
+        """(n, 2): peak height and merge height (-inf for none), by falling prominence."""
+        peak, floor = self.merges.peak, self.merges.floor
+        if peak is None or floor is None:
+            return None
+        return frozen(np.stack([peak[self._nodes], floor[self._nodes]], axis=1, dtype=np.float64))
+
+    @cached_property
+    def peaks(self) -> np.ndarray | None:
+        """The vertex, or the pixel's coordinates, of each row of `diagram`."""
+        return None if self.merges.peak is None else frozen(self._locate(self._peaks[self._nodes].astype(np.intp)))
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """The finite merge levels, ascending."""
+        level = self.merges.level
+        return frozen(np.sort(level[(level > 0) & (level < np.inf)]))
+
+    @cached_property
+    def _merge_order(self) -> np.ndarray:
+        return self.merges.merge_order()
+
+    def cut(self, **options: Any) -> np.ndarray:
+        """Return int32 labels 1..K, with 0 for what was discarded. The options are those of `partition`."""
+        return self.partition(**options).labels
+
+    def partition(
+        self,
+        *,
+        tau: float | str | None = None,
+        n_segments: int | None = None,
+        min_size: int | None = None,
+        min_height: float | None = None,
+    ) -> Cut:
+        """Return the labels of a cut with the level that gave them.
+
+        Parameters
+        ----------
+        tau : float or "gap"
+            Merge the clusters whose prominence is below this; larger gives fewer. "gap" cuts at the widest gap.
+        n_segments : int
+            Return exactly this many clusters, or the nearest count that can be reached, with a warning.
+        min_size : int
+            Discard smaller clusters.
+        min_height : float
+            Discard clusters whose peak is lower.
+        """
+        request = self._request(tau, n_segments, min_size, min_height)
+        with Team(1) as team:
+            clusters, level = self._select(request, team)
+        kept = (clusters.sizes >= request.min_size) & self._tall(request.min_height, clusters.roots)
+        self._warn(request, int(kept.sum()))
+        return Cut(number(kept).take(clusters.of_node).take(self._basins), level, request.min_size)
+
+    def gap(self) -> float:
+        """Return the middle of the widest gap between prominences of the linear density, each capped at its height."""
+        peak, prominence = self._linear()
+        capped = np.append(np.sort(np.minimum(prominence, peak)[prominence > 0])[::-1], 0.0)
+        if len(capped) == 1:
+            return 0.0
+        widest = np.argmax(capped[:-1] - capped[1:])
+        return float(capped[widest] + capped[widest + 1]) / 2
+
+    def _linear(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each node's height above zero and its prominence, on the linear density."""
+        if self.merges.peak is None or self.merges.floor is None:
+            raise ValueError('tau="gap" needs a persistence diagram; give a number or n_segments')
+        peak, floor = self.merges.peak.astype(np.float64), self.merges.floor.astype(np.float64)
+        if self.is_log:
+            return np.exp(peak), np.where(floor > -np.inf, np.exp(peak) - np.exp(floor), np.inf)
+        return peak - np.nanmin(self._heights, initial=0), self.merges.level
+
+    def _request(self, tau: Any, n_segments: Any, min_size: Any, min_height: Any) -> Request:
+        defaults: dict[str, Any] = {"default_tau": self.default_tau, "default_min_size": self.default_min_size}
+        return check_request(tau, n_segments, min_size, min_height, **defaults)
+
+    def _tall(self, min_height: float | None, nodes: np.ndarray | None = None) -> np.ndarray:
+        """Return which of the nodes have a peak of at least `min_height`."""
+        if min_height is None:
+            return np.ones(len(self.merges.link if nodes is None else nodes), bool)
+        if self.merges.peak is None:
+            raise ValueError("min_height needs a persistence diagram, and this method has none")
+        return (self.merges.peak if nodes is None else self.merges.peak[nodes]) >= np.float64(min_height)
+
+    def _select(self, request: Request, team: Team) -> tuple[Clusters, float | None]:
+        """Return the state of the tree that `request` asks for, and its level."""
+        if request.n_segments is not None:
+            joined, level = self._state_with(request.n_segments, request)
+        elif request.tau == "gap":
+            gap = self.gap()
+            joined, level = self._linear()[1] < gap, None if self.is_log else gap
+        else:
+            level = float(request.tau or 0)
+            joined = self.merges.below(level)
+        return self.merges.clusters(joined, team), level
+
+    def _state_with(self, count: int, request: Request) -> tuple[np.ndarray, float | None]:
+        """Return the joins and level of the coarsest state that keeps at least `count` clusters, or else the most.
+
+        The count is not monotone in the level once small clusters are dropped, so replay the merges one by one.
+        """
+        order = self._merge_order
+        counts = self.merges.counts(order, request.min_size, self._tall(request.min_height))
+        counts = counts[np.count_nonzero(self.merges.level <= 0) :]
+        spare = int(np.argmax(counts[::-1] >= min(count, counts.max())))
+        joined = np.zeros(len(self.merges.link), bool)
+        joined[order[: len(order) - spare]] = True
+        return joined, float(self.merges.level[order[-spare]]) if spare else math.inf
+
+    def _warn(self, request: Request, count: int) -> None:
+        """Warn if a cut with `count` segments is not what was asked for."""
+        if len(self.merges.link) == 0:
+            return
+        if count == 0:
+            low = "" if request.min_height is None else f" or min_height={request.min_height:g}"
+            message = f"every cluster was discarded; lower min_size={request.min_size}{low}"
+        elif request.n_segments not in (None, count):
+            message = f"n_segments={request.n_segments} cannot be reached; the nearest count is {count}"
+        else:
+            return
+        warnings.warn(message, stacklevel=4)
+
+
+def number(kept: np.ndarray) -> np.ndarray:
+    """Return int32 labels 1..K for the `kept` entries, and 0 for the rest."""
+    return np.cumsum(kept, dtype=np.int32) * kept

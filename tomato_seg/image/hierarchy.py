@@ -1,0 +1,108 @@
+"""A hierarchy of pixels, and what its cuts do with small and scattered clusters."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tomato_seg.core.hierarchy import Cut, Hierarchy, Request, number
+from tomato_seg.core.tree import Clusters
+from tomato_seg.image.contacts import connected_pieces
+from tomato_seg.image.grid import Grid
+from tomato_seg.image.paint import paint, relabel
+from tomato_seg.image.patches import Patches
+from tomato_seg.runtime.checks import check_choice, check_flag
+from tomato_seg.runtime.threads import Team
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ImageHierarchy(Hierarchy):
+    """The segments of one image at every level. `cut` returns int32 labels of the image's spatial shape."""
+
+    grid: Grid
+    _colors: np.ndarray  # by which segments are similar
+    _gate: float = math.inf  # the colour threshold of the graph, in the units of `_colors`
+    workers: int | None = None
+    default_small: str = "discard"
+    default_connected: bool = False
+
+    def _view(self, values: np.ndarray) -> np.ndarray:
+        return self.grid.view(values)
+
+    def _locate(self, vertices: np.ndarray) -> np.ndarray:
+        return self.grid.locate(vertices)
+
+    def partition(
+        self,
+        *,
+        tau: float | str | None = None,
+        n_segments: int | None = None,
+        min_size: int | None = None,
+        min_height: float | None = None,
+        small: str | None = None,
+        connected: bool | None = None,
+    ) -> Cut:
+        """Return the labels of a cut with the level that gave them. `tomato_seg.segment` describes the options."""
+        request = self._request(tau, n_segments, min_size, min_height)
+        merge = check_small(self.default_small if small is None else small) == "merge"
+        connected = self.default_connected if connected is None else check_flag("connected", connected)
+        with Team(self.workers) as team:
+            clusters, level = self._select(request, team)
+            tall = self._tall(request.min_height, clusters.roots)
+            kept = tall & (clusters.sizes >= request.min_size)
+            count = int(np.count_nonzero(kept))
+            as_is = not connected and not (merge and count < np.count_nonzero(tall))
+            if as_is and count <= (request.n_segments or count):
+                labels = self._paint(clusters, kept, team)
+            else:
+                labels = self._paint(clusters, tall, team)
+                if connected:
+                    labels, level = self._enough_pieces(labels, level, request, team)
+                table = tidy(Patches.of(labels, self._colors, self.grid, team), request, merge, connected)
+                labels, count = relabel(labels, table, team), table.max()
+        self._warn(request, count)
+        return Cut(labels, level, request.min_size)
+
+    def _paint(self, clusters: Clusters, shown: np.ndarray, team: Team) -> np.ndarray:
+        return paint(number(shown).take(clusters.of_node), self._basins, self.grid, team)
+
+    def _enough_pieces(
+        self, labels: np.ndarray, level: float | None, request: Request, team: Team
+    ) -> tuple[np.ndarray, float | None]:
+        """Split clusters into connected pieces, going to finer states while too few pieces are large for the count."""
+        best, most, wanted, extra = (connected_pieces(labels), level), 0, request.n_segments or 0, 0
+        pieces = best[0]
+        while wanted:
+            count = int(np.count_nonzero(np.bincount(pieces.ravel())[1:] >= request.min_size))
+            if count > most:
+                best, most = (pieces, level), count
+            if count >= wanted or extra > self.merges.size.sum() // request.min_size - wanted:
+                break
+            extra = 2 * extra + wanted - count
+            clusters, level = self._select(request._replace(n_segments=wanted + extra), team)
+            pieces = connected_pieces(self._paint(clusters, self._tall(request.min_height, clusters.roots), team))
+        return best
+
+
+def check_small(small: object) -> str:
+    """Return the cut option `small`, checked."""
+    return check_choice("small", small, ("discard", "merge"))
+
+
+def tidy(patches: Patches, request: Request, merge: bool, connected: bool) -> np.ndarray:
+    """Return the final label of each patch: small ones merged or discarded, and no more segments than asked for."""
+    large = patches.sizes >= request.min_size
+    large[0] = False
+    if not merge and np.count_nonzero(large) <= (request.n_segments or len(large)):
+        return number(large)
+    # Even where small patches are discarded, they bridge the large ones on their two sides.
+    territories = groups = patches.absorb_small(request.min_size)
+    count = int(territories.max() if merge else np.count_nonzero(large))
+    if request.n_segments is not None and count > request.n_segments:
+        joined = patches.grouped(territories).join_similar(count - request.n_segments)
+        groups = joined[territories]
+        if connected:  # The bridges must stay.
+            large |= np.bincount(joined)[groups] > 1
+    if merge:
+        return groups
+    return number(np.bincount(groups, large) > 0)[groups] * large

@@ -1,0 +1,50 @@
+"""The build options, checked. `None` stands for a value that the method chooses from the image."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from typing import Any
+
+from tomato_seg.runtime.checks import check_choice, check_count, check_flag, check_number
+
+DENSITIES = ("auto", "lattice", "ann", "exact")
+WIDEST_WINDOW = 31
+LARGEST_SIGMA = 100
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Options:
+    """`tomato_seg.build_hierarchy` describes each option."""
+
+    bandwidth: float | None = None
+    color_threshold: float | None = None
+    window: int | None = None
+    sigma: float | None = None
+    density: Any = "auto"
+    log_density: bool = True
+    dark_objects: bool = False
+    object_size: float | None = None
+    height: str = "auto"
+
+    def __post_init__(self) -> None:
+        for name in ("bandwidth", "object_size"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), strict=True)
+        if self.color_threshold is not None:
+            check_number("color_threshold", self.color_threshold, finite=False)
+        if self.window is not None and (check_count("window", self.window, 3) % 2 == 0 or self.window > WIDEST_WINDOW):
+            raise ValueError(f"window must be odd, from 3 to {WIDEST_WINDOW}, not {self.window}")
+        if self.sigma is not None and check_number("sigma", self.sigma) > LARGEST_SIGMA:
+            raise ValueError(f"sigma must be at most {LARGEST_SIGMA}, not {self.sigma}; reduce the image instead")
+        if isinstance(self.density, str) or self.density is None:
+            check_choice("density", self.density, DENSITIES)
+        check_flag("log_density", self.log_density)
+        check_flag("dark_objects", self.dark_objects)
+        check_choice("height", self.height, ("auto", "distance", "intensity", "both"))
+
+    def allow_only(self, names: Collection[str], method: str) -> None:
+        """Refuse any other option that is not at its default, since the method would ignore it."""
+        for field in fields(self):
+            value = getattr(self, field.name)
+            is_default = isinstance(value, str | bool | None) and value == field.default
+            if not is_default and field.name not in names:
+                raise ValueError(f'{field.name} does not apply to method="{method}"')

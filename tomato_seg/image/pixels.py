@@ -1,0 +1,152 @@
+"""What an array means: its channel axis, its colour space, and the pixels that take part."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tomato_seg.runtime.checks import check_choice, check_count, check_number
+
+MOST_AUTO_CHANNELS = 16
+ALPHA_SHARE = 0.8  # A fourth channel is alpha if this share of it is fully transparent or fully opaque.
+OPAQUE = (1, 255, 1023, 4095, 16383, 65535)
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """An image with every question about its layout answered."""
+
+    data: np.ndarray  # channels last, always with that axis; without alpha
+    valid: np.ndarray | None  # the pixels that take part; None for all
+    color_space: str  # "rgb", "bgr" or "raw"
+    spacing: tuple[float, ...]
+    value_range: tuple[float, float] | None
+    is_selected: bool = False  # whether the user gave a mask, as opposed to the data having gaps
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape[:-1]
+
+    @property
+    def channels(self) -> int:
+        return self.data.shape[-1]
+
+    def within(self, mask: Any) -> "Pixels":
+        """Return these pixels less those outside `mask`, if there is one."""
+        return self if mask is None else replace(self, valid=_both(self.valid, _check_mask(mask, self.shape)))
+
+    def rows(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return (rows, width, channels) data and (rows, width) validity, counting rows through all planes."""
+        return _rows(self.data, start, stop, 2), None if self.valid is None else _rows(self.valid, start, stop, 1)
+
+
+def _rows(array: np.ndarray, start: int, stop: int, trailing: int) -> np.ndarray:
+    if array.ndim == trailing + 2 and not array.flags.c_contiguous:  # A reshape would copy the whole volume.
+        return array[np.divmod(np.arange(start, stop), array.shape[1])]
+    return array.reshape(-1, *array.shape[-trailing:])[start:stop]
+
+
+def as_pixels(
+    image: Any,
+    *,
+    channel_axis: int | str | None = "auto",
+    color_space: str = "auto",
+    mask: Any = None,
+    spacing: Any = None,
+    value_range: Any = None,
+) -> Pixels:
+    """Interpret an array, without copying or changing it."""
+    check_choice("color_space", color_space, ("auto", "rgb", "bgr", "raw"))
+    array = np.asarray(image)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"the image must hold real numbers, not {array.dtype}")
+    if array.size == 0:
+        raise ValueError(f"the image is empty: its shape is {array.shape}")
+    axis = find_channel_axis(array.shape, channel_axis)
+    data = _channels_last(array, axis)
+
+    valid = None if mask is None else _check_mask(mask, data.shape[:-1])
+    if isinstance(image, np.ma.MaskedArray):
+        valid = _both(valid, _in_all_channels(~_channels_last(np.ma.getmaskarray(image), axis)))
+    if data.dtype.kind == "f":
+        valid = _both(valid, _measured(data))
+
+    channels = data.shape[-1]
+    if color_space == "auto":
+        color_space = "rgb" if channels == 3 or (channels == 4 and _is_alpha(data[..., 3], valid)) else "raw"
+    if color_space != "raw":
+        if channels not in (3, 4):
+            raise ValueError(f'color_space="{color_space}" needs 3 or 4 channels, not {channels}; use "raw"')
+        if channels == 4:
+            data, valid = data[..., :3], _both(valid, data[..., 3] > 0)
+    if valid is not None and valid.all():
+        valid = None
+    sizes, limits = _check_spacing(spacing, data.ndim - 1), _check_range(value_range)
+    return Pixels(data, valid, color_space, sizes, limits, is_selected=mask is not None)
+
+
+def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str | None) -> int | None:
+    """Return the axis of `shape` that holds the channels, or None."""
+    if isinstance(channel_axis, str) and channel_axis == "auto":
+        if len(shape) != 2 and not (len(shape) in (3, 4) and shape[-1] <= MOST_AUTO_CHANNELS):
+            raise ValueError(
+                f"an array of shape {shape} is ambiguous: set channel_axis to the axis of its channels, "
+                "or to None if it has none"
+            )
+        return None if len(shape) == 2 else len(shape) - 1
+    axis = None if channel_axis is None else check_count("channel_axis", channel_axis, least=-len(shape))
+    if (axis is not None and axis >= len(shape)) or not 1 <= len(shape) - (axis is not None) <= 3:
+        raise ValueError(f"channel_axis={axis} must leave one to three spatial axes of the shape {shape}")
+    return None if axis is None else axis % len(shape)
+
+
+def _channels_last(array: np.ndarray, axis: int | None) -> np.ndarray:
+    return array[..., None] if axis is None else np.moveaxis(array, axis, -1)
+
+
+def _in_all_channels(flags: np.ndarray) -> np.ndarray:
+    return reduce(np.logical_and, np.moveaxis(flags, -1, 0))  # `all` is slow along a short last axis.
+
+
+def _both(valid: np.ndarray | None, more: np.ndarray | None) -> np.ndarray | None:
+    return more if valid is None else valid if more is None else valid & more
+
+
+def _measured(data: np.ndarray) -> np.ndarray | None:
+    """Return the pixels without NaN, infinity, or the largest float that GIS tools write for nodata; None for all."""
+    largest = np.float64(3.4e38)
+    if -largest < data.min() and data.max() < largest:
+        return None
+    return _in_all_channels((data > -largest) & (data < largest))
+
+
+def _is_alpha(channel: np.ndarray, valid: np.ndarray | None) -> bool:
+    values = channel if valid is None else channel[valid]
+    top = values.max(initial=0)
+    extreme = np.count_nonzero(values == 0) + (np.count_nonzero(values == top) if float(top) in OPAQUE else 0)
+    return bool(extreme >= ALPHA_SHARE * values.size)
+
+
+def _check_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = np.ma.filled(mask, 0)
+    if array.shape != shape or array.dtype.kind not in "biuf":
+        raise ValueError(f"mask must be a boolean array of the image's spatial shape {shape}, not {array.shape}")
+    return array if array.dtype == bool else np.abs(array) > 0
+
+
+def _check_spacing(spacing: Any, ndim: int) -> tuple[float, ...]:
+    if spacing is None:
+        return (1.0,) * ndim
+    if np.shape(spacing) != (ndim,):
+        raise ValueError(f"spacing must have one value for each of the {ndim} spatial axes, not {spacing!r}")
+    return tuple(check_number("spacing", size, strict=True) for size in spacing)
+
+
+def _check_range(value_range: Any) -> tuple[float, float] | None:
+    if value_range is None:
+        return None
+    if np.shape(value_range) != (2,):
+        raise ValueError(f"value_range must be two values, black and white, not {value_range!r}")
+    black = check_number("value_range", value_range[0], least=-np.inf)
+    return black, check_number("value_range's white", value_range[1], least=black, strict=True)

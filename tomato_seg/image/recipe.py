@@ -1,0 +1,124 @@
+"""The values that `method="modes"` runs on: those given, and the rest from the spread of the image's colours.
+
+With fixed values, dull images would collapse into a few blobs. The factors were chosen on the BSDS500 train split.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tomato_seg.density.lattice import MOST_CELLS, Lattice
+from tomato_seg.density.spread import Spread
+from tomato_seg.image.grid import Grid
+from tomato_seg.image.options import Options
+from tomato_seg.image.scale import Scale
+from tomato_seg.image.smoothing import axis_sigmas, smoothing_reach
+
+
+class Factors(NamedTuple):
+    """Defaults; the first three are shares of the spread."""
+
+    bandwidth: float
+    threshold: float
+    edge: float
+    log_tau: float
+    linear_tau: float
+
+
+COLOR = Factors(bandwidth=0.08, threshold=0.18, edge=1.2, log_tau=1.25, linear_tau=0.35)
+BANDS = Factors(bandwidth=0.08, threshold=0.35, edge=1.2, log_tau=1.0, linear_tau=0.35)  # More bands, more noise.
+GREY = Factors(bandwidth=0.06, threshold=0.12, edge=1.2, log_tau=0.7, linear_tau=0.35)
+COLORFUL = 0.3  # The share of the spread off the first axis from which an image is fully in colour.
+LATTICE_SHARE = 0.9  # The lattice serves where three principal axes hold this much.
+VIVID, FAINT = 30.0, 4.0  # Spreads in Luv units.
+SIGMA = 1.25
+MIN_SIZE = 100
+
+
+class Neighborhood(NamedTuple):
+    """How far the smoothing and the graph look."""
+
+    window: int
+    sigma: float
+    sigmas: list[float]  # per axis
+
+    @classmethod
+    def of(cls, options: Options, shape: Sequence[int], spacing: Sequence[float]) -> "Neighborhood":
+        sigma = SIGMA if options.sigma is None else float(options.sigma)
+        return cls(int(options.window or (3 if len(shape) == 3 else 5)), sigma, axis_sigmas(sigma, spacing))
+
+    def grid(self, shape: Sequence[int]) -> Grid:
+        return Grid.around(shape, [max(self.window // 2, smoothing_reach(sigma)) for sigma in self.sigmas])
+
+
+class Recipe(NamedTuple):
+    """Distances here are in units of the loaded colours."""
+
+    bandwidth: float
+    threshold: float
+    edge: float  # colours this far apart do not mix in the smoothing
+    tau: float
+    density: str  # "lattice", "ann", "exact", or "given"
+    lattice: Lattice | None = None
+
+    @classmethod
+    def choose(cls, options: Options, spread: Spread, scale: Scale) -> "Recipe":
+        """Return the recipe, but for the lattice, which depends on the smoothed colours."""
+        # Grey stored as RGB, sepia and bands that are near copies all lie along one axis, and collapse as grey would.
+        colorful = round(min(math.sqrt(max(1 - spread.share(1), 0)) / COLORFUL, 1), 2)
+        pairs = zip(GREY, COLOR if len(spread.mean) <= 3 else BANDS, strict=True)
+        factors = Factors(*(round(grey + (full - grey) * colorful, 4) for grey, full in pairs))
+        size = contrast = max(spread.total, 1e-3)
+        if scale.is_rgb:
+            # Vivid colours elsewhere do not make an edge less visible, and one 8-bit step is never an edge.
+            size = min(size, math.sqrt(VIVID * size))
+            size, contrast = max(size, FAINT / 4), max(size, FAINT)
+        density = options.density if isinstance(options.density, str) else "given"
+        if density == "auto":
+            density = "lattice" if spread.share(3) >= LATTICE_SHARE else "ann"
+        elif density == "lattice" and spread.share(3) < LATTICE_SHARE:
+            raise ValueError(
+                f'density="lattice" has three axes, which hold only {spread.share(3):.0%} of the variance of these '
+                f'{len(spread.mean)} channels; use "ann"'
+            )
+        return cls(
+            factors.bandwidth * size if options.bandwidth is None else options.bandwidth / scale.unit,
+            factors.threshold * contrast if options.color_threshold is None else options.color_threshold / scale.unit,
+            factors.edge * contrast,
+            factors.log_tau if options.log_density else factors.linear_tau,
+            density,
+        )
+
+    def with_lattice(self, options: Options, spread: Spread, measure: Callable[[Lattice], np.ndarray]) -> "Recipe":
+        """Return the recipe with a lattice that fits, if it uses one; `measure` makes one pass for the bounds."""
+        recipe = self
+        while recipe.density == "lattice":
+            centered = Lattice.along(spread, recipe.bandwidth)
+            lattice = centered.covering(measure(centered))
+            if lattice.cells <= MOST_CELLS:
+                return recipe._replace(lattice=lattice)
+            if options.bandwidth is None:  # A few pixels lie far from all the others.
+                recipe = recipe._replace(bandwidth=recipe.bandwidth * max(lattice.cells / MOST_CELLS, 8) ** (1 / 3))
+            elif options.density == "auto":
+                recipe = recipe._replace(density="ann")
+            else:
+                raise ValueError(f'bandwidth={options.bandwidth:g} is too small for a lattice; use density="ann"')
+        return recipe
+
+    def describe(self, options: Options, near: Neighborhood, scale: Scale) -> dict[str, Any]:
+        """Return the values used, as the options that would give them."""
+        used = {
+            "bandwidth": self.bandwidth * scale.unit if options.bandwidth is None else options.bandwidth,
+            "color_threshold": (
+                self.threshold * scale.unit if options.color_threshold is None else options.color_threshold
+            ),
+            "window": near.window,
+            "sigma": near.sigma,
+            "density": self.density,
+            "log_density": options.log_density,
+        }
+        if self.density == "given":
+            del used["bandwidth"], used["density"]
+        return used

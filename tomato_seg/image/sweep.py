@@ -1,0 +1,165 @@
+"""ToMATo on the colour-gated window graph, which is never stored: climb, basins, saddles, persistence."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from tomato_seg.core.forest import NOWHERE, follow, pointer, tally
+from tomato_seg.core.persistence import Saddles, insert_falling, merge_basins, thin
+from tomato_seg.core.tree import MergeTree
+from tomato_seg.density.samples import CHUNK, run, squared_distances
+from tomato_seg.image.grid import Grid
+from tomato_seg.image.window import WORD, Window, window_on
+from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.threads import Team
+
+u32 = np.uint32
+
+
+class Sweep(NamedTuple):
+    basins: np.ndarray  # the basin at each position of the grid, or NOWHERE
+    peaks: np.ndarray  # the position of each basin's peak, ascending
+    merges: MergeTree
+
+
+def sweep(heights: np.ndarray, colors: np.ndarray, threshold: float, width: int, grid: Grid, team: Team) -> Sweep:
+    """Cluster the pixels whose height is not NaN, joining those in one window whose colours are within `threshold`."""
+    window = window_on(grid, width)
+    links, earlier, peaks = climb(heights, colors, threshold, window, grid, team)
+    basins = follow(links, peaks, team)
+
+    def strip_saddles(start: int, stop: int) -> Saddles:
+        saddles = find_saddles(start, stop, heights, basins, earlier, window)
+        nearby = np.array([start - 8 * grid.start, stop + 8 * grid.start]).clip(0, grid.size).astype(peaks.dtype)
+        first, last = np.searchsorted(peaks, nearby).tolist()
+        return thin(saddles, first, last - first)
+
+    saddles = Saddles.joined(team.split(strip_saddles, grid.start, grid.stop))
+    return Sweep(basins, peaks, merge_basins(saddles, heights.take(peaks), tally(basins, len(peaks))))
+
+
+def climb(
+    heights: np.ndarray, colors: np.ndarray, threshold: float, window: Window, grid: Grid, team: Team
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each pixel's pointer to its densest earlier neighbour, the bits of all its earlier ones, and the peaks."""
+    links = grid.new(NOWHERE, np.int32)
+    earlier = grid.new(0, u32, -(-len(window.offsets) // WORD))
+    # The slack covers float32's rounding, so that a distance of exactly the threshold is an edge.
+    limit = np.float32(min(threshold + 2e-5, 1e14) ** 2)
+    peaks = team.split(_climb, grid.start, grid.stop, heights, colors, limit, window.offsets, links, earlier)
+    return links, earlier, np.concatenate(peaks)
+
+
+@kernel
+def _climb(
+    start: int,
+    stop: int,
+    heights: np.ndarray,
+    colors: np.ndarray,
+    limit: float,
+    offsets: np.ndarray,
+    links: np.ndarray,
+    earlier: np.ndarray,
+) -> np.ndarray:
+    distances = np.empty(CHUNK, np.float32)
+    best = np.empty(CHUNK, heights.dtype)
+    steps = np.empty(CHUNK, np.int32)
+    peaks = np.empty(stop - start + 1, np.int32)
+    found = np.uint64(0)
+    for low in range(start, stop, CHUNK):
+        count = min(CHUNK, stop - low)
+        here = run(heights, low, count)
+        for i in range(count):
+            best[i], steps[i] = -np.inf, 0
+        for k in range(len(offsets)):
+            offset, bit, bits = np.int32(offsets[k]), u32(1 << k % WORD), run(earlier[k // WORD], low, count)
+            there, wins_ties, keep = run(heights, low + offset, count), offset < 0, u32(-(k % WORD > 0))
+            squared_distances(colors, low, count, offset, distances)
+            for i in range(count):
+                joined = (distances[i] <= limit) & ((there[i] > here[i]) | (wins_ties & (there[i] == here[i])))
+                better = joined & (there[i] > best[i])
+                bits[i] = bits[i] & keep | (bit if joined else u32(0))
+                best[i] = there[i] if better else best[i]
+                steps[i] = offset if better else steps[i]
+        out = run(links, low, count)
+        for i in range(count):
+            out[i] = pointer(low + i + steps[i]) if here[i] == here[i] else NOWHERE
+        for i in range(count):
+            peaks[found] = low + i
+            found += np.uint64(out[i] == pointer(low + i))
+    return peaks[:found].copy()
+
+
+def find_saddles(
+    start: int, stop: int, heights: np.ndarray, basins: np.ndarray, earlier: np.ndarray, window: Window
+) -> Saddles:
+    """Return the edges between basins that could merge them, from lower ends at positions `start..stop`."""
+    crossing = _crossings(start, stop, basins, earlier, *window)
+    count = int(np.bitwise_count(crossing).sum(dtype=np.int64))
+    saddles = Saddles(np.empty((count, 2), np.int32), np.empty(count, heights.dtype))
+    _list_edges(start, crossing, heights, basins, window.offsets, *saddles)
+    return saddles
+
+
+@kernel
+def _crossings(
+    start: int,
+    stop: int,
+    basins: np.ndarray,
+    earlier: np.ndarray,
+    offsets: np.ndarray,
+    shifts: np.ndarray,
+    overlaps: np.ndarray,
+) -> np.ndarray:
+    """Return the bits of the edges that lead up into another basin, and close no triangle.
+
+    If both ends have an earlier neighbour in common, the sweep has joined them through it by the time it reaches their
+    own edge. That test is a shift and a mask, and rules out most edges.
+    """
+    crossing = np.zeros((len(earlier), stop - start), u32)
+    middle = earlier[len(offsets) // 2 // WORD]
+    for low in range(start, stop, CHUNK):
+        count = min(CHUNK, stop - low)
+        here = run(basins, low, count)
+        for k in range(len(offsets)):
+            there, theirs = run(basins, low + offsets[k], count), run(middle, low + offsets[k], count)
+            ours, out = run(earlier[k // WORD], low, count), run(crossing[k // WORD], low - start, count)
+            left, right = u32(max(shifts[k], 0)) & u32(31), u32(max(-shifts[k], 0)) & u32(31)
+            bit, overlap = u32(1 << k % WORD), overlaps[k]
+            for i in range(count):
+                common = u32(u32(u32(theirs[i] << left) >> right) & overlap & ours[i])
+                out[i] |= ours[i] & (bit if (common == 0) & (there[i] != here[i]) else u32(0))
+    return crossing
+
+
+@kernel
+def _list_edges(
+    start: int,
+    crossing: np.ndarray,
+    heights: np.ndarray,
+    basins: np.ndarray,
+    offsets: np.ndarray,
+    pairs: np.ndarray,
+    floors: np.ndarray,
+) -> None:
+    busy = np.empty(CHUNK + 1, np.uint64)
+    uppers = np.empty(len(offsets), np.uint64)
+    size = np.uint64(0)
+    for low in range(0, crossing.shape[1], CHUNK):
+        found = np.uint64(0)
+        for at in range(np.uint64(low), np.uint64(min(low + CHUNK, crossing.shape[1]))):
+            busy[found] = at
+            found += np.uint64((crossing[0, at] != 0) | (len(crossing) > 1))
+        for at in busy[:found]:
+            lower, count = np.uint64(start) + at, 0
+            for word in range(len(crossing)):
+                bits = np.int64(crossing[word, at])
+                while bits:
+                    upper = lower + np.uint64(offsets[np.uint64(word * WORD + trailing_zeros(bits))])
+                    insert_falling(uppers, count, upper, heights)
+                    count += 1
+                    bits &= bits - 1
+            for k in range(count):
+                pairs[size, 0], pairs[size, 1], floors[size] = basins[lower], basins[uppers[k]], heights[lower]
+                size += np.uint64(1)
