@@ -3,7 +3,7 @@
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,12 @@ _SIGNATURES = {  # Apart from the first two, the names are those of Pillow's plu
     "Jpeg2K": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     "Ppm": rb"P[1-6f]\s",
 }
+_IMAGE_SUFFIXES = {
+    *(".avif", ".bmp", ".gif", ".heic", ".jp2", ".jpeg", ".jpg", ".npy"),
+    *(".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
+}
+# TIFF inside, but no pictures of their own: GDAL's masks and overviews, and the raw twins of a camera's JPEG files.
+_SIDECAR_SUFFIXES = {".msk", ".ovr", ".arw", ".cr2", ".dng", ".nef"}
 
 
 @contextmanager
@@ -52,6 +58,16 @@ def _blaming_the_file() -> Iterator[None]:
         raise UnreadableImageError(f"this kind of file is not supported ({error})") from error
     except Exception as error:  # Decoders raise nearly every type on a damaged file.
         raise UnreadableImageError(f"the file is truncated or damaged ({error})") from error
+
+
+def is_image_file(path: Path) -> bool:
+    """Return whether a file is an image by its content, or claims to be one by its name."""
+    suffix = path.suffix.lower()
+    if suffix in _IMAGE_SUFFIXES or suffix in _SIDECAR_SUFFIXES:
+        return suffix in _IMAGE_SUFFIXES
+    with suppress(OSError, UnreadableImageError):
+        return bool(_format(path))
+    return False
 
 
 def _format(path: Path) -> str:

@@ -28,10 +28,10 @@ def available_bytes() -> int:
     return psutil.virtual_memory().available
 
 
-def check_memory(need: int, header: Header) -> None:
+def check_memory(need: int, header: Header, available: int | None = None) -> None:
     """Raise MemoryError, stating the need, if it is more than is available."""
-    if need > TRIFLE and need > (available := available_bytes()):
+    if need > TRIFLE and need > (free := available or available_bytes()):
         raise MemoryError(
             f"an image of shape {header.shape} needs about {need / 1e9:,.1f} GB of memory, "
-            f"and {available / 1e9:,.1f} GB is available"
+            f"and {free / 1e9:,.1f} GB is available"
         )

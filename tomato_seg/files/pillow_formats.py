@@ -1,5 +1,6 @@
 """JPEG, PNG, GIF, WebP and the other everyday formats."""
 
+import logging
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,9 @@ from tomato_seg.files.samples import Encoding
 
 _ORIENTATION_TAG = 274
 _GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "F"}
+
+# libpng says this of every interlaced file, and then decodes it correctly.
+logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
 
 
 @contextmanager

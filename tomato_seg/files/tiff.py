@@ -1,5 +1,6 @@
 """TIFF and its dialects: GeoTIFF, ImageJ, OME and the rest that tifffile knows."""
 
+import logging
 import re
 import struct
 import warnings
@@ -31,6 +32,9 @@ _MODELS = {
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)  # Their decoders return RGB.
 _ASSOCIATED_ALPHA, _UNASSOCIATED_ALPHA = 1, 2
 _SLIDE_EXTRAS = ("thumbnail", "label", "macro", "map", "overview")
+
+# tifffile rejects the most common nodata value of float32, which is read here instead.
+logging.getLogger("tifffile").addFilter(lambda record: "parsing GDAL_NODATA" not in record.getMessage())
 
 
 @contextmanager

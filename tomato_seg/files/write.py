@@ -73,6 +73,12 @@ def write_table(path: FilePath, table: Mapping[str, np.ndarray]) -> None:
         save_table(draft, table)
 
 
+def is_result_file(path: Path) -> bool:
+    """Return whether this package wrote the image at `path`."""
+    with path.open("rb") as file:
+        return SIGNATURE.encode() in file.read(1 << 16)
+
+
 def check_format(path: Path, suffixes: tuple[str, ...], shape: tuple[int, ...] = ()) -> None:
     """Raise ValueError unless `path` ends in one of `suffixes` and that format holds an image of this spatial shape."""
     suffix = path.suffix.lower()

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+import tomato_seg as ts
+from tomato_seg.files.read import read_mask
+
+MASK = np.arange(600).reshape(20, 30) % 30 < 11
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"", "empty"), (b"BMW parts list, as plain text", "not an image"), (b"\0\0\0\x18ftypheic" + bytes(20), "HEIC")],
+)
+def test_a_file_that_is_no_image_names_the_cause(tmp_path, content, cause):
+    (tmp_path / "a.jpg").write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        ts.read_image(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize("share", [0.03, 0.5, 0.9])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "gif", "webp", "bmp", "tif", "jp2", "avif", "ppm", "npy"])
+def test_a_truncated_file_is_refused(tmp_path, rgb, suffix, share):
+    path = tmp_path / f"a.{suffix}"
+    np.save(path, rgb) if suffix == "npy" else Image.fromarray(rgb).save(path)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(ValueError, match="truncated or damaged"):
+        ts.read_image(path)
+
+
+def test_a_missing_file_is_the_usual_error(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        ts.read_image(tmp_path / "a.png")
+
+
+def test_a_pickled_array_is_not_loaded(tmp_path):
+    np.save(tmp_path / "a.npy", np.empty((2, 2), object))
+    with pytest.raises(ValueError, match="not an image"):
+        ts.read_image(tmp_path / "a.npy")
+
+
+def test_a_bare_array_leaves_colour_and_ambiguous_axes_open(tmp_path, rgb):
+    np.save(tmp_path / "last.npy", np.asfortranarray(rgb))
+    np.save(tmp_path / "first.npy", np.moveaxis(rgb, -1, 0))
+    assert ts.read_image(tmp_path / "first.npy").channel_axis == "auto"
+    for picture in (ts.read_image(tmp_path / "last.npy"), ts.read_image(tmp_path / "first.npy", channel_axis=0)):
+        assert_array_equal(picture.data, rgb)
+        assert (picture.channel_axis, picture.color_space) == (-1, "auto")
+
+
+def test_channels_are_picked_in_order_and_one_is_grey(tmp_path, rgb):
+    Image.fromarray(rgb).save(tmp_path / "a.png")
+    assert_array_equal(ts.read_image(tmp_path / "a.png", channels=[2, 0]).data, rgb[..., [2, 0]])
+    green = ts.read_image(tmp_path / "a.png", channels=np.array([1]))
+    assert_array_equal(green.data, rgb[..., 1])
+    assert (green.channel_axis, green.color_space) == (None, "raw")
+
+
+@pytest.mark.parametrize(
+    "options", [{"channels": [3]}, {"channels": []}, {"axes": "YX"}, {"axes": "YYC"}, {"channel_axis": 3}, {"scene": 1}]
+)
+def test_an_option_that_does_not_fit_the_file_is_named(tmp_path, rgb, options):
+    Image.fromarray(rgb).save(tmp_path / "a.png")
+    with pytest.raises(ValueError, match=next(iter(options))):
+        ts.read_image(tmp_path / "a.png", **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("bits.png", lambda path: Image.fromarray(MASK).save(path)),
+        ("bits.tif", lambda path: Image.fromarray(MASK).save(path)),
+        ("ones.png", lambda path: Image.fromarray(MASK.astype(np.uint8)).save(path)),
+        ("rippled.jpg", lambda path: Image.fromarray(MASK).convert("RGB").save(path)),
+        ("red.png", lambda path: Image.fromarray((MASK[..., None] * [255, 0, 0]).astype(np.uint8)).save(path)),
+        ("layer.png", lambda path: Image.fromarray((MASK[..., None] * [0, 0, 0, 255]).astype(np.uint8)).save(path)),
+        ("bool.tif", lambda path: tifffile.imwrite(path, MASK)),
+        ("nan.tif", lambda path: tifffile.imwrite(path, np.where(MASK, 1, np.nan))),
+        ("bool.npy", lambda path: np.save(path, MASK)),
+    ],
+)
+def test_a_mask_means_the_same_however_it_was_saved(tmp_path, name, save):
+    save(tmp_path / name)
+    assert_array_equal(read_mask(tmp_path / name), MASK)
+
+
+def test_a_mask_file_adds_to_transparency_and_serves_every_plane(tmp_path, rgb):
+    np.save(tmp_path / "mask.npy", MASK)
+    opaque = rgb[..., 0] > 99
+    Image.fromarray(np.dstack([rgb, opaque * np.uint8(255)])).save(tmp_path / "a.png")
+    assert_array_equal(ts.read_image(tmp_path / "a.png", mask=tmp_path / "mask.npy").mask, MASK & opaque)
+    tifffile.imwrite(tmp_path / "a.tif", np.ones((5, 20, 30), np.uint8))
+    assert_array_equal(ts.read_image(tmp_path / "a.tif", mask=tmp_path / "mask.npy").mask, [MASK] * 5)
+    np.save(tmp_path / "mask.npy", MASK.T)
+    with pytest.raises(ValueError, match=r"mask has shape \(30, 20\)"):
+        ts.read_image(tmp_path / "a.png", mask=tmp_path / "mask.npy")

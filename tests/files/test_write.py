@@ -1,0 +1,102 @@
+import csv
+
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import tomato_seg as ts
+from tomato_seg.files.atomic import atomic_path
+from tomato_seg.files.write import is_result_file
+
+
+@pytest.mark.parametrize(("name", "largest"), [("a.png", 65_535), ("a.TIF", 2**31 - 1), ("a.npy", 2**40)])
+def test_labels_come_back_exactly(tmp_path, name, largest):
+    labels = np.array([[0, 1, 255], [256, 300, largest]])
+    ts.write_labels(tmp_path / name, labels)
+    assert_array_equal(np.load(tmp_path / name) if name == "a.npy" else Image.open(tmp_path / name), labels)
+    assert_array_equal(ts.read_image(tmp_path / name).data, labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [("a.jpg", [[1]]), ("a.png", [[65_536]]), ("a.png", [[[1]], [[2]]]), ("a.tif", [[2**31]]), ("a.tif", [[-1]])],
+)
+def test_a_format_that_cannot_hold_the_labels_writes_nothing(tmp_path, name, labels):
+    with pytest.raises(ValueError, match=r"must|cannot hold"):
+        ts.write_labels(tmp_path / "new" / name, np.array(labels))
+    assert not list(tmp_path.iterdir())
+
+
+def test_labels_are_replaced_only_on_request(tmp_path):
+    ts.write_labels(tmp_path / "a.npy", np.array([[1]]))
+    with pytest.raises(FileExistsError, match="overwrite"):
+        ts.write_labels(tmp_path / "a.npy", np.array([[2]]))
+    assert np.load(tmp_path / "a.npy") == 1
+    ts.write_labels(tmp_path / "a.npy", np.array([[2]]), overwrite=True)
+    assert np.load(tmp_path / "a.npy") == 2
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.ome.tif"])
+@pytest.mark.parametrize(
+    ("shape", "spacing"),
+    [((5, 3), (0.2, 0.1)), ((3, 5, 4), (0.2, 0.1)), ((4, 5, 3), (1.5, 0.2, 0.1)), ((2, 3, 5, 6), (1.5, 0.2, 0.1))],
+)
+def test_tiff_results_keep_axes_and_voxel_size(tmp_path, name, shape, spacing):
+    labels, is_series = np.arange(np.prod(shape)).reshape(shape), len(shape) > len(spacing)
+    like = ts.Picture(labels, spacing=spacing, unit="µm", is_series=is_series, frame_interval=2.5 * is_series or None)
+    rgb = np.stack([labels, labels // 2, labels // 3], axis=-1).astype(np.uint8)
+    for write, array in ((ts.write_labels, labels), (ts.write_picture, rgb)):
+        write(tmp_path / name, array, like=like)
+        back = ts.read_image(tmp_path / name)
+        assert_array_equal(back.data, array)
+        assert back.spacing == pytest.approx(spacing)
+        assert (back.unit, back.is_series, back.frame_interval) == ("µm", is_series, like.frame_interval)
+
+
+def test_a_stack_is_described_as_imagej_expects(tmp_path):
+    labels = np.ones((4, 5, 6), np.int32)
+    ts.write_labels(tmp_path / "a.tif", labels, like=ts.Picture(labels, spacing=(2, 0.5, 0.25), unit="µm"))
+    with Image.open(tmp_path / "a.tif") as saved:
+        assert {"slices=4", "spacing=2", r"unit=\u00B5m"} <= set(saved.tag_v2[270].split())
+        assert (saved.n_frames, saved.tag_v2[282], saved.tag_v2[283]) == (4, 4, 2)
+    assert tifffile.imread(tmp_path / "a.tif").shape == labels.shape
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "jpg", "webp", "bmp"])
+def test_pictures_open_in_pillow(tmp_path, suffix):
+    rgb, path = np.full((8, 9, 3), (200, 100, 20), np.uint8), tmp_path / f"a.{suffix}"
+    ts.write_picture(path, rgb)
+    with Image.open(path) as saved:
+        assert_allclose(saved, rgb.astype(int), atol=2 if suffix == "jpg" else 0)
+    assert is_result_file(path) == (suffix in ("png", "tif", "jpg"))
+
+
+def test_a_table_is_plain_csv(tmp_path):
+    ts.write_table(tmp_path / "a.csv", {"label": np.array([1, 2, 3]), "x": np.array([4_000_000.125, np.nan, np.inf])})
+    rows = list(csv.reader((tmp_path / "a.csv").read_text().splitlines()))
+    assert rows == [["label", "x"], ["1", "4000000.125"], ["2", ""], ["3", "inf"]]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(28, "No space left on device")])
+def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path, error):
+    (tmp_path / "a").write_text("old")
+
+    def write():
+        with atomic_path(tmp_path / "a") as draft:
+            draft.write_text("half")
+            raise error
+
+    with pytest.raises(type(error)):
+        write()
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_replacing_keeps_a_link_and_the_permissions(tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+    with atomic_path(tmp_path / "link") as draft:
+        draft.write_text("new")
+    assert (tmp_path / "real").read_text() == "new"
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
