@@ -1,0 +1,54 @@
+"""How any image is shown on a screen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tomato_seg.image.pixels import Pixels
+from tomato_seg.image.scale import find_scale
+from tomato_seg.runtime.threads import Team
+
+_STRETCH_PERCENTILES = (0.5, 99.5)  # Hot pixels and clouds must not darken everything else.
+_STRETCH_SAMPLES = 100_000
+_SHOWN_CHANNELS = {1: [0, 0, 0], 2: [1, 0, 1]}  # Grey; green and magenta.
+
+
+class Display(NamedTuple):
+    """Which channels are red, green and blue, and the values of each that are black and white."""
+
+    channels: list[int]
+    black: np.ndarray
+    white: np.ndarray
+
+    def to_rgb(self, values: np.ndarray) -> np.ndarray:
+        """Return channels-last `values` as uint8 RGB; NaN is black."""
+        if values.dtype == np.uint8 and not self.black.any() and (self.white == 255).all():
+            return values if self.channels == [0, 1, 2] and values.shape[-1] == 3 else values.take(self.channels, -1)
+        with np.errstate(invalid="ignore", over="ignore"):  # Masked pixels may hold anything.
+            levels = (values.take(self.channels, -1) - self.black) * (255 / (self.white - self.black))
+        return np.rint(np.fmin(np.fmax(levels, 0), 255)).astype(np.uint8)
+
+
+def find_display(pixels: Pixels, team: Team) -> Display:
+    """Show colours and 8-bit grey as they are, and stretch anything else: its first three bands, if it has more."""
+    channels = [2, 1, 0] if pixels.color_space == "bgr" else _SHOWN_CHANNELS.get(pixels.channels, [0, 1, 2])
+    if pixels.color_space != "raw" or pixels.value_range is not None:
+        scale = find_scale(pixels, team)
+        return Display(channels, np.full(3, scale.low[0]), np.full(3, scale.low[0] + scale.span))
+    if pixels.channels == 1 and pixels.data.dtype == np.uint8:
+        return Display(channels, np.zeros(3), np.full(3, 255.0))
+    sample = _sample(pixels).take(channels, -1).astype(np.float64)
+    if not len(sample):
+        return Display(channels, np.zeros(3), np.ones(3))
+    black, white = np.percentile(sample, _STRETCH_PERCENTILES, axis=0)
+    is_sparse = black == white
+    black, white = np.where(is_sparse, sample.min(axis=0), black), np.where(is_sparse, sample.max(axis=0), white)
+    return Display(channels, black, np.where(white > black, white, np.nextafter(black + 1, np.inf)))
+
+
+def _sample(pixels: Pixels) -> np.ndarray:
+    count = int(np.prod(pixels.shape)) if pixels.valid is None else np.count_nonzero(pixels.valid)
+    picks = np.linspace(0, count - 1, min(count, _STRETCH_SAMPLES)).astype(np.intp)
+    if pixels.valid is not None:
+        picks = np.flatnonzero(pixels.valid)[picks]
+    return pixels.data[np.unravel_index(picks, pixels.shape)]

@@ -1,0 +1,143 @@
+"""False colours: a graph colouring in which neighbours must not merely differ, but differ clearly."""
+
+from typing import Any
+
+import numpy as np
+
+from tomato_seg.image.contacts import RECENT, distinct
+from tomato_seg.image.measure import Segments, as_segments
+from tomato_seg.render.palette import palette
+from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.threads import Team
+
+WIDEST_GAP = 4  # Segments with at most this many discarded pixels between them look as if they touch.
+CLEAR_CONTRAST = 20  # Any colour this far from those of the neighbours will do.
+LEAST_CONTRAST = 12
+
+
+def false_color(labels: Any, *, workers: int | None = None) -> np.ndarray:
+    """Give each segment a bright colour that differs clearly from those of the segments next to it.
+
+    Parameters
+    ----------
+    labels : ndarray of int
+        2-D, 3-D, or a time series of volumes.
+    workers : int, optional
+        Threads; by default all usable cores. The colours depend on `labels` alone.
+
+    Returns
+    -------
+    ndarray of uint8
+        The shape of `labels` with a last axis for red, green and blue. Label 0 is black.
+    """
+    if np.ndim(labels) == 4:
+        return np.stack([false_color(frame, workers=workers) for frame in labels])
+    segments = as_segments(labels)
+    with Team(workers) as team:
+        return paint(segments, segment_colors(segments, team), team)
+
+
+def segment_colors(segments: Segments, team: Team) -> np.ndarray:
+    """Return a colour for each of `segments.ids`."""
+    rows, width = segments.rows.shape
+    pairs = np.concatenate(team.split(_nearby_pairs, 0, rows, segments.volume, cost=width))
+    return color_graph(np.stack(np.divmod(distinct(pairs), 1 << 32), axis=1), len(segments.ids))
+
+
+def color_graph(pairs: np.ndarray, count: int) -> np.ndarray:
+    """Return (count, 3) colours for labels from 0, which is black, given the distinct (m, 2) pairs of neighbours."""
+    ends, others = np.concatenate([pairs, pairs[:, ::-1]]).astype(np.int64).T
+    degrees = np.bincount(ends, minlength=count)
+    starts, neighbors = np.append(0, np.cumsum(degrees)), others[np.argsort(ends)]
+    order = np.argsort(-degrees[1:], kind="stable") + 1  # A hub chooses first, and its many neighbours keep away.
+
+    colors, contrast = palette()
+    chosen = np.empty(count, np.int64)
+    # The whole palette gives the most variety. In a crowded graph, its evenly spread first colours pack better.
+    for size in (len(colors), 48, 32):
+        chosen.fill(-1)
+        if _choose(order, starts, neighbors, contrast, np.zeros(size, np.int64), chosen) >= LEAST_CONTRAST:
+            break
+    table = colors[chosen]
+    table[0] = 0
+    return table
+
+
+def paint(segments: Segments, table: np.ndarray, team: Team) -> np.ndarray:
+    """Return the picture in which each segment has its row of the (n, 3) uint8 `table`."""
+    rgb = np.empty((*segments.shape, 3), np.uint8)
+    team.split(_paint, 0, segments.volume.size, segments.volume.ravel(), table.ravel(), rgb.ravel())
+    return rgb
+
+
+@helper
+def _next_label(volume: np.ndarray, z: int, y: int, x: int, dz: int, dy: int, dx: int) -> int:
+    """Return the first label that is not 0 in this direction, or 0."""
+    planes, height, width = volume.shape
+    for _ in range(WIDEST_GAP + 1):
+        z, y, x = z + dz, y + dy, x + dx
+        if z >= planes or y >= height or x >= width or x < 0:
+            break
+        if volume[z, y, x]:
+            return volume[z, y, x]
+    return 0
+
+
+@kernel
+def _nearby_pairs(start: int, stop: int, volume: np.ndarray) -> np.ndarray:
+    """Return `low << 32 | high` for labels that meet at a face or a corner, or across a gap; some more than once."""
+    planes, height, width = volume.shape
+    recent, borders = np.zeros(RECENT, np.int64), np.ones(width, np.uint8)
+    pairs, count = np.empty(5 * width * (stop - start), np.int64), 0  # Only the pages that are written cost memory.
+    for index in range(start, stop):
+        z, y = index // height, index % height
+        row, below, behind = volume[z, y], volume[z, min(y + 1, height - 1)], volume[min(z + 1, planes - 1), y]
+        for x in range(width - 1):
+            borders[x] = (row[x] != row[x + 1]) | (row[x] != below[x]) | (row[x] != behind[x])
+        for x in range(width):
+            if not (borders[x] and row[x]):
+                continue
+            label = np.int64(row[x])
+            for dz, dy, dx in ((0, 0, 1), (0, 1, 0), (1, 0, 0), (0, 1, 1), (0, 1, -1)):
+                other = np.int64(_next_label(volume, z, y, x, dz, dy, dx))
+                if other and other != label:
+                    pair, slot = min(label, other) << 32 | max(label, other), (label * 61 + other) % RECENT
+                    if recent[slot] != pair:
+                        recent[slot] = pairs[count] = pair
+                        count += 1
+    return pairs[:count].copy()
+
+
+@kernel
+def _choose(
+    order: np.ndarray,
+    starts: np.ndarray,
+    neighbors: np.ndarray,
+    contrast: np.ndarray,
+    uses: np.ndarray,
+    chosen: np.ndarray,
+) -> int:
+    """Give each label the least used of the clearest colours, and return the lowest contrast between neighbours."""
+    lowest, clearance = CLEAR_CONTRAST, np.empty(len(uses), np.uint8)
+    for label in order:
+        for color in range(len(uses)):
+            clearance[color] = CLEAR_CONTRAST
+        for edge in range(starts[label], starts[label + 1]):
+            if chosen[neighbors[edge]] >= 0:
+                distances = contrast[chosen[neighbors[edge]]]
+                for color in range(len(uses)):
+                    clearance[color] = min(clearance[color], distances[color])
+        best = 0
+        for color in range(len(uses)):  # One number ranks by clearance, then by few uses, then by place in the palette.
+            best = max(best, (np.int64(clearance[color]) + 1 << 50) - (uses[color] << 10) - color)
+        color = -best & 1023
+        chosen[label], uses[color], lowest = color, uses[color] + 1, min(lowest, clearance[color])
+    return lowest
+
+
+@kernel
+def _paint(start: int, stop: int, labels: np.ndarray, table: np.ndarray, rgb: np.ndarray) -> None:
+    for pixel in range(np.uint64(start), np.uint64(stop)):
+        source, target = np.uint64(3) * np.uint64(labels[pixel]), np.uint64(3) * pixel
+        for channel in range(np.uint64(3)):
+            rgb[target + channel] = table[source + channel]

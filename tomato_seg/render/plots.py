@@ -1,0 +1,106 @@
+"""Plots for choosing `tau`. Each draws on the axes that it is given, and leaves text and frame to their theme."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import FigureBase
+    from matplotlib.lines import Line2D
+
+KEPT, MERGED, THRESHOLD = "#e5492f", "#8a97a3", "#2e8bd8"
+_CELLS = 600  # Per side of the diagram. Points that share a cell are drawn once, so millions plot as fast as thousands.
+
+
+def plot_hierarchy(tree: Any, tau: float | None = None, *, figure: "FigureBase | None" = None) -> "FigureBase":
+    """Plot the persistence diagram beside the histogram of prominences.
+
+    For `method="regions"`, which has no diagram, plot the segment count against the level.
+
+    Parameters
+    ----------
+    tree : Hierarchy
+        From `build_hierarchy` or `cluster_graph`.
+    tau : float, optional
+        The threshold to mark.
+    figure : matplotlib figure, optional
+        Where to draw, such as `plt.figure()`. By default a new one that needs no display.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    if figure is None:
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(6 if tree.diagram is None else 10, 4.2), dpi=110, layout="constrained")
+    if tree.diagram is None:
+        plot_counts(figure.add_subplot(), tree.levels, tau)
+    else:
+        plot_diagram(figure.add_subplot(1, 2, 1), tree.diagram, tau)
+        plot_prominences(figure.add_subplot(1, 2, 2), tree.levels, tau)
+    for axes in figure.get_axes():
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(loc="upper left" if axes.get_label() == "diagram" else "upper right", frameon=False)
+    return figure
+
+
+def diagram_points(diagram: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return where each row is drawn, and the level below all others that stands for "never merges"."""
+    finite = diagram[np.isfinite(diagram)]
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+    never = low - 0.08 * (high - low or 1)
+    return np.clip(diagram, never, high), never
+
+
+def plot_diagram(axes: "Axes", diagram: np.ndarray, tau: float | None = None) -> "Line2D":
+    """Draw each peak's height against the height at which it merges, and return the line of `tau`."""
+    points, never = diagram_points(diagram)
+    span = float(points.max(initial=never + 1e-9) - never) if len(points) else 1.0
+    cells = ((points - never) * (_CELLS / span)).astype(np.int64)
+    shown = np.sort(np.unique(cells[:, 0] * (_CELLS + 1) + cells[:, 1], return_index=True)[1])
+    kept = diagram[shown, 0] - diagram[shown, 1] >= (math.inf if tau is None else tau)
+
+    axes.axline((never, never), slope=1, color=MERGED, linewidth=0.8)
+    axes.axhline(never, color=MERGED, linewidth=0.8, linestyle=":")
+    for rows, color, size, name in ((~kept, MERGED, 3, "merged"), (kept, KEPT, 4, "kept")):
+        label = None if tau is None else name
+        axes.plot(*points[shown[rows]].T, ".", color=color, markersize=size, alpha=0.7, label=label, rasterized=True)
+    level = _drawable(tau)
+    ends = np.array([never, never + 1.05 * span])
+    (line,) = axes.plot(ends, ends - level, **_threshold_style(tau))
+    limits = (never - 0.04 * span, never + 1.04 * span)
+    axes.set(xlim=limits, ylim=limits, title="Persistence diagram", label="diagram")
+    axes.set(xlabel="peak height", ylabel="merge height (dotted: never)")
+    return line
+
+
+def plot_prominences(axes: "Axes", levels: np.ndarray, tau: float | None = None) -> "Line2D":
+    """Draw the histogram of the finite prominences, and return the line of `tau`."""
+    top = 1.05 * float(np.nanmax([levels.max(initial=0), _drawable(tau)])) or 1.0
+    counts, edges = np.histogram(levels, bins=60, range=(0, top))
+    axes.stairs(counts, edges, fill=True, color=MERGED)
+    axes.set(xlim=(0, top), ylim=(0.5, 2 * max(counts.max(), 5)), title="Prominences")
+    axes.set(xlabel="prominence", ylabel="peaks", yscale="log")
+    return axes.axvline(_drawable(tau), **_threshold_style(tau))
+
+
+def plot_counts(axes: "Axes", levels: np.ndarray, tau: float | None = None) -> "Line2D":
+    """Draw how many segments a connected image has at each level, and return the line of `tau`."""
+    counts = (
+        np.unique(np.geomspace(1, len(levels), 2000).round().astype(int))[::-1] if len(levels) else np.zeros(0, int)
+    )
+    axes.step(levels[len(levels) - counts], counts, where="post", color=KEPT)
+    axes.set(ylim=(0.8, 1.5 * len(levels) + 2), title="Segments at each level")
+    axes.set(xlabel="level", ylabel="segments", yscale="log")
+    return axes.axvline(_drawable(tau), **_threshold_style(tau))
+
+
+def _drawable(tau: float | None) -> float:
+    return tau if tau is not None and math.isfinite(tau) else math.nan
+
+
+def _threshold_style(tau: float | None) -> dict[str, Any]:
+    return {"color": THRESHOLD, "linestyle": "--", "label": None if tau is None else f"tau = {tau:.3g}"}
