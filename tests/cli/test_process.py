@@ -1,0 +1,79 @@
+"""The command as a process of its own."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import pytest
+from PIL import Image
+
+import tomato_seg as ts
+from tomato_seg.cli.report import Report
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
+
+
+def start(*arguments, python=(), **options):
+    environment = os.environ | {"PYTHONPATH": str(Path(ts.__file__).parents[1]), "TERM": "xterm"}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": environment} | options
+    return subprocess.Popen([sys.executable, *python, "-m", "tomato_seg.cli", *arguments], **options)
+
+
+def imported_by(*arguments):
+    process = start(*arguments, python=["-X", "importtime"])
+    out, log = process.communicate()
+    assert process.returncode == 0
+    return out, {line.rpartition("|")[2].strip() for line in log.splitlines()}
+
+
+@pytest.mark.parametrize(("flag", "text"), [("--help", "Examples:"), ("--version", ts.__version__)])
+def test_help_and_version_load_nothing_heavy(flag, text):
+    out, modules = imported_by(flag)
+    assert text in out
+    assert "click" in modules
+    assert not modules & {"numba", "numpy"}
+
+
+def test_a_photograph_loads_only_what_it_needs(photo):
+    Image.fromarray(photo).save("b.jpg")
+    _, modules = imported_by("b.jpg")
+    assert "numba" in modules
+    assert not modules & {"tifffile", "matplotlib", "cv2", "rich", "psutil", "scipy.sparse"}
+
+
+def test_compiling_is_announced_once(capsys):
+    with Report(1, 0, quiet=False, as_json=False) as report:
+        for number in range(2):
+            report.announce_compiling()
+            numba.njit(lambda value: value + 1)(number)
+    assert capsys.readouterr().err.count("compiling") == 1
+
+
+@posix
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_folder_has_only_whole_results(photo, number):
+    Path("in").mkdir()
+    for index in range(3000):
+        os.link("a.png", f"in/{index}.png")
+    process = start("in", "-o", "out", "--labels", "out")
+    process.stdout.readline()
+    process.send_signal(number)
+    assert process.communicate()[1].endswith("only finished results were kept\n")
+    assert process.returncode == 130
+    results = list(Path("out").iterdir())
+    assert 0 < len(results) < 6000
+    assert all(ts.read_image(path).data.shape[:2] == (40, 60) and not path.name.startswith(".") for path in results)
+
+
+@posix
+def test_a_terminal_shows_progress_while_json_stays_on_its_own_stream(photo):
+    Image.fromarray(photo).save("b.bmp")
+    screen, terminal = os.openpty()
+    process = start("a.png", "b.bmp", "--json", stderr=terminal)
+    assert [line[0] for line in process.communicate()[0].splitlines()] == ["{", "{"]
+    assert b"Segmenting" in os.read(screen, 1 << 16)
+    os.close(screen)
+    os.close(terminal)

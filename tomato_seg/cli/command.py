@@ -1,0 +1,80 @@
+"""From the words on the command line to an exit status. Nothing heavy is imported before they are understood."""
+
+import sys
+from typing import Any
+
+import click
+
+from tomato_seg import __version__
+from tomato_seg.cli import flags
+from tomato_seg.cli.report import Report, describe, one_line
+from tomato_seg.cli.values import Numbers, join_numbers
+
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+
+_HELP = """Segment images by topological persistence (ToMATo).
+
+Each INPUT is an image file or a folder of them. With several images, each result flag names a folder."""
+_EXAMPLES = """\b
+Examples:
+  segment-image photo.jpg
+  segment-image photo.jpg -o out.png --labels out.tif --tau 1.5
+  segment-image photo.jpg --diagram plot.png --overlay lines.png
+  segment-image photos/ -o results/ --method regions --n-segments 12
+  segment-image stack.tif --method peaks --channels 0 --table nuclei.csv
+  segment-image scene.tif --small merge --labels fields.tif"""
+
+
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        lists = [name for flag in flags.ALL if isinstance(flag.type, Numbers) for name in flag.opts]
+        return super().parse_args(ctx, join_numbers(args, lists))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        about = [param for param in self.get_params(ctx) if param not in flags.ALL]
+        groups: dict[str, Any] = {**flags.GROUPS, "About": about}
+        for title, group in groups.items():
+            with formatter.section(title):
+                formatter.write_dl([record for flag in group if (record := flag.get_help_record(ctx))], col_max=26)
+
+
+@click.command(
+    "segment-image",
+    cls=_Command,
+    params=[*flags.ALL],
+    help=_HELP,
+    epilog=_EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def segment_image(inputs: tuple[str, ...], **values: Any) -> int:
+    given = {name: value for name, value in values.items() if value is not None}
+    for first, second in (("tau", "n_segments"), ("axes", "channel_axis"), ("output", "no_picture")):
+        if first in given and second in given:
+            raise click.UsageError(f"give --{first} or --{second.replace('_', '-')}, not both")
+
+    from tomato_seg.cli.batch import run_batch
+    from tomato_seg.cli.plan import make_plan
+
+    try:
+        plan = make_plan(inputs, given)
+    except (OSError, ValueError, MemoryError) as error:
+        raise click.UsageError(describe(error)) from error
+    with Report(len(plan.sources), plan.skipped, quiet="quiet" in given, as_json="json" in given) as report:
+        run_batch(plan, report)
+    return FAILED if report.failures else 0
+
+
+def run(arguments: list[str]) -> int:
+    """Run the command, and return its exit status."""
+    try:
+        return segment_image.main(arguments or ["--help"], "segment-image", standalone_mode=False) or (
+            0 if arguments else MISUSED
+        )
+    except click.ClickException as error:
+        print(f"error: {one_line(error.format_message())}", file=sys.stderr)
+        return MISUSED
+    except click.Abort:
+        print("interrupted; only finished results were kept", file=sys.stderr)
+        return INTERRUPTED

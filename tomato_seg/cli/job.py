@@ -1,0 +1,108 @@
+"""One image, from its open file to its written results."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tomato_seg import api, results
+from tomato_seg.cli.plan import Plan
+from tomato_seg.files import write
+from tomato_seg.files.atomic import atomic_path
+from tomato_seg.files.header import Stored
+from tomato_seg.files.picture import Picture
+from tomato_seg.files.read import decode_picture, with_mask
+from tomato_seg.render.false_color import false_color
+
+_PLOTTING = Lock()  # matplotlib is not thread-safe.
+
+
+class Frame(NamedTuple):
+    """What is kept of one time point. Its hierarchy is large, so it is dropped unless a plot needs it."""
+
+    labels: np.ndarray
+    parameters: dict[str, Any]
+    valid: int
+    table: results.Table | None
+    tree: Any
+
+
+def segment_file(
+    stored: Stored, paths: Mapping[str, Path], plan: Plan, workers: int, checkpoint: Callable[[], None]
+) -> dict[str, Any]:
+    """Write all results of an image or none, and return the facts for its summary.
+
+    `checkpoint` is called between the steps; it raises an exception to abandon the image.
+    """
+    picture = replace(decode_picture(stored, plan.channels), **plan.tags)
+    if plan.mask is not None:
+        picture = with_mask(picture, plan.mask)
+    options, frames = {**plan.options, "workers": workers, "progress": lambda _: checkpoint()}, []
+    for index, frame in enumerate(picture.frames()):
+        wanted = {"with_table": "table" in paths, "with_tree": "diagram" in paths and index == 0}
+        frames.append(_segment(frame, options, **wanted))
+    labels = np.stack([frame.labels for frame in frames]) if picture.is_series else frames[0].labels
+
+    if "labels" in paths:
+        write.check_labels(paths["labels"], labels)
+    with ExitStack() as drafts:
+        for kind, path in paths.items():
+            draft = drafts.enter_context(atomic_path(path, overwrite=plan.targets.may_replace(kind)))
+            _save(kind, draft, path.name, labels, picture, frames, workers)
+            checkpoint()
+
+    counts, valid = [int(frame.labels.max()) for frame in frames], sum(frame.valid for frame in frames)
+    return {
+        "shape": frames[0].labels.shape,
+        "frames": len(frames),
+        "segments": sum(counts),
+        **({"segments_per_frame": counts} if picture.is_series else {}),
+        "discarded": 1 - np.count_nonzero(labels) / valid if valid else 0.0,
+        "masked": 1 - valid / labels.size,
+        "parameters": frames[0].parameters,
+        "outputs": {kind: str(path) for kind, path in paths.items()},
+    }
+
+
+def _segment(picture: Picture, options: dict[str, Any], *, with_table: bool, with_tree: bool) -> Frame:
+    tree, cut = api.build_and_cut(picture, **options)
+    return Frame(
+        labels=cut.labels,
+        parameters={"method": tree.method, **tree.parameters, "tau": cut.tau, "min_size": cut.min_size},
+        valid=cut.labels.size - int(np.count_nonzero(np.isnan(tree.density))),
+        table=results.region_table(cut.labels, picture, tree) if with_table else None,
+        tree=tree if with_tree else None,
+    )
+
+
+def _save(
+    kind: str, draft: Path, name: str, labels: np.ndarray, picture: Picture, frames: list[Frame], workers: int
+) -> None:
+    if kind == "labels":
+        write.save_labels(draft, name, labels, picture)
+    elif kind == "table":
+        tables = [frame.table for frame in frames if frame.table is not None]
+        write.save_table(draft, results.join_frames(tables) if picture.is_series else tables[0])
+    elif kind == "diagram":
+        _save_plot(draft, name, frames[0], "First time point" if picture.is_series else "")
+    elif kind == "output":
+        colors = [false_color(frame.labels, workers=workers) for frame in frames]
+        write.save_picture(draft, name, np.stack(colors) if picture.is_series else colors[0], picture)
+    else:
+        draw: Any = {"overlay": results.overlay, "mean_color": results.mean_color}[kind]
+        write.save_picture(draft, name, draw(labels, picture, workers=workers), picture)
+
+
+def _save_plot(draft: Path, name: str, frame: Frame, title: str) -> None:
+    from tomato_seg.render.plots import plot_hierarchy
+
+    suffix = Path(name).suffix.lower()[1:]
+    with _PLOTTING:
+        figure: Any = plot_hierarchy(frame.tree, frame.parameters["tau"])
+        if title:
+            figure.suptitle(title)
+        figure.savefig(draft, format=suffix, metadata={"Software": write.SIGNATURE} if suffix == "png" else None)

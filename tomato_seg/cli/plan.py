@@ -1,0 +1,80 @@
+"""A run as the flags describe it: the images, the options of each stage, and the results."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tomato_seg.cli import flags
+from tomato_seg.cli.report import describe
+from tomato_seg.cli.sources import find_sources, result_names
+from tomato_seg.cli.targets import Targets, find_targets
+from tomato_seg.files.read import read_image, read_mask
+from tomato_seg.runtime.threads import usable_cores
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that is settled before the first image is opened."""
+
+    sources: Mapping[Path, str]  # Each image, and the start of its results' names.
+    skipped: int
+    targets: Targets
+    opening: Mapping[str, Any]  # For `open_image`.
+    channels: Sequence[int] | None
+    mask: np.ndarray | None
+    tags: Mapping[str, Any]  # Fields of the `Picture` that the user overrules.
+    options: Mapping[str, Any]  # For `build_and_cut`.
+    workers: int
+
+
+def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
+    """Turn the flags that were given into a plan, or raise an error if no image could be segmented with them."""
+
+    def pick(*names: str | None) -> dict[str, Any]:
+        return {name: given[name] for name in names if name and name in given}
+
+    helpers = {name: Path(text) for name, text in pick("mask", "density").items()}
+    if given.get("density") in flags.DENSITIES:
+        del helpers["density"]
+    elif "density" in helpers and not helpers["density"].exists():
+        raise ValueError(f"--density must be {', '.join(flags.DENSITIES)} or a file, not {given['density']!r}")
+    if "" in inputs:
+        raise ValueError("an input's name is empty")
+
+    named = [Path(text) for text in inputs]
+    sources, skipped = find_sources(named, helpers.values())
+    if not sources:
+        but = (
+            f" but {skipped} earlier results; name a file to segment it"
+            if skipped
+            else " (subfolders are not searched)"
+        )
+        raise ValueError(f"no images in {', '.join(inputs)}{but}")
+    targets = find_targets(given, len(named) > 1 or named[0].is_dir(), [*sources, *helpers.values()])
+
+    opening, options = pick("axes", "channel_axis", "scene"), pick(*(flag.name for flag in flags.BUILD + flags.CUT))
+    if opening.get("channel_axis") == "none":
+        opening["channel_axis"] = None
+    if "density" in helpers:
+        options["density"] = _read("--density", helpers["density"], lambda path: read_image(path).data)
+    return Plan(
+        sources=dict(zip(sources, result_names(sources), strict=True)),
+        skipped=skipped,
+        targets=targets,
+        opening=opening,
+        channels=given.get("channels"),
+        mask=_read("--mask", helpers["mask"], read_mask) if "mask" in helpers else None,
+        tags={name: value for name, value in pick("color_space", "spacing", "value_range").items() if value != "auto"},
+        options=options,
+        workers=given.get("workers", usable_cores()),
+    )
+
+
+def _read(flag: str, path: Path, reader: Callable[[Path], np.ndarray]) -> np.ndarray:
+    try:
+        return reader(path)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{flag} {path}: {describe(error, path)}") from error

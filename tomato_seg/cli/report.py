@@ -1,0 +1,181 @@
+"""What the command prints: summaries on standard output, and all else on standard error."""
+
+import math
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from threading import RLock
+from typing import Any, Self, TextIO
+
+from tomato_seg.cli import flags
+
+_SUMMARISED = ("bandwidth", "color_threshold", "object_size", "tau", "min_size")
+_NAMES = "|".join(str(flag.name) for flag in flags.ALL if "_" in str(flag.name))
+# Names that are plain words too count only where a message plainly means the option.
+_OPTION = re.compile(
+    rf"(?<![\w/.-])(?:(?:{_NAMES})(?![\w/.])|(?:overwrite|scene)(?= replaces| picks| must)|axes(?= such| needs|$))"
+)
+_current_warnings: ContextVar[list[str] | None] = ContextVar("current_warnings", default=None)
+
+
+def one_line(text: str) -> str:
+    """Return `text` with line breaks and terminal controls, which file names and tags may hold, spelled out."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def with_flags(message: str) -> str:
+    """Return a message of the API with its options spelled as flags."""
+    message = _OPTION.sub(lambda name: "--" + name[0].replace("_", "-"), message)
+    return re.sub(r'(--[a-z-]+)=(?:"(\w+)"|\((\w+), (\w+)\)|(?=\w))', _flag_with_value, message)
+
+
+def _flag_with_value(match: re.Match[str]) -> str:
+    return f"{match[1]} {match[2] or ','.join(filter(None, match.group(3, 4))).upper()}"
+
+
+def describe(error: BaseException, subject: Path | None = None) -> str:
+    """Return the cause of an error in one line; the path of `subject` goes without saying."""
+    if isinstance(error, OSError) and error.strerror:
+        cause = with_flags(error.strerror[0].lower() + error.strerror[1:])
+        return cause if error.filename is None or Path(error.filename) == subject else f"{error.filename}: {cause}"
+    if isinstance(error, ValueError | MemoryError | OSError | ImportError):
+        return with_flags(str(error)) or "out of memory"
+    return f"{type(error).__name__}: {error}"
+
+
+def summary(facts: Mapping[str, Any]) -> str:
+    """Return the line about one finished image."""
+    size, used = "x".join(map(str, reversed(facts["shape"]))), facts["parameters"]
+    parts = [size if facts["frames"] == 1 else f"{facts['frames']} frames of {size}"]
+    parts += [f"{facts['segments']:,} segment{'s' * (facts['segments'] != 1)}", f"{facts['discarded']:.1%} discarded"]
+    if facts["masked"]:
+        parts.append(f"{facts['masked']:.1%} masked")
+    values = [
+        f"{name.replace('_', '-')} {used[name]:{'.4g' if isinstance(used[name], float) else ''}}"
+        for name in _SUMMARISED
+        if used.get(name) is not None
+    ]
+    line = f"{', '.join(parts)}; {', '.join([used['method'], *values])}; {facts['seconds']:.2f} s"
+    return f"{line} -> {', '.join(facts['outputs'].values())}" if facts["outputs"] else line
+
+
+def _plain(value: Any) -> Any:
+    """Return `value` in types that strict JSON has; infinity becomes the word that the flags take."""
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class Report:
+    """The messages and the progress bar of a run, as a context manager. Any thread may call it."""
+
+    def __init__(self, total: int, skipped: int, *, quiet: bool, as_json: bool) -> None:
+        self.total, self.skipped, self.quiet, self.as_json = total, skipped, quiet, as_json
+        self.failures = 0
+        self._lock = RLock()
+        self._exits = ExitStack()
+        self._bar: Any = None
+        self._is_listening = False
+
+    def __enter__(self) -> Self:
+        self._exits.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("always", UserWarning)  # The same warning may hold for several images.
+        warnings.showwarning = self._warn
+        if self.skipped:
+            self._note(f"skipping {self.skipped} result{'s' * (self.skipped > 1)} of earlier runs")
+        if self.total > 1 and not self.quiet and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import MofNCompleteColumn, Progress
+
+            columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+            bar = Progress(
+                *columns,
+                console=Console(stderr=True, soft_wrap=True),
+                transient=True,
+                redirect_stdout=sys.stdout.isatty(),
+            )
+            self._bar = self._exits.enter_context(bar)
+            self._bar.add_task("Segmenting", total=self.total)
+        return self
+
+    def __exit__(self, interruption: object, *_: object) -> None:
+        self._exits.close()
+        if self.failures and self.total > 1 and not interruption:
+            self._print(f"{self.failures} of {self.total} images failed", sys.stderr)
+
+    @contextmanager
+    def about(self, source: Path) -> Iterator[None]:
+        """Attach this thread's warnings to an image, and report its failure instead of raising it."""
+        messages: list[str] = []
+        token = _current_warnings.set(messages)
+        try:
+            yield
+        except BrokenPipeError:  # Nobody reads the summaries any more.
+            raise
+        except Exception as error:
+            with self._lock:
+                self.failures += 1
+            self._print(f"error: {source}: {describe(error, source)}", sys.stderr)
+            self._print_json({"input": str(source), "error": describe(error, source)})
+        finally:
+            _current_warnings.reset(token)
+        if self._bar:
+            self._bar.advance(self._bar.task_ids[0])
+
+    def done(self, source: Path, facts: Mapping[str, Any]) -> None:
+        """Report a finished image, from within `about`."""
+        messages = list(dict.fromkeys(_current_warnings.get() or ()))
+        for message in messages:
+            self._print(f"warning: {source}: {message}", sys.stderr)
+        self._print_json({"input": str(source), **facts, "warnings": messages})
+        if not self.quiet and not self.as_json:
+            self._print(f"{source}: {summary(facts)}", sys.stdout)
+
+    def announce_compiling(self) -> None:
+        """From now on, say so once if numba compiles instead of loading from its cache."""
+        from numba.core import event
+
+        notes = ["compiling for this machine, which takes some seconds; later runs start at once"]
+        note = self._note
+
+        class Listener(event.Listener):
+            def on_start(self, _: object) -> None:  # Under numba's lock.
+                if notes:
+                    note(notes.pop())
+
+            def on_end(self, _: object) -> None:
+                pass
+
+        with self._lock:
+            if not self._is_listening:
+                self._is_listening = True
+                self._exits.enter_context(event.install_listener("numba:compile", Listener()))
+
+    def _warn(self, message: Warning | str, *_: Any, **__: Any) -> None:
+        if (messages := _current_warnings.get()) is None:
+            self._print(f"warning: {with_flags(str(message))}", sys.stderr)
+        else:
+            messages.append(with_flags(str(message)))
+
+    def _note(self, text: str) -> None:
+        if not self.quiet:
+            self._print(text, sys.stderr)
+
+    def _print_json(self, record: Mapping[str, Any]) -> None:
+        if self.as_json:
+            import json
+
+            self._print(json.dumps(_plain(record), allow_nan=False), sys.stdout)
+
+    def _print(self, line: str, stream: TextIO) -> None:
+        encoding = stream.encoding or "utf-8"
+        with self._lock:
+            print(one_line(line).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

@@ -1,0 +1,89 @@
+"""Where each result goes, and the checks that keep it from destroying anything."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tomato_seg.files.atomic import check_target
+from tomato_seg.files.header import Header
+from tomato_seg.files.write import LABEL_SUFFIXES, PICTURE_SUFFIXES, check_format
+
+SUFFIXES = {
+    "output": PICTURE_SUFFIXES,
+    "labels": LABEL_SUFFIXES,
+    "overlay": PICTURE_SUFFIXES,
+    "mean_color": PICTURE_SUFFIXES,
+    "table": (".csv", ".txt"),
+    "diagram": (".png", ".svg", ".pdf", ".jpg"),
+}
+_IN_FOLDER = {"output": "segments", "mean_color": "mean-color"}
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The result flags of a run, each as a file or a folder."""
+
+    files: Mapping[str, Path]
+    folders: Mapping[str, Path]
+    label_format: str
+    overwrite: bool
+    protected: Mapping[tuple[int, int], Path]  # The inputs, by device and inode: no link or spelling gets around that.
+
+    def for_image(self, name: str, header: Header) -> dict[str, Path]:
+        """Return the path of each result of one image, or raise an error if any of them cannot be written."""
+        is_stack = header.count("TZ") > 1 or "?" in header.axes
+        picture = "tif" if is_stack or header.georeference else "png"
+        suffixes = {"labels": self.label_format, "table": "csv", "diagram": "png"}
+        paths = dict(self.files) | {
+            kind: folder / f"{name}.{_IN_FOLDER.get(kind, kind)}.{suffixes.get(kind, picture)}"
+            for kind, folder in self.folders.items()
+        }
+        if len({os.path.realpath(path) for path in paths.values()}) < len(paths):
+            raise ValueError("two results would go to the same file; give each its own name")
+        shape = tuple(length for length, axis in zip(header.shape, header.axes, strict=True) if axis in "TZYX")
+        for kind, path in paths.items():
+            if source := self.protected.get(_identity(path)):
+                raise ValueError(f"{path} would replace the input {source}; choose another name")
+            check_format(path, SUFFIXES[kind], () if kind in ("table", "diagram") else shape)
+            check_target(path, overwrite=self.may_replace(kind))
+        return {kind: paths[kind] for kind in SUFFIXES if kind in paths}
+
+    def may_replace(self, kind: str) -> bool:
+        """Return whether a result of this kind may take the place of an existing file."""
+        return self.overwrite or kind != "labels"
+
+
+def find_targets(given: Mapping[str, Any], is_batch: bool, inputs: Iterable[Path]) -> Targets:
+    """Sort the result flags into files and folders."""
+    named = {kind: given[kind] for kind in SUFFIXES if kind in given}
+    if "no_picture" not in given:
+        named.setdefault("output", ".")
+    files, folders = {}, {}
+    for kind, text in named.items():
+        path, flag = Path(text), f"--{kind.replace('_', '-')}"
+        if path.is_dir() or text.endswith(("/", os.sep)) or (is_batch and path.suffix.lower() not in SUFFIXES[kind]):
+            if path.exists() and not path.is_dir():
+                raise ValueError(f"{flag} {path} is not a folder")
+            folders[kind] = path
+        elif is_batch:
+            raise ValueError(f"with several images, {flag} names a folder, not a file such as {path}")
+        else:
+            try:
+                check_format(path, SUFFIXES[kind])
+            except ValueError as error:
+                raise ValueError(f"{flag} {error}, or in / for a folder") from None
+            files[kind] = path
+    if "label_format" in given and "labels" not in folders:
+        raise ValueError("--label-format needs --labels with a folder")
+    protected = {identity: path for path in inputs if any(identity := _identity(path))}
+    return Targets(files, folders, given.get("label_format", "tif"), "overwrite" in given, protected)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    with suppress(OSError):
+        status = Path(os.path.realpath(path)).stat()  # Also `new-folder/../input.png`, before the folder is made.
+        return status.st_dev, status.st_ino
+    return 0, 0
