@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tomato_seg.core.linkage import linkage, ultrametric
 from tomato_seg.core.tree import Clusters, MergeTree
 from tomato_seg.runtime.checks import check_count, check_number
 from tomato_seg.runtime.threads import Team
@@ -173,6 +174,24 @@ class Hierarchy:
         kept = (clusters.sizes >= request.min_size) & self._tall(request.min_height, clusters.roots)
         self._warn(request, int(kept.sum()))
         return Cut(number(kept).take(clusters.of_node).take(self._basins), level, request.min_size)
+
+    def to_linkage(self, *, top: float | None = None) -> np.ndarray:
+        """Return SciPy's linkage matrix, for `dendrogram` and `fcluster`. Its heights are the `levels`.
+
+        Leaf i is `nodes[i]`: the peak in row i of `diagram`, or a finest region where there is no diagram. Components
+        that never merge join at the height `top`: by default 1.1 times the highest level, or 1 if there is none.
+        """
+        highest = float(self.levels.max(initial=0))
+        top = (1.1 * highest or 1.0) if top is None else check_number("top", top, least=highest, strict=True)
+        return linkage(self.merges, self._merge_order, self._nodes, top)
+
+    def ultrametric(self, items: Any) -> np.ndarray:
+        """Return the (n, n) levels above which two of `items`, vertices or rows of pixel coordinates, share a cluster.
+
+        It is 0 within a basin, and inf between components and for a masked pixel. Clusters are taken as they are before
+        `min_size`, `min_height` and `connected` apply.
+        """
+        return ultrametric(self.merges, self._merge_order, self.basins, items)
 
     def gap(self) -> float:
         """Return the middle of the widest gap between prominences of the linear density, each capped at its height."""

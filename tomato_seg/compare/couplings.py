@@ -1,0 +1,62 @@
+"""Gromov-Wasserstein distances, as far as a local solver finds them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tomato_seg.compare.anchors import guesses, ordered
+from tomato_seg.compare.bounds import MOST_PIVOTS, MOST_POINTS, transport
+from tomato_seg.compare.space import MetricSpace, check_spaces, check_times
+from tomato_seg.runtime.extras import needs_extra
+
+DESCENTS = 1
+ROUNDING = 1e-14  # of a loss between matrices whose entries are at most 1
+
+
+def gromov_wasserstein(x: MetricSpace, y: MetricSpace) -> float:
+    """Return half the root of the least `sum (dX(i, k) - dY(j, l))^2 m_ij m_kl` over couplings `m` of the weights.
+
+    The problem is not convex. POT's local solver descends from the best of several guessed poses, so the result is
+    an upper bound on the true distance; `lower_bounds` gives the other side. It has the units of the distances.
+    """
+    check_spaces("gromov_wasserstein", MOST_POINTS, x, y)
+    x, y = ordered(x, y)
+    return _descend(x.distances, y.distances, x.weights, y.weights, _starts(x, y))
+
+
+def spectral_gromov_wasserstein(x: MetricSpace, y: MetricSpace, *, times: Any = None) -> float:
+    """Return the largest `gromov_wasserstein` distance between the heat kernels of two spaces at several `times`.
+
+    Heat averages over all paths, so a thin short cut changes it less than it changes distances. The result has no
+    unit. `times` are squared lengths; by default five, from 1/32 to 1/2 of the larger squared 2-diameter.
+    """
+    check_spaces("spectral_gromov_wasserstein", MOST_POINTS, x, y)
+    x, y = ordered(x, y)
+    times, starts = check_times(times, x, y), _starts(x, y)
+    return max(_descend(x.heat_kernel(time), y.heat_kernel(time), x.weights, y.weights, starts) for time in times)
+
+
+def _starts(x: MetricSpace, y: MetricSpace) -> list[np.ndarray]:
+    return [transport(x.weights, y.weights, misfit) for misfit in guesses(x, y)]
+
+
+def _descend(a: np.ndarray, b: np.ndarray, supply: np.ndarray, demand: np.ndarray, starts: list[np.ndarray]) -> float:
+    """Return the distance between two symmetric matrices, descending from the most promising of `starts`."""
+    with needs_extra("compare"):
+        from ot.gromov import gromov_wasserstein as solve
+
+    scale = max(a.max(), b.max()) or 1
+    a, b = a / scale, b / scale
+    constant = supply @ a**2 @ supply + demand @ b**2 @ demand
+
+    def loss(coupling: np.ndarray) -> float:
+        return constant - 2 * np.vdot(a @ coupling, coupling @ b)
+
+    by_loss = {round(loss(start), 15): start for start in starts}  # Guesses that agree count once.
+    least = min(by_loss)
+    for value in sorted(by_loss)[:DESCENTS]:
+        if least > ROUNDING:
+            found = solve(a, b, supply, demand, symmetric=True, G0=by_loss[value], numItermaxEmd=MOST_PIVOTS)
+            least = min(least, loss(found))
+    return float(scale * math.sqrt(least) / 2) if least > ROUNDING else 0.0

@@ -1,0 +1,260 @@
+"""A finite metric space with weights, and the numbers that describe it whatever its pose."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist, squareform
+
+from tomato_seg.compare.diagrams import rips_barcodes
+from tomato_seg.compare.heat import laplacian_modes
+from tomato_seg.compare.sampling import check_labels, farthest_points, sample_segment
+from tomato_seg.core.hierarchy import frozen
+from tomato_seg.image.options import Options
+from tomato_seg.runtime.checks import check_choice, check_count, check_number
+
+MOST_POINTS = 5000
+MOST_FOR_HEAT = 2000
+MOST_FOR_RIPS = (MOST_POINTS, 1000, 200, 60)  # by the highest dimension
+SAMPLES = 64
+
+
+class Distribution(NamedTuple):
+    """Values, ascending along the last axis, and their weights, which sum to 1 along it."""
+
+    values: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray) -> "Distribution":
+        """Sort `values`, which have one of `weights` per place on the last axis."""
+        return cls(np.sort(values), weights[np.argsort(values)])
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class MetricSpace:
+    """Points that are known only by their distances and weights. Immutable and picklable.
+
+    Parameters
+    ----------
+    distances : (n, n) array
+        Finite, not negative and symmetric, with zeros on the diagonal. The triangle inequality is not checked.
+    weights : (n,) array, optional
+        Positive; they are scaled to sum to 1. Equal by default.
+    """
+
+    distances: np.ndarray
+    weights: np.ndarray
+
+    def __init__(self, distances: Any, weights: Any = None) -> None:
+        shape = np.shape(distances)
+        if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+            raise ValueError(
+                f"distances must be a square matrix of at least one point, not of shape {shape}; "
+                "for coordinates, use MetricSpace.from_points"
+            )
+        check_size("MetricSpace", MOST_POINTS, shape[0])
+        matrix = np.asarray(distances, np.float64)
+        if not 0 <= matrix.min() <= matrix.max() < np.inf:
+            raise ValueError("distances must be finite and not negative; cap those between parts that never join")
+        if max(np.abs(matrix - matrix.T).max(), matrix.diagonal().max()) > 1e-6 * matrix.max():
+            raise ValueError("distances must be symmetric, with zeros on the diagonal")
+        matrix = np.ascontiguousarray((matrix + matrix.T) / 2)
+        np.fill_diagonal(matrix, 0)
+        object.__setattr__(self, "distances", frozen(matrix))
+        object.__setattr__(self, "weights", frozen(_check_weights(weights, len(matrix))))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __repr__(self) -> str:
+        return f"<MetricSpace of {len(self)} points, diameter {self.diameter():.4g}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.distances, self.weights)
+
+    @classmethod
+    def from_points(cls, points: Any, weights: Any = None, *, samples: int | None = None) -> Self:
+        """Return (n, d) points under the Euclidean distance: all of them, or so many farthest-point `samples`."""
+        points = np.asarray(points, np.float64)
+        points = points[:, None] if points.ndim == 1 else points
+        if points.ndim != 2 or not points.size or not np.isfinite(points).all():
+            raise ValueError("points must be an (n, d) array of finite numbers, with at least one point")
+        if samples is None:
+            check_size("MetricSpace", MOST_POINTS, len(points))
+            return cls(squareform(pdist(points)), weights)
+        weights = _check_weights(weights, len(points))
+        remoteness = np.linalg.norm(points - weights @ points, axis=1)
+        count = _check_samples(samples)
+        return cls(*farthest_points(lambda at: cdist(points[at, None], points)[0], remoteness, count, weights)[1:])
+
+    @classmethod
+    def from_segment(
+        cls,
+        labels: Any,
+        label: int | None = None,
+        *,
+        samples: int = SAMPLES,
+        metric: str = "euclidean",
+        spacing: Any = None,
+        window: int | None = None,
+    ) -> Self:
+        """Return farthest-point samples of a segment, each weighted by the pixels that are nearest to it.
+
+        Parameters
+        ----------
+        labels : 2-D or 3-D array
+            A label image, or a mask.
+        label : int, optional
+            The segment; not needed if there is only one.
+        samples : int
+            The most points; more see finer detail, and cost more to compare.
+        metric : {"euclidean", "geodesic"}
+            Straight lines, or shortest paths inside the segment, which bending hardly changes.
+        spacing : sequence of float, optional
+            Pixel size along each axis.
+        window : int, optional
+            For "geodesic": pixels are neighbours if they share a window of this odd width; 5, or 3 in 3-D. Pieces that
+            it does not connect are joined by the shortest straight bridges.
+        """
+        labels = check_labels(labels)
+        return cls(*sample_segment(pixels_of(labels, label), *check_sampling(labels, samples, metric, spacing, window)))
+
+    def sample(self, count: int) -> Self:
+        """Return up to `count` farthest-point samples, each with the weight of the points that are nearest to it."""
+        count = _check_samples(count)
+        return type(self)(*farthest_points(self.distances.__getitem__, self.eccentricity(), count, self.weights)[1:])
+
+    def normalized(self) -> Self:
+        """Return the space scaled to a 2-diameter of 1, so that size no longer counts; a single point stays as is."""
+        return type(self)(self.distances / (self.diameter(2) or 1), self.weights)
+
+    def diameter(self, p: float = math.inf) -> float:
+        """Return `(sum w_i w_j d_ij^p)^(1/p)`; by default the largest distance."""
+        return float(_power_mean(self.eccentricity(p), self.weights, p))
+
+    def eccentricity(self, p: float = 1) -> np.ndarray:
+        """Return `(sum_j w_j d_ij^p)^(1/p)` for each point: low at the centre, high at the tips."""
+        return _power_mean(self.distances, self.weights, check_number("p", p, least=1, finite=False))
+
+    def distance_distribution(self) -> Distribution:
+        """Return the n * n distances between two points drawn by weight, ascending, with their probabilities."""
+        return Distribution.of(self.distances.ravel(), np.outer(self.weights, self.weights).ravel())
+
+    def local_distributions(self) -> Distribution:
+        """Return, in row i, the distances from point i to a point drawn by weight, with their probabilities."""
+        return Distribution.of(self.distances, self.weights)
+
+    def barcodes(self, max_dimension: int = 1) -> list[np.ndarray]:
+        """Return the Vietoris-Rips (birth, death) bars of each dimension from 0, longest first, in edge lengths."""
+        if check_count("max_dimension", max_dimension, least=0) >= len(MOST_FOR_RIPS):
+            raise ValueError(f"max_dimension must be at most {len(MOST_FOR_RIPS) - 1}, not {max_dimension}")
+        check_size(f"barcodes up to dimension {max_dimension}", MOST_FOR_RIPS[max_dimension], len(self))
+        return rips_barcodes(self.distances, max_dimension)
+
+    def laplacian_spectrum(self, *, bandwidth: float | None = None) -> np.ndarray:
+        """Return the Laplacian's eigenvalues, ascending from 0; on a fine sample the low ones are the shape's own.
+
+        Neighbours are weighted by a Gaussian of deviation `bandwidth`: by default the widest gap in the space.
+        """
+        return self._modes(bandwidth)[0].copy()
+
+    def heat_kernel(self, time: float, *, bandwidth: float | None = None) -> np.ndarray:
+        """Return the (n, n) heat per weight at a point, a `time` (a squared length) after a unit was put at another."""
+        rates, modes = self._modes(bandwidth)
+        return modes * np.exp(-rates * check_number("time", time, strict=True)) @ modes.T
+
+    def heat_kernel_signature(self, times: Any = None, *, bandwidth: float | None = None) -> np.ndarray:
+        """Return the (n, times) diagonals of `heat_kernel`; by default at five times that suit the space's size."""
+        rates, modes = self._modes(bandwidth)
+        return modes**2 @ np.exp(-np.outer(rates, check_times(times, self)))
+
+    def _modes(self, bandwidth: float | None) -> tuple[np.ndarray, np.ndarray]:
+        check_size("the Laplacian", MOST_FOR_HEAT, len(self))
+        if bandwidth is None:
+            return self._default_modes
+        return laplacian_modes(self.distances, self.weights, check_number("bandwidth", bandwidth, strict=True))
+
+    @cached_property
+    def _default_modes(self) -> tuple[np.ndarray, np.ndarray]:
+        return laplacian_modes(self.distances, self.weights, None)
+
+
+def check_size(method: str, limit: int, size: int) -> None:
+    """Refuse a space of more than `limit` points."""
+    if size > limit:
+        raise ValueError(
+            f"{size} points are over the limit of {limit} for {method}; sample the space first, "
+            f"with space.sample({limit}) or MetricSpace.from_points(points, samples={limit})"
+        )
+
+
+def check_spaces(method: str, limit: int, *spaces: Any) -> None:
+    """Refuse anything but spaces of at most `limit` points."""
+    for space in spaces:
+        if not isinstance(space, MetricSpace):
+            raise TypeError(
+                f"{method} takes a MetricSpace, not {type(space).__name__}; "
+                "use MetricSpace(distances), MetricSpace.from_points or MetricSpace.from_segment"
+            )
+        check_size(method, limit, len(space))
+
+
+def check_times(times: Any, *spaces: MetricSpace) -> np.ndarray:
+    """Return the times given, or five from when heat has left a point to when it has crossed the largest space."""
+    if times is None:
+        return np.geomspace(1 / 32, 1 / 2, 5) * (max(space.diameter(2) for space in spaces) or 1) ** 2
+    if not np.size(times):
+        raise ValueError("times must hold at least one time")
+    return np.array([check_number("times", time, strict=True) for time in np.ravel(times).tolist()])
+
+
+def check_sampling(
+    labels: np.ndarray, samples: Any, metric: Any, spacing: Any, window: Any
+) -> tuple[int, np.ndarray, int | None]:
+    """Return the options of `from_segment` as `sample_segment` takes them."""
+    sides = np.ones(labels.ndim) if spacing is None else np.asarray(spacing, np.float64)
+    if sides.shape != (labels.ndim,) or not 0 < sides.min() <= sides.max() < np.inf:
+        raise ValueError(f"spacing must be {labels.ndim} positive numbers, one per axis, not {spacing!r}")
+    if check_choice("metric", metric, ("euclidean", "geodesic")) == "geodesic":
+        window = Options(window=window).window or (3 if labels.ndim == 3 else 5)
+    elif window is not None:
+        raise ValueError('window applies only to metric="geodesic"')
+    return _check_samples(samples), sides, window
+
+
+def pixels_of(labels: np.ndarray, label: Any) -> np.ndarray:
+    """Return the (ndim, n) coordinates of a segment, or of the only one."""
+    if label is None:
+        present = np.unique(labels[labels != 0])
+        if len(present) != 1:
+            raise ValueError(f"labels holds {len(present)} segments; give the label of one")
+        label = int(present[0])
+    if label == 0:
+        raise ValueError("label 0 marks what is not segmented; choose a segment")
+    if np.ndim(label) or not (inside := labels == label).any():
+        raise ValueError(f"labels has no segment {label!r}")
+    return np.array(np.nonzero(inside))
+
+
+def _check_samples(samples: Any) -> int:
+    if check_count("samples", samples) > MOST_POINTS:
+        raise ValueError(f"samples must be at most {MOST_POINTS}, not {samples}")
+    return int(samples)
+
+
+def _check_weights(weights: Any, count: int) -> np.ndarray:
+    weights = np.ones(count) if weights is None else np.asarray(weights, np.float64)
+    if weights.shape != (count,) or not 0 < weights.min() <= weights.max() < np.inf:
+        raise ValueError(f"weights must be {count} positive numbers, one per point; leave out points of no weight")
+    return weights / weights.sum()
+
+
+def _power_mean(values: np.ndarray, weights: np.ndarray, p: float) -> np.ndarray:
+    top = values.max(axis=-1)
+    if p == math.inf:
+        return top
+    shares = values / np.where(top > 0, top, 1)[..., None]  # No power of these overflows.
+    return top * (shares**p @ weights) ** (1 / p)
