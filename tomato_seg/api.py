@@ -14,7 +14,7 @@ from tomato_seg.image.pixels import Pixels, as_pixels
 from tomato_seg.runtime.checks import check_choice
 from tomato_seg.runtime.threads import Team
 
-METHODS = ("modes",)
+METHODS = ("modes", "peaks")
 CUT_OPTIONS = ("tau", "n_segments", "min_size", "min_height", "small", "connected")
 
 

@@ -1,0 +1,79 @@
+"""The few numbers that the local stages need from the whole image, and the lengths that follow from them."""
+
+import math
+from typing import NamedTuple
+
+from tomato_seg.image.options import LARGEST_SIGMA
+from tomato_seg.image.peaks.cells import cell_shape
+from tomato_seg.image.peaks.filters import blur_reach
+
+# Lengths, in object sizes.
+SIGMA = 0.08  # The least smoothing of the brightness,
+NOISY_SIGMA = 0.5  # what is added for each contrast of noise,
+WIDEST_SIGMA = 0.2  # and the most.
+CELL = 0.25  # The background and the threshold are found on cells this wide.
+GROUND_REACH = 1.25  # What holds a box that reaches this far is background.
+FARTHEST = 2.0  # Distances stop growing here.
+ROUNDING = 0.06  # Smoothing of the height, which evens out the steps of a pixelated outline.
+
+GROUND_SIGMA = 0.7  # In cells.
+SMALLEST_SHARE = 0.1  # Of the box around a typical object.
+TAU = 0.03
+
+
+class Recipe(NamedTuple):
+    """Lengths are in pixels of the finest axis, and levels in units of brightness."""
+
+    size: float  # the width of a typical object
+    steps: tuple[float, ...]  # the length of a pixel along each axis
+    sigma: float = 0.0
+    height: str = "both"
+    foreground: str = "threshold"  # or "mask": all valid pixels; or "binary": those above `ground`
+    noise: float = 0.0  # the standard deviation of a cell's mean
+    contrast: float = 1.0  # how far a typical object rises above the background
+    ground: float = 0.0  # the background, unless the threshold finds it locally
+
+    @property
+    def cell(self) -> tuple[int, ...]:
+        return cell_shape(CELL * self.size, self.steps)
+
+    @property
+    def ground_reach(self) -> list[int]:
+        """In cells along each axis."""
+        reach = self.pixels(GROUND_REACH * self.size)
+        return [max(round(far / width), 1) for far, width in zip(reach, self.cell, strict=True)]
+
+    @property
+    def farthest(self) -> float:
+        return max(FARTHEST * self.size, 2.0)
+
+    @property
+    def reach(self) -> tuple[int, ...]:
+        """The halo that a tile needs along each axis, counting the pixel that `load_brightness` looks around."""
+        reach = []
+        for step, width, ground in zip(self.steps, self.cell, self.ground_reach, strict=True):
+            cells = blur_reach(GROUND_SIGMA) + 2 * ground + 3  # The top, the interpolation, and a cut cell.
+            blurs = blur_reach(self.sigma / step) + blur_reach(ROUNDING * self.size / step)
+            reach.append(1 + blurs + cells * width * (self.foreground == "threshold") + math.ceil(self.farthest / step))
+        return tuple(reach)
+
+    def pixels(self, length: float) -> list[float]:
+        """Return a length in the pixels of each axis."""
+        return [length / step for step in self.steps]
+
+    def with_sigma(self, sigma: float | None = None) -> "Recipe":
+        """Return the recipe with this smoothing, or else with the one that its size and noise call for."""
+        if sigma is None:
+            share = min(math.hypot(SIGMA, NOISY_SIGMA * self.noise / self.contrast), WIDEST_SIGMA)
+            sigma = 0 if self.foreground == "binary" else min(rounded(share * self.size), LARGEST_SIGMA)
+        return self._replace(sigma=float(sigma))
+
+    def min_size(self, shape: tuple[int, ...]) -> int:
+        """Return the pixel count below which a cluster is no object."""
+        box = math.prod(min(max(width, 1), size) for width, size in zip(self.pixels(self.size), shape, strict=True))
+        return max(round(SMALLEST_SHARE * box), 1)
+
+
+def rounded(length: float) -> float:
+    """Keep three digits, which is more than an estimate knows."""
+    return float(f"{length:.3g}")
