@@ -13,11 +13,11 @@ def axes():
     return Figure().add_subplot()
 
 
-def test_the_diagram_parts_kept_from_merged_peaks_along_tau(axes):
+def test_the_diagram_parts_prominent_from_merged_peaks_along_tau(axes):
     line = plot_diagram(axes, np.array([[10, -np.inf], [8, 3], [5, 4]]), tau=2)
     drawn = {points.get_label(): points.get_xydata().tolist() for points in axes.lines}
     assert drawn["merged"] == [[5, 4]]
-    assert drawn["kept"] == [[10, pytest.approx(2.44)], [8, 3]]
+    assert drawn["prominent"] == [[10, pytest.approx(2.44)], [8, 3]]
     assert line.get_xdata() - line.get_ydata() == pytest.approx([2, 2])
 
 

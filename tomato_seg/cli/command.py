@@ -15,8 +15,7 @@ FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 _HELP = """Segment images by topological persistence (ToMATo).
 
 Each INPUT is an image file or a folder of them. With several images, each result flag names a folder."""
-_EXAMPLES = """\b
-Examples:
+_EXAMPLES = """Examples:
   segment-image photo.jpg
   segment-image photo.jpg -o out.png --labels out.tif --tau 1.5
   segment-image photo.jpg --diagram plot.png --overlay lines.png
@@ -31,11 +30,14 @@ class _Command(click.Command):
         return super().parse_args(ctx, join_numbers(args, lists))
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        about = [param for param in self.get_params(ctx) if param not in flags.ALL]
+        about = [param for param in self.get_params(ctx) if isinstance(param, click.Option) and param not in flags.ALL]
         groups: dict[str, Any] = {**flags.GROUPS, "About": about}
         for title, group in groups.items():
             with formatter.section(title):
                 formatter.write_dl([record for flag in group if (record := flag.get_help_record(ctx))], col_max=26)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write(f"\n{self.epilog}\n")
 
 
 @click.command(

@@ -5,8 +5,8 @@ from tomato_seg.files.header import Header
 TRIFLE = 1 << 27  # Asking the system about less than this would take longer than the job.
 
 _DECODING_COPIES = 3  # The decoder's buffer, the array, and one conversion of it.
-_WORKING_BYTES = 20  # Per pixel of one time point, apart from its channels.
-_BYTES_PER_CHANNEL = 4
+_WORKING_BYTES = 8  # Per pixel of one time point, apart from its channels.
+_BYTES_PER_CHANNEL = 7  # Its colours, before and after smoothing.
 _RESULT_BYTES = 7  # Per pixel of every time point: a label and a false colour.
 
 

@@ -7,12 +7,13 @@ import numpy as np
 from tomato_seg.image.contacts import RECENT, distinct
 from tomato_seg.image.measure import Segments, as_segments
 from tomato_seg.render.palette import palette
-from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
 WIDEST_GAP = 4  # Segments with at most this many discarded pixels between them look as if they touch.
 CLEAR_CONTRAST = 20  # Any colour this far from those of the neighbours will do.
 LEAST_CONTRAST = 12
+_DIRECTIONS = ((0, 0, 1), (0, 1, 0), (1, 0, 0), (0, 1, 1), (0, 1, -1))
 
 
 def false_color(labels: Any, *, workers: int | None = None) -> np.ndarray:
@@ -70,36 +71,28 @@ def paint(segments: Segments, table: np.ndarray, team: Team) -> np.ndarray:
     return rgb
 
 
-@helper
-def _next_label(volume: np.ndarray, z: int, y: int, x: int, dz: int, dy: int, dx: int) -> int:
-    """Return the first label that is not 0 in this direction, or 0."""
-    planes, height, width = volume.shape
-    for _ in range(WIDEST_GAP + 1):
-        z, y, x = z + dz, y + dy, x + dx
-        if z >= planes or y >= height or x >= width or x < 0:
-            break
-        if volume[z, y, x]:
-            return volume[z, y, x]
-    return 0
-
-
 @kernel
 def _nearby_pairs(start: int, stop: int, volume: np.ndarray) -> np.ndarray:
     """Return `low << 32 | high` for labels that meet at a face or a corner, or across a gap; some more than once."""
     planes, height, width = volume.shape
-    recent, borders = np.zeros(RECENT, np.int64), np.ones(width, np.uint8)
-    pairs, count = np.empty(5 * width * (stop - start), np.int64), 0  # Only the pages that are written cost memory.
+    recent, borders = np.zeros(RECENT, np.int64), np.empty(width, np.int64)
+    pairs, count = np.empty(len(_DIRECTIONS) * width * (stop - start), np.int64), 0  # Untouched pages cost nothing.
     for index in range(start, stop):
         z, y = index // height, index % height
         row, below, behind = volume[z, y], volume[z, min(y + 1, height - 1)], volume[min(z + 1, planes - 1), y]
+        right, found = row[1:], np.uint64(0)
         for x in range(width - 1):
-            borders[x] = (row[x] != row[x + 1]) | (row[x] != below[x]) | (row[x] != behind[x])
-        for x in range(width):
-            if not (borders[x] and row[x]):
-                continue
+            borders[found] = x
+            found += np.uint64(((row[x] ^ right[x]) | (row[x] ^ below[x]) | (row[x] ^ behind[x]) != 0) & (row[x] != 0))
+        borders[found] = width - 1
+        for x in borders[: found + np.uint64(row[-1] != 0)]:
             label = np.int64(row[x])
-            for dz, dy, dx in ((0, 0, 1), (0, 1, 0), (1, 0, 0), (0, 1, 1), (0, 1, -1)):
-                other = np.int64(_next_label(volume, z, y, x, dz, dy, dx))
+            for dz, dy, dx in _DIRECTIONS:
+                other, step = 0, 1
+                while not other and step <= WIDEST_GAP + 1:
+                    if z + step * dz >= planes or y + step * dy >= height or not 0 <= x + step * dx < width:
+                        break
+                    other, step = volume[z + step * dz, y + step * dy, x + step * dx], step + 1
                 if other and other != label:
                     pair, slot = min(label, other) << 32 | max(label, other), (label * 61 + other) % RECENT
                     if recent[slot] != pair:
@@ -127,10 +120,10 @@ def _choose(
                 distances = contrast[chosen[neighbors[edge]]]
                 for color in range(len(uses)):
                     clearance[color] = min(clearance[color], distances[color])
-        best = 0
+        best = 1 << 62
         for color in range(len(uses)):  # One number ranks by clearance, then by few uses, then by place in the palette.
-            best = max(best, (np.int64(clearance[color]) + 1 << 50) - (uses[color] << 10) - color)
-        color = -best & 1023
+            best = min(best, (CLEAR_CONTRAST - clearance[color]) << 50 | uses[color] << 10 | color)
+        color = best & 1023
         chosen[label], uses[color], lowest = color, uses[color] + 1, min(lowest, clearance[color])
     return lowest
 

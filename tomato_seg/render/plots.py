@@ -36,14 +36,16 @@ def plot_hierarchy(tree: Any, tau: float | None = None, *, figure: "FigureBase |
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(6 if tree.diagram is None else 10, 4.2), dpi=110, layout="constrained")
+    lines: list[tuple[Any, str]]
     if tree.diagram is None:
-        plot_counts(figure.add_subplot(), tree.levels, tau)
+        lines = [(plot_counts(figure.add_subplot(), tree.levels, tau), "upper right")]
     else:
-        plot_diagram(figure.add_subplot(1, 2, 1), tree.diagram, tau)
-        plot_prominences(figure.add_subplot(1, 2, 2), tree.levels, tau)
-    for axes in figure.get_axes():
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(loc="upper left" if axes.get_label() == "diagram" else "upper right", frameon=False)
+        lines = [
+            (plot_diagram(figure.add_subplot(1, 2, 1), tree.diagram, tau), "upper left"),
+            (plot_prominences(figure.add_subplot(1, 2, 2), tree.levels, tau), "upper right"),
+        ]
+    for line, corner in lines if tau is not None else ():
+        line.axes.legend(loc=corner, frameon=False)
     return figure
 
 
@@ -65,14 +67,14 @@ def plot_diagram(axes: "Axes", diagram: np.ndarray, tau: float | None = None) ->
 
     axes.axline((never, never), slope=1, color=MERGED, linewidth=0.8)
     axes.axhline(never, color=MERGED, linewidth=0.8, linestyle=":")
-    for rows, color, size, name in ((~kept, MERGED, 3, "merged"), (kept, KEPT, 4, "kept")):
+    for rows, color, size, name in ((~kept, MERGED, 3, "merged"), (kept, KEPT, 4, "prominent")):
         label = None if tau is None else name
         axes.plot(*points[shown[rows]].T, ".", color=color, markersize=size, alpha=0.7, label=label, rasterized=True)
     level = _drawable(tau)
     ends = np.array([never, never + 1.05 * span])
     (line,) = axes.plot(ends, ends - level, **_threshold_style(tau))
     limits = (never - 0.04 * span, never + 1.04 * span)
-    axes.set(xlim=limits, ylim=limits, title="Persistence diagram", label="diagram")
+    axes.set(xlim=limits, ylim=limits, title="Persistence diagram")
     axes.set(xlabel="peak height", ylabel="merge height (dotted: never)")
     return line
 
