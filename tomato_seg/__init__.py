@@ -18,6 +18,7 @@ _EXPORTS = {
     "plot_hierarchy": "render.plots",
     "Picture": "files.picture",
     "read_image": "files.read",
+    "read_mask": "files.masks",
     "write_labels": "files.write",
     "write_picture": "files.write",
     "write_table": "files.write",

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tomato_seg.api import interpret
 from tomato_seg.files.georeference import pixel_to_map
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.measure import Segments, as_segments, measure_segments
-from tomato_seg.image.pixels import Pixels, as_pixels
+from tomato_seg.image.pixels import Pixels
 from tomato_seg.render.on_image import draw_boundaries, paint_means
 from tomato_seg.runtime.checks import check_count
 from tomato_seg.runtime.threads import Team
@@ -141,12 +142,10 @@ def _draw(draw: Callable[[Segments, Pixels], np.ndarray], labels: Any, image: An
 
 def _pixels(segments: Segments, image: Any, layout: dict) -> Pixels:
     """Interpret the image as `segment` does, except that the labels tell whether it has channels."""
-    if isinstance(image, Picture):
-        tags = {name: getattr(image, name) for name in ("channel_axis", "color_space", "mask", "value_range")}
-        image, layout = image.data, tags | layout
+    shape = np.shape(image.data if isinstance(image, Picture) else image)
     if layout.get("channel_axis", "auto") == "auto":
-        layout = layout | {"channel_axis": None if np.ndim(image) == len(segments.shape) else -1}
-    pixels = as_pixels(image, **layout)
+        layout = layout | {"channel_axis": None if len(shape) == len(segments.shape) else -1}
+    pixels = interpret(image, **layout)
     if pixels.shape != segments.shape:
-        raise ValueError(f"the labels have shape {segments.shape}, and the image {np.shape(image)}; check channel_axis")
+        raise ValueError(f"the labels have shape {segments.shape}, and the image {shape}; check channel_axis")
     return pixels

@@ -53,6 +53,12 @@ def test_namesakes_keep_their_results_apart_even_across_runs(command):
     assert command("a.png").created == {"a.png.segments.png"}
 
 
+def test_a_result_is_no_namesake_of_its_source(command):
+    command("a.png --labels a.tif")
+    assert command("a.png").created == set()
+    assert command("a.tif").created == {"a.tif.segments.png"}
+
+
 def test_namesakes_in_any_number_of_folders_keep_their_results_apart(command):
     names = ["x/b.png", "y/b.png", "x_b.png", "x/C.png", "x/c.png", "y/d.jpg", "y/d.png", "y/d.jpg.png"]
     copy_to(*names)

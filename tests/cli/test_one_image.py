@@ -76,6 +76,15 @@ def test_files_give_a_mask_and_heights(command, photo):
     assert "0.0% discarded, 25.0% masked" in line
 
 
+def test_one_mask_plane_serves_every_slice_and_time_point(command):
+    mask = np.indices((20, 30))[1] < 11
+    np.save("mask.npy", mask)
+    tifffile.imwrite("s.tif", np.ones((2, 5, 20, 30), np.uint8), imagej=True, metadata={"axes": "TZYX"})
+    assert command("s.tif --mask mask.npy --labels l.npy --table t.csv --overlay v.tif").status == 0
+    assert_array_equal(np.load("l.npy"), [[mask] * 5] * 2)
+    assert "the mask has shape (20, 30), and the image (40, 60)" in command("a.png --mask mask.npy").errors[0]
+
+
 def test_json_is_strict_and_holds_the_values_used(command):
     (line,) = command("a.png --json --no-picture --color-threshold inf --min-size 350").out
     record = json.loads(line, parse_constant=pytest.fail)
@@ -127,9 +136,9 @@ def test_an_ambiguous_array_asks_for_its_channel_axis(command, photo):
         ("text.png", "text.png: not an image"),
         ("'two\nlines.png'", r"two\nlines.png"),
         ("a.png --tau -1", "--tau"),
-        ("a.png --tau nan", "tau"),
+        ("a.png --tau nan", "--tau"),
         ("a.png --tau 1 --n-segments 2", "not both"),
-        ("a.png --window 4", "window"),
+        ("a.png stack.tif --window 4", "--window must be odd"),
         ("a.png --method watershed", "--method"),
         ("a.png --density fast", "--density must be"),
         ("a.png --spacing 1,2,3", "spacing"),

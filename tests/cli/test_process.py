@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -66,6 +67,19 @@ def test_an_interrupted_folder_has_only_whole_results(photo, number):
     results = list(Path("out").iterdir())
     assert 0 < len(results) < 6000
     assert all(ts.read_image(path).data.shape[:2] == (40, 60) and not path.name.startswith(".") for path in results)
+
+
+@posix
+@pytest.mark.parametrize("name", ["l.npy", "l.tif", "l.png"])
+def test_running_out_of_space_leaves_no_file(photo, name):
+    import resource
+
+    np.save("noise.npy", np.random.default_rng(0).random((200, 200)))
+    arguments = ("noise.npy", "--min-size", "1", "--no-picture", "--labels")
+    assert start(*arguments, f"fits/{name}").communicate()[0]
+    process = start(*arguments, f"out/{name}", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999)))
+    assert process.communicate()[1].startswith(f"error: noise.npy: out/{name}: ")
+    assert (process.returncode, list(Path("out").iterdir())) == (1, [])
 
 
 @posix

@@ -62,14 +62,24 @@ def test_ground_control_points_are_kept(tmp_path):
         {"driver": "PNG"},
         {"driver": "JPEG"},
         {"driver": "JP2OpenJPEG"},
+        {"driver": "JP2OpenJPEG", "geojp2": "no"},
         {"driver": "COG", "blocksize": 16},
         {"profile": "baseline"},
     ],
 )
 def test_a_georeference_beside_or_inside_any_format_is_kept(tmp_path, profile):
-    create(tmp_path / "a.img", bands(3, "uint8"), **profile).close()
-    with labels_of(tmp_path / "a.img") as labels:
+    create(tmp_path / "a.jp2", bands(3, "uint8"), **profile).close()  # Under another name, GDAL's JP2 has no boxes.
+    with labels_of(tmp_path / "a.jp2") as labels:
         assert (labels.crs, labels.transform) == (rasterio.CRS.from_epsg(32633), NORTH_UP)
+
+
+@pytest.mark.parametrize(
+    "profile", [{"driver": "PNG", "crs": CUSTOM}, {"driver": "JP2OpenJPEG", "geojp2": "no", "crs": "EPSG:3035"}]
+)
+def test_a_coordinate_system_that_cannot_be_kept_is_not_dropped_silently(tmp_path, profile):
+    create(tmp_path / "a.jp2", bands(1), **profile).close()
+    with pytest.warns(UserWarning, match="convert the image to GeoTIFF"):
+        ts.read_image(tmp_path / "a.jp2")
 
 
 def test_a_world_file_places_the_labels(tmp_path):

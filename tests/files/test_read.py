@@ -5,7 +5,6 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import tomato_seg as ts
-from tomato_seg.files.read import read_mask
 
 MASK = np.arange(600).reshape(20, 30) % 30 < 11
 
@@ -83,16 +82,4 @@ def test_an_option_that_does_not_fit_the_file_is_named(tmp_path, rgb, options):
 )
 def test_a_mask_means_the_same_however_it_was_saved(tmp_path, name, save):
     save(tmp_path / name)
-    assert_array_equal(read_mask(tmp_path / name), MASK)
-
-
-def test_a_mask_file_adds_to_transparency_and_serves_every_plane(tmp_path, rgb):
-    np.save(tmp_path / "mask.npy", MASK)
-    opaque = rgb[..., 0] > 99
-    Image.fromarray(np.dstack([rgb, opaque * np.uint8(255)])).save(tmp_path / "a.png")
-    assert_array_equal(ts.read_image(tmp_path / "a.png", mask=tmp_path / "mask.npy").mask, MASK & opaque)
-    tifffile.imwrite(tmp_path / "a.tif", np.ones((5, 20, 30), np.uint8))
-    assert_array_equal(ts.read_image(tmp_path / "a.tif", mask=tmp_path / "mask.npy").mask, [MASK] * 5)
-    np.save(tmp_path / "mask.npy", MASK.T)
-    with pytest.raises(ValueError, match=r"mask has shape \(30, 20\)"):
-        ts.read_image(tmp_path / "a.png", mask=tmp_path / "mask.npy")
+    assert_array_equal(ts.read_mask(tmp_path / name), MASK)

@@ -139,6 +139,13 @@ def test_ome_axes_in_any_order_and_lengths_in_one_unit(saved):
     assert picture.spacing == pytest.approx((0.4, 0.1, 0.1))
 
 
+def test_a_slide_gives_its_microns_per_pixel(saved, rgb):
+    picture = saved(
+        rgb, tile=(16, 16), description="Aperio Image Library v12\n30x20|AppMag = 20|MPP = 0.499", metadata=None
+    )
+    assert (picture.spacing, picture.unit) == ((0.499, 0.499), "µm")
+
+
 def test_scene_picks_among_the_images_of_a_file(path):
     with tifffile.TiffWriter(path, ome=True) as writer:
         for size in (1, 2):
@@ -198,6 +205,13 @@ def test_a_stack_that_is_cut_short_is_refused_rather_than_read_in_part(path, dia
     tifffile.imwrite(path, noise(6, 40, 50), compression=compression, **dialect)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(ValueError, match="truncated"):
+        ts.read_image(path)
+
+
+def test_axes_that_are_cut_off_the_end_are_not_guessed(path):
+    tifffile.imwrite(path, noise(2, 20, 30), ome=True, metadata={"axes": "CYX"})
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(ValueError, match="ImageDescription tag is cut off"):
         ts.read_image(path)
 
 

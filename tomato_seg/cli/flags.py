@@ -5,8 +5,7 @@ from typing import Any
 import click
 
 from tomato_seg.cli.values import NumberOrWord, Numbers
-
-DENSITIES = ("auto", "lattice", "ann", "exact")
+from tomato_seg.image.options import DENSITIES
 
 _ABOVE_ZERO, _FROM_ZERO = click.FloatRange(0, min_open=True), click.FloatRange(0)
 _COUNT, _INDEX = click.IntRange(1), click.IntRange(0)

@@ -14,8 +14,9 @@ from tomato_seg.cli.plan import Plan
 from tomato_seg.files import write
 from tomato_seg.files.atomic import atomic_path
 from tomato_seg.files.header import Stored
+from tomato_seg.files.masks import fit_mask
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.read import decode_picture, with_mask
+from tomato_seg.files.read import decode_picture
 from tomato_seg.render.false_color import false_color
 
 _PLOTTING = Lock()  # matplotlib is not thread-safe.
@@ -38,13 +39,15 @@ def segment_file(
 
     `checkpoint` is called between the steps; it raises an exception to abandon the image.
     """
+    checkpoint()
     picture = replace(decode_picture(stored, plan.channels), **plan.tags)
-    if plan.mask is not None:
-        picture = with_mask(picture, plan.mask)
+    mask = None if plan.mask is None else fit_mask(plan.mask, picture)
     options, frames = {**plan.options, "workers": workers, "progress": lambda _: checkpoint()}, []
     for index, frame in enumerate(picture.frames()):
-        wanted = {"with_table": "table" in paths, "with_tree": "diagram" in paths and index == 0}
-        frames.append(_segment(frame, options, **wanted))
+        options["mask"] = mask[index] if mask is not None and picture.is_series else mask
+        frames.append(_segment(frame, options, with_table="table" in paths, with_tree="diagram" in paths and not index))
+    if mask is not None:  # Only now do the two merge, since for "peaks" the user's mask is the foreground.
+        picture = replace(picture, mask=mask if picture.mask is None else mask & picture.mask)
     labels = np.stack([frame.labels for frame in frames]) if picture.is_series else frames[0].labels
 
     if "labels" in paths:
@@ -74,7 +77,7 @@ def _segment(picture: Picture, options: dict[str, Any], *, with_table: bool, wit
         labels=cut.labels,
         parameters={"method": tree.method, **tree.parameters, "tau": cut.tau, "min_size": cut.min_size},
         valid=cut.labels.size - int(np.count_nonzero(np.isnan(tree.density))),
-        table=results.region_table(cut.labels, picture, tree) if with_table else None,
+        table=results.region_table(cut.labels, picture, tree, mask=options["mask"]) if with_table else None,
         tree=tree if with_tree else None,
     )
 

@@ -1,7 +1,7 @@
 """A run as the flags describe it: the images, the options of each stage, and the results."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ from tomato_seg.cli import flags
 from tomato_seg.cli.report import describe
 from tomato_seg.cli.sources import find_sources, result_names
 from tomato_seg.cli.targets import Targets, find_targets
-from tomato_seg.files.read import read_image, read_mask
+from tomato_seg.files.masks import read_mask
+from tomato_seg.files.read import read_image
+from tomato_seg.image.options import DENSITIES, Options
 from tomato_seg.runtime.threads import usable_cores
 
 
@@ -37,10 +39,10 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         return {name: given[name] for name in names if name and name in given}
 
     helpers = {name: Path(text) for name, text in pick("mask", "density").items()}
-    if given.get("density") in flags.DENSITIES:
+    if given.get("density") in DENSITIES:
         del helpers["density"]
     elif "density" in helpers and not helpers["density"].exists():
-        raise ValueError(f"--density must be {', '.join(flags.DENSITIES)} or a file, not {given['density']!r}")
+        raise ValueError(f"--density must be {', '.join(DENSITIES)} or a file, not {given['density']!r}")
     if "" in inputs:
         raise ValueError("an input's name is empty")
 
@@ -60,6 +62,8 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         opening["channel_axis"] = None
     if "density" in helpers:
         options["density"] = _read("--density", helpers["density"], lambda path: read_image(path).data)
+    # A wrong value is one error, not one for each image.
+    Options(**{field.name: options[field.name] for field in fields(Options) if field.name in options})
     return Plan(
         sources=dict(zip(sources, result_names(sources), strict=True)),
         skipped=skipped,

@@ -14,10 +14,11 @@ from typing import Any, Self, TextIO
 from tomato_seg.cli import flags
 
 _SUMMARISED = ("bandwidth", "color_threshold", "object_size", "tau", "min_size")
-_NAMES = "|".join(str(flag.name) for flag in flags.ALL if "_" in str(flag.name))
-# Names that are plain words too count only where a message plainly means the option.
+_NAMES = [str(flag.name) for flag in flags.ALL]
+# A name that is a plain word too counts only where the words around it show that the option is meant.
 _OPTION = re.compile(
-    rf"(?<![\w/.-])(?:(?:{_NAMES})(?![\w/.])|(?:overwrite|scene)(?= replaces| picks| must)|axes(?= such| needs|$))"
+    rf"(?<![\w/.-])(?:(?:{'|'.join(name for name in _NAMES if '_' in name)})(?![\w/.])"
+    rf"|(?:{'|'.join(_NAMES)})(?==| must be| does not apply| replaces| picks| such as| needs one))"
 )
 _current_warnings: ContextVar[list[str] | None] = ContextVar("current_warnings", default=None)
 

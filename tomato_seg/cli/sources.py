@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
@@ -42,9 +41,7 @@ def _is_earlier_result(path: Path, is_listed: bool, names: set[str]) -> bool:
     match = _RESULT_NAME.fullmatch(path.name)
     if match and (match["source"].casefold() in names or (is_listed and match["kind"] == "labels")):
         return True
-    with suppress(OSError):  # Its own turn will report that.
-        return is_listed and path.is_file() and is_result_file(path)
-    return False
+    return is_listed and is_result_file(path)
 
 
 def result_names(sources: Sequence[Path]) -> list[str]:
@@ -53,10 +50,8 @@ def result_names(sources: Sequence[Path]) -> list[str]:
     `a.jpg` is `a`, or `a.jpg` if its folder also holds `a.png`, whether or not that is part of this run. Namesakes from
     different folders start with those folders' names.
     """
-    namesakes = {folder: _count_short_names(folder) for folder in {path.parent for path in sources}}
-    names = [
-        path.name if namesakes[path.parent][_short_name(path).casefold()] > 1 else _short_name(path) for path in sources
-    ]
+    listings = {folder: _group_by_short_name(folder) for folder in {path.parent for path in sources}}
+    names = [path.name if _has_namesake(path, listings[path.parent]) else _short_name(path) for path in sources]
     rivals: dict[str, list[int]] = {}
     for index, name in enumerate(names):
         rivals.setdefault(name.casefold(), []).append(index)
@@ -81,10 +76,14 @@ def _short_name(path: Path) -> str:
     return path.stem.removesuffix(".ome")
 
 
-def _count_short_names(folder: Path) -> Counter[str]:
+def _group_by_short_name(folder: Path) -> dict[str, list[Path]]:
+    groups: dict[str, list[Path]] = {}
     with suppress(OSError):  # A file may be readable in a folder that is not.
-        paths = list(folder.iterdir())
-        counts = Counter(_short_name(path).casefold() for path in paths)
-        shared = [path for path in paths if counts[_short_name(path).casefold()] > 1]
-        return Counter(_short_name(path).casefold() for path in shared if is_image_file(path) and not path.is_dir())
-    return Counter()
+        for path in folder.iterdir():
+            groups.setdefault(_short_name(path).casefold(), []).append(path)
+    return groups
+
+
+def _has_namesake(path: Path, groups: dict[str, list[Path]]) -> bool:
+    others = (other for other in groups.get(_short_name(path).casefold(), ()) if other.name != path.name)
+    return any(not other.is_dir() and is_image_file(other) and not is_result_file(other) for other in others)

@@ -34,7 +34,7 @@ class Targets:
 
     def for_image(self, name: str, header: Header) -> dict[str, Path]:
         """Return the path of each result of one image, or raise an error if any of them cannot be written."""
-        is_stack = header.count("TZ") > 1 or "?" in header.axes
+        is_stack = not set("TZ?").isdisjoint(header.axes)
         picture = "tif" if is_stack or header.georeference else "png"
         suffixes = {"labels": self.label_format, "table": "csv", "diagram": "png"}
         paths = dict(self.files) | {

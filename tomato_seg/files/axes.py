@@ -7,9 +7,9 @@ import numpy as np
 
 from tomato_seg.files.header import Header
 from tomato_seg.files.samples import Encoding
+from tomato_seg.image.pixels import MOST_AUTO_CHANNELS
 
 ChannelAxis = int | Literal["auto"] | None
-MOST_UNNAMED_CHANNELS = 16  # A longer last axis is not taken for channels unless someone says so.
 
 # By EXIF orientation: whether to reverse the stored rows, to reverse the columns, and then to swap the two.
 _TURNS = {
@@ -62,7 +62,7 @@ def _around_channels(header: Header, channel_axis: int | None) -> str:
         if len(others) not in (2, 3):
             raise ValueError(
                 f"that channel_axis leaves {len(others)} spatial axes of the stored shape {header.shape}; "
-                "there must be 2 or 3, or name them all with axes"
+                "there must be 2 or 3, or give axes such as TZCYX"
             )
         others = list("ZYX"[-len(others) :])
     if position is not None:
@@ -74,7 +74,7 @@ def bare_axes(shape: tuple[int, ...]) -> str:
     """Return the axes of an array that comes with no tags, as far as its shape tells."""
     if len(shape) == 2:
         return "YX"
-    if len(shape) in (3, 4) and shape[-1] <= MOST_UNNAMED_CHANNELS:
+    if len(shape) in (3, 4) and shape[-1] <= MOST_AUTO_CHANNELS:
         return "ZYXC"[-len(shape) :]
     return "?" * len(shape)
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ _PIXEL_SCALE, _TIEPOINTS, _TRANSFORMATION, _KEYS, _DOUBLES, _TEXT, _RPC = (
 _ASCII, _SHORT, _DOUBLE = 2, 3, 12
 _MODEL_KEY, _RASTER_KEY, _GEOGRAPHIC_KEY, _PROJECTED_KEY = 1024, 1025, 2048, 3072
 _PIXEL_IS_AREA, _PIXEL_IS_POINT = 1, 2
+_NOT_KEPT = "so the results lack it; convert the image to GeoTIFF to keep it"
 _GEOJP2_BOX = b"uuid" + bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
 
 
@@ -38,11 +40,11 @@ def tags_of_page(page: Any) -> tuple[TiffTag, ...]:
 
 
 def embedded_in_jp2(content: bytes) -> tuple[TiffTag, ...]:
-    """Return the georeference of a GeoJP2 file, which holds it as a tiny GeoTIFF."""
+    """Return the georeference of a JPEG 2000 file, which holds it as a tiny GeoTIFF or as GML."""
     import tifffile
 
     if (start := content.find(_GEOJP2_BOX)) < 0:
-        return ()
+        return _from_gml(content)
     end = start - 4 + int.from_bytes(content[start - 4 : start])
     with tifffile.TiffFile(io.BytesIO(content[start + len(_GEOJP2_BOX) : end])) as tiff:
         return tags_of_page(tiff.pages.first)
@@ -100,6 +102,28 @@ def _transformation(x: float, x_by_column: float, x_by_row: float, y: float, *y_
     return (_TRANSFORMATION, _DOUBLE, 16, (x_by_column, x_by_row, 0, x, *y_by, 0, y, 0, 0, 0, 0, 0, 0, 0, 1))
 
 
+def _from_first_center(a: float, d: float, b: float, e: float, x: float, y: float) -> TiffTag:
+    """Return the tag for the step (a, d) along a row, the step (b, e) down a column, and the first pixel's centre."""
+    return _transformation(x - (a + b) / 2, a, b, y - (d + e) / 2, d, e)
+
+
+def _epsg_keys(code: int, *, is_projected: bool) -> TiffTag:
+    model, key = (1, _PROJECTED_KEY) if is_projected else (2, _GEOGRAPHIC_KEY)
+    keys = (1, 1, 0, 3, _MODEL_KEY, 0, 1, model, _RASTER_KEY, 0, 1, _PIXEL_IS_AREA, key, 0, 1, code)
+    return (_KEYS, _SHORT, len(keys), keys)
+
+
+def _from_gml(content: bytes) -> tuple[TiffTag, ...]:
+    """Read a grid in UTM, as Sentinel-2 has it. In other systems, the order of the axes takes a database to tell."""
+    if not (grid := re.search(rb"<gml:RectifiedGrid .*?</gml:RectifiedGrid>", content, re.DOTALL)):
+        return ()
+    if not (zone := re.search(rb"EPSG\D+(?:0/)?(32[67]\d\d)\b", grid[0])):
+        warnings.warn(f"the georeference is in GML and not in UTM, {_NOT_KEPT}", stacklevel=2)
+        return ()
+    x, y, a, d, b, e = map(float, b" ".join(re.findall(rb"<gml:(?:pos|offsetVector)\b[^>]*>([^<]+)", grid[0])).split())
+    return _from_first_center(a, d, b, e, x, y), _epsg_keys(int(zone[1]), is_projected=True)
+
+
 def _from_world_file(path: Path) -> list[TiffTag]:
     suffix = path.suffix.lower()
     for ending in (f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w", ".wld") if suffix else ():
@@ -109,7 +133,7 @@ def _from_world_file(path: Path) -> list[TiffTag]:
                     a, d, b, e, x, y = map(float, world_file.read_text().replace(",", ".").split())
                 except ValueError:
                     raise UnreadableImageError(f"its world file {world_file.name} does not hold six numbers") from None
-                return [_transformation(x - (a + b) / 2, a, b, y - (d + e) / 2, d, e)]  # From the first pixel's centre.
+                return [_from_first_center(a, d, b, e, x, y)]
     return []
 
 
@@ -118,14 +142,17 @@ def _from_aux_xml(path: Path) -> tuple[list[TiffTag], float | None]:
         return [], None
     from xml.etree import ElementTree
 
-    root = ElementTree.parse(path).getroot()
+    try:
+        root = ElementTree.parse(path).getroot()
+    except ElementTree.ParseError as error:
+        raise UnreadableImageError(f"its sidecar {path.name} is damaged ({error})") from error
     tags = []
     if transform := root.findtext("GeoTransform"):
         tags.append(_transformation(*map(float, transform.split(","))))
     system = (root.findtext("SRS") or "").strip()
-    if code := re.search(r'"EPSG",\s*"?(\d+)"?\]\]$', system):
-        model, key = (1, _PROJECTED_KEY) if system.startswith("PROJ") else (2, _GEOGRAPHIC_KEY)
-        keys = (1, 1, 0, 3, _MODEL_KEY, 0, 1, model, _RASTER_KEY, 0, 1, _PIXEL_IS_AREA, key, 0, 1, int(code[1]))
-        tags.append((_KEYS, _SHORT, len(keys), keys))
+    if code := re.fullmatch(r'(PROJ|GEOG).*"EPSG",\s*"?(\d{4,5})"?\]\]', system, re.DOTALL):
+        tags.append(_epsg_keys(int(code[2]), is_projected=code[1] == "PROJ"))
+    elif system:
+        warnings.warn(f"the coordinate system in {path.name} has no EPSG code, {_NOT_KEPT}", stacklevel=2)
     nodata = root.findtext("PAMRasterBand/NoDataValue")
     return tags, float(nodata) if nodata else None

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,6 @@ def read_image(
     path: FilePath,
     *,
     channels: Sequence[int] | None = None,
-    mask: FilePath | None = None,
     axes: str | None = None,
     channel_axis: ChannelAxis = "auto",
     scene: int | None = None,
@@ -36,8 +34,6 @@ def read_image(
         format, not the extension.
     channels : sequence of int, optional
         The bands to keep, counted from 0.
-    mask : str or path, optional
-        An image that is black or 0 where pixels are to be left out, on top of the file's own transparency and nodata.
     axes : str, optional
         A letter from T, Z, Y, X and C for each axis of the stored array, if the file names them wrongly or not at all.
     channel_axis : int or None, optional
@@ -60,8 +56,7 @@ def read_image(
         Before decoding, if the image is larger than the available memory.
     """
     with open_image(path, axes=axes, channel_axis=channel_axis, scene=scene) as stored:
-        picture = decode_picture(stored, channels)
-    return picture if mask is None else with_mask(picture, read_mask(mask))
+        return decode_picture(stored, channels)
 
 
 @contextmanager
@@ -113,33 +108,3 @@ def _spacing(header: Header) -> tuple[float, ...] | None:
     if not header.voxel_size.keys() & order:
         return None
     return tuple(header.voxel_size.get(axis, header.voxel_size.get("X", 1.0)) for axis in order)
-
-
-def read_mask(path: FilePath) -> np.ndarray:
-    """Read a mask file: True where it is neither 0, black, transparent nor nodata."""
-    with open_image(path) as stored:
-        header, encoding = stored.header, stored.header.encoding
-        if encoding.model == "unknown":
-            return np.nan_to_num(stored.decode()) != 0
-        if encoding.model == "negative" and encoding.from_array:  # So tifffile tags bool arrays, and ImageJ its masks.
-            encoding = replace(encoding, model="bands")
-        picture = decode_picture(stored._replace(header=replace(header, encoding=replace(encoding, profile=None))))
-    values = np.nan_to_num(picture.data)
-    marked = values > values.max() / 2 if encoding.lossy else values != 0  # JPEG leaves ripples in the black.
-    if picture.channel_axis is not None:
-        marked = np.asarray(marked.any(axis=-1))
-    if picture.mask is None:
-        return marked
-    marked &= picture.mask
-    return marked if marked.any() or encoding.alpha is None else picture.mask  # Black paint on a transparent layer.
-
-
-def with_mask(picture: Picture, mask: np.ndarray) -> Picture:
-    """Return `picture` without the pixels where `mask` is False. A plane or a volume serves every time point."""
-    shape = picture.data.shape[:-1] if picture.channel_axis == -1 else picture.data.shape
-    if mask.ndim > 2 and mask.shape[-1] == 1 != shape[-1]:
-        mask = mask[..., 0]
-    if mask.ndim < 2 or mask.shape != shape[-mask.ndim :]:
-        raise ValueError(f"the mask has shape {mask.shape}, and the image {shape}")
-    mask = np.broadcast_to(mask, shape)
-    return replace(picture, mask=mask if picture.mask is None else mask & picture.mask)

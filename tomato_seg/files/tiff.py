@@ -31,6 +31,8 @@ _MODELS = {
 }
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)  # Their decoders return RGB.
 _ASSOCIATED_ALPHA, _UNASSOCIATED_ALPHA = 1, 2
+# Description, colour map, ICC profile, the georeference and nodata: without one of these, the image means another thing.
+_MEANINGFUL_TAGS = {270, 320, 34675, 33550, 33922, 34264, 34735, 34736, 34737, 42113}
 _SLIDE_EXTRAS = ("thumbnail", "label", "macro", "map", "overview")
 
 # tifffile rejects the most common nodata value of float32, which is read here instead.
@@ -100,6 +102,8 @@ def _check_complete(tiff: Any, series: Any) -> None:
         file.seek(tiff.pages.next_page_offset)
         if struct.unpack(tiff.tiff.offsetformat, file.read(tiff.tiff.offsetsize))[0]:
             raise EOFError(f"it breaks off after page {len(tiff.pages)}")
+    if lost := _MEANINGFUL_TAGS.intersection(_listed_tags(tiff)).difference(tiff.pages.first.tags.keys()):
+        raise EOFError(f"its {tifffile.TIFF.TAGS[min(lost)]} tag is cut off")
     if series.kind == "generic" and (tiff.imagej_metadata or {}).get("images", 1) > len(tiff.pages):
         raise EOFError(f"it should hold {tiff.imagej_metadata['images']} planes")
     if series.dataoffset is not None:
@@ -111,6 +115,14 @@ def _check_complete(tiff: Any, series: Any) -> None:
             raise EOFError("some of its planes are missing, or are in other files that are not beside it")
         if page.parent is tiff and max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))) > file.size:
             raise EOFError("it ends before its pixels do")
+
+
+def _listed_tags(tiff: Any) -> list[int]:
+    """Return the codes in the first page's directory, those that tifffile could not read included."""
+    file, layout = tiff.filehandle, tiff.tiff
+    file.seek(tiff.pages.first.offset)
+    (count,) = struct.unpack(layout.tagnoformat, file.read(layout.tagnosize))
+    return [struct.unpack_from(f"{layout.byteorder}H", file.read(layout.tagsize))[0] for _ in range(count)]
 
 
 def _axes(series: Any, encoding: Encoding) -> str:

@@ -10,6 +10,7 @@ from tomato_seg.files.picture import Picture
 from tomato_seg.files.voxel_size import METRES
 
 _NODATA_ZERO = (42113, "s", 0, "0", True)
+_TIFF_UNITS = {"inch": "inch", "cm": "centimeter"}
 _CLASSIC_TIFF_BYTES = 2**32 - 2**25
 
 
@@ -63,7 +64,7 @@ def _imagej(shape: tuple[int, ...], axes: str, sizes: dict[str, float], like: Pi
     if sizes:
         unit = like.unit or "pixel"
         notes["unit"] = "".join(letter if " " <= letter <= "~" else f"\\u{ord(letter):04X}" for letter in unit)
-        options |= {"resolution": (1 / sizes["X"], 1 / sizes["Y"]), "resolutionunit": "none"}
+        options |= {"resolution": (1 / sizes["X"], 1 / sizes["Y"]), "resolutionunit": _TIFF_UNITS.get(unit, "none")}
     if "Z" in sizes:
         notes["spacing"] = sizes["Z"]
     return options | {"description": tifffile.imagej_description(shape, axes, rgb="S" in axes, **notes)}

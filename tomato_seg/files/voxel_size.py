@@ -28,6 +28,8 @@ def read_calibration(tiff: Any, series: Any) -> Calibration:
     elif series.kind == "lsm":
         lengths = {axis: (tiff.lsm_metadata[f"VoxelSize{axis}"] * 1e6, "µm") for axis in "ZYX"}
         interval = tiff.lsm_metadata.get("TimeIntervall")
+    elif series.kind == "svs" and (microns := re.search(r"\|MPP = ([\d.]+)", series.keyframe.description)):
+        lengths, interval = dict.fromkeys("YX", (microns[1], "µm")), 0
     else:
         notes = tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
         lengths, interval = _from_resolution(series.keyframe, notes, tiff.is_imagej)

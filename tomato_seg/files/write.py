@@ -3,6 +3,7 @@
 import csv
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -75,8 +76,11 @@ def write_table(path: FilePath, table: Mapping[str, np.ndarray]) -> None:
 
 def is_result_file(path: Path) -> bool:
     """Return whether this package wrote the image at `path`."""
-    with path.open("rb") as file:
-        return SIGNATURE.encode() in file.read(1 << 16)
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return SIGNATURE.encode() in file.read(1 << 16)
+    return False
 
 
 def check_format(path: Path, suffixes: tuple[str, ...], shape: tuple[int, ...] = ()) -> None:

@@ -88,11 +88,11 @@ def _nearby_pairs(start: int, stop: int, volume: np.ndarray) -> np.ndarray:
         for x in borders[: found + np.uint64(row[-1] != 0)]:
             label = np.int64(row[x])
             for dz, dy, dx in _DIRECTIONS:
-                other, step = 0, 1
+                other, step = np.int64(0), 1
                 while not other and step <= WIDEST_GAP + 1:
                     if z + step * dz >= planes or y + step * dy >= height or not 0 <= x + step * dx < width:
                         break
-                    other, step = volume[z + step * dz, y + step * dy, x + step * dx], step + 1
+                    other, step = np.int64(volume[z + step * dz, y + step * dy, x + step * dx]), step + 1
                 if other and other != label:
                     pair, slot = min(label, other) << 32 | max(label, other), (label * 61 + other) % RECENT
                     if recent[slot] != pair:
