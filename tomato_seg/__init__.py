@@ -10,6 +10,7 @@ _EXPORTS = {
     "segment": "api",
     "build_hierarchy": "api",
     "cluster_graph": "core.graph",
+    "hierarchy_confidence": "image.confidence",
     "false_color": "render.false_color",
     "overlay": "results",
     "mean_color": "results",
@@ -27,10 +28,12 @@ __all__ = list(_EXPORTS)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "compare":
+        return import_module(f"{__name__}.compare")
     if name not in _EXPORTS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "compare", "__version__"]

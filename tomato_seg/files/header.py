@@ -57,7 +57,7 @@ class Header:
 
 
 class Stored(NamedTuple):
-    """An open file of any format: its header, and calls that decode it."""
+    """An open file of any format: its header, and calls that decode it once."""
 
     header: Header
     decode: Callable[[], np.ndarray]

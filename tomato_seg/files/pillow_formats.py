@@ -3,7 +3,7 @@
 import logging
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -75,7 +75,8 @@ def _orientation(image: Any) -> int:
 
 def _decode(image: Any, mode: str, header: Header) -> np.ndarray:
     if "T" not in header.axes:
-        return np.asarray(image if image.mode == mode else image.convert(mode))
+        with closing(image):  # Frees Pillow's own copy of the pixels.
+            return np.asarray(image if image.mode == mode else image.convert(mode))
     frames = np.empty(header.shape, header.dtype)
     for index, frame in enumerate(frames):
         image.seek(index)

@@ -31,7 +31,7 @@ _MODELS = {
 }
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)  # Their decoders return RGB.
 _ASSOCIATED_ALPHA, _UNASSOCIATED_ALPHA = 1, 2
-# Description, colour map, ICC profile, the georeference and nodata: without one of these, the image means another thing.
+# Description, colour map, ICC profile, the georeference and nodata: without one, the image means another thing.
 _MEANINGFUL_TAGS = {270, 320, 34675, 33550, 33922, 34264, 34735, 34736, 34737, 42113}
 _SLIDE_EXTRAS = ("thumbnail", "label", "macro", "map", "overview")
 

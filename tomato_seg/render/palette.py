@@ -11,7 +11,7 @@ from tomato_seg.image.luv import linear_light
 _TO_CONES = [[0.412221, 0.536333, 0.051446], [0.211903, 0.680700, 0.107397], [0.088302, 0.281719, 0.629979]]
 _TO_OKLAB = [[0.210454, 0.793618, -0.004072], [1.977998, -2.428592, 0.450594], [0.025904, 0.782772, -0.808676]]
 _LEVELS = np.array([20, 75, 120, 160, 195, 225, 250], np.uint8)
-# The largest segments usually choose first, and these are easier on the eye than the corners of the RGB cube.
+# Large segments tend to choose first, and these are easier on the eye than the corners of the RGB cube.
 _FIRST = ([225, 75, 75], [75, 160, 225], [250, 195, 75], [20, 160, 120], [120, 75, 195], [250, 160, 225])
 _DARKEST = 0.48  # Oklab lightness. Anything darker could pass for the black of label 0.
 _RGB_STEPS_PER_UNIT = 6  # Colours must also differ in plain RGB, for eyes and screens that Oklab does not model.
