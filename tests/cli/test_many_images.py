@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 import threading
@@ -96,6 +97,22 @@ def test_a_run_that_cannot_work_is_refused_at_once(command, line, cause):
     status, _, (error,), _ = command(line)
     assert status == 2
     assert cause in error
+
+
+def test_a_finished_image_is_freed_without_the_garbage_collector(command):
+    def count_pictures():
+        return sum(type(item) is ts.Picture for item in gc.get_objects())
+
+    line = "a.png --diagram . --table . --overlay . --labels . --overwrite"
+    command(line)  # Imports may leave cycles.
+    gc.collect()
+    before = count_pictures()
+    gc.disable()
+    try:
+        assert command(line).status == 0
+        assert count_pictures() == before
+    finally:
+        gc.enable()
 
 
 def test_two_images_that_fit_only_alone_take_turns():

@@ -137,11 +137,12 @@ def test_zero_in_one_band_is_a_reading_but_a_sentinel_value_is_not(tmp_path):
         assert ts.read_image(tmp_path / "a.tif", channels=[0, 2]).mask is None
 
 
-def test_gdals_own_colour_notes_are_obeyed(tmp_path):
+@pytest.mark.parametrize(("space", "colors"), [("rgb", ("red", "green", "blue")), ("bgr", ("blue", "green", "red"))])
+def test_gdals_own_colour_notes_are_obeyed(tmp_path, space, colors):
     data = bands(5)
     data[4, :9] = 0
     with create(tmp_path / "a.tif", data) as scene:
-        scene.colorinterp = [ColorInterp[name] for name in ("red", "green", "blue", "undefined", "alpha")]
+        scene.colorinterp = [ColorInterp[name] for name in (*colors, "undefined", "alpha")]
     picture = ts.read_image(tmp_path / "a.tif", channels=[0, 1, 2])
-    assert picture.color_space == "rgb"
+    assert picture.color_space == space
     assert_array_equal(picture.mask, data[4] > 0)

@@ -54,7 +54,7 @@ def summary(facts: Mapping[str, Any]) -> str:
     parts = [size if facts["frames"] == 1 else f"{facts['frames']} frames of {size}"]
     parts += [f"{facts['segments']:,} segment{'s' * (facts['segments'] != 1)}", f"{facts['discarded']:.1%} discarded"]
     if facts["masked"]:
-        parts.append(f"{facts['masked']:.1%} masked")
+        parts.append(f"{facts['masked']:.1%} {'background' if used['method'] == 'peaks' else 'masked'}")
     values = [
         f"{name.replace('_', '-')} {used[name]:{'.4g' if isinstance(used[name], float) else ''}}"
         for name in _SUMMARISED

@@ -23,7 +23,7 @@ class Picture:
         Size of a voxel along each spatial axis, in `unit`.
     channel_axis : -1, None or "auto"
         None if there are no channels, and "auto" if the file does not say.
-    color_space : {"rgb", "raw", "auto"}
+    color_space : {"rgb", "bgr", "raw", "auto"}
         "auto" if the file does not say.
     value_range : (float, float) or None
         The values that mean black and white, if the file gives them.

@@ -19,8 +19,8 @@ class Encoding:
     Attributes
     ----------
     model : str
-        "bands" (grey included), "negative" (0 is white), "rgb", "palette", "cmyk", "ycbcr", "lab" (signed a and b),
-        "icclab" (offset a and b), or "unknown" for a bare array.
+        "bands" (grey included), "negative" (0 is white), "rgb", "bgr", "palette", "cmyk", "ycbcr", "lab" (signed a and
+        b), "icclab" (offset a and b), or "unknown" for a bare array.
     bits : int or None
         Bits per sample, if they do not fill the dtype.
     alpha : int or None
@@ -61,7 +61,7 @@ class Shown(NamedTuple):
 
 def show_samples(samples: np.ndarray, encoding: Encoding, channels: Sequence[int] | None = None) -> Shown:
     """Interpret `samples`, whose last axis runs over one pixel, and keep only `channels` if they are given."""
-    as_stored = encoding.model in ("bands", "negative", "rgb", "unknown")  # Else `channels` counts red, green, blue.
+    as_stored = encoding.model in ("bands", "negative", "rgb", "bgr", "unknown")  # Else `channels` counts R, G, B.
     mask = _has_data(samples, encoding.nodata, channels if as_stored else None)
     white = _white(samples.dtype, encoding.bits)
     numbers = list(range(samples.shape[-1]))
@@ -83,7 +83,8 @@ def show_samples(samples: np.ndarray, encoding: Encoding, channels: Sequence[int
         is_rgb = is_rgb and list(channels) == [0, 1, 2]
 
     if is_rgb and data.shape[-1] == 3:
-        return Shown(data, mask, "rgb", None if white == _white(data.dtype) else (0, white))
+        value_range = None if white == _white(data.dtype) else (0, white)
+        return Shown(data, mask, "bgr" if encoding.model == "bgr" else "rgb", value_range)
     return Shown(data, mask, "auto" if encoding.model == "unknown" and channels is None else "raw", None)
 
 
@@ -114,7 +115,7 @@ def _unmultiply(samples: np.ndarray, opacity: np.ndarray, white: int) -> np.ndar
 def _colors(samples: np.ndarray, encoding: Encoding, white: int) -> tuple[np.ndarray, int]:
     """Return sRGB, grey or plain bands, and their value of white."""
     model, profile = encoding.model, encoding.profile
-    if model == "unknown":
+    if model in ("unknown", "bgr"):
         return samples, white
     if encoding.palette is not None:
         palette = color_models.apply_profile(encoding.palette, profile)

@@ -29,6 +29,7 @@ _MODELS = {
     8: ("lab", 3),
     9: ("icclab", 3),
 }
+_MODELS_BY_ROLES: dict[tuple, str] = {("red", "green", "blue"): "rgb", ("blue", "green", "red"): "bgr"}
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)  # Their decoders return RGB.
 _ASSOCIATED_ALPHA, _UNASSOCIATED_ALPHA = 1, 2
 # Description, colour map, ICC profile, the georeference and nodata: without one, the image means another thing.
@@ -156,8 +157,8 @@ def _encoding(series: Any) -> Encoding:
         model = "bands"  # A microscope's look-up table only tints the intensities.
 
     roles = _gdal_roles(page)
-    if model == "bands" and [roles.get(sample) for sample in range(3)] == ["red", "green", "blue"]:
-        model = "rgb"
+    if model == "bands":
+        model = _MODELS_BY_ROLES.get(tuple(roles.get(sample, "") for sample in range(3)), model)
     extras = dict(enumerate(page.extrasamples, page.samplesperpixel - len(page.extrasamples)))
     alphas = [sample for sample, kind in extras.items() if kind in (_ASSOCIATED_ALPHA, _UNASSOCIATED_ALPHA)]
     alpha = next(iter(alphas + [sample for sample, role in roles.items() if role == "alpha"]), None)

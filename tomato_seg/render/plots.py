@@ -84,8 +84,8 @@ def plot_prominences(axes: "Axes", levels: np.ndarray, tau: float | None = None)
     top = 1.05 * float(np.nanmax([levels.max(initial=0), _drawable(tau)])) or 1.0
     counts, edges = np.histogram(levels, bins=60, range=(0, top))
     axes.stairs(counts, edges, fill=True, color=MERGED)
-    axes.set(xlim=(0, top), ylim=(0.5, 2 * max(counts.max(), 5)), title="Prominences")
-    axes.set(xlabel="prominence", ylabel="peaks", yscale="log")
+    axes.set(xlim=(0, top), title="Prominences", xlabel="prominence", ylabel="peaks")
+    _count_axis(axes, counts.max())
     return axes.axvline(_drawable(tau), **_threshold_style(tau))
 
 
@@ -95,9 +95,17 @@ def plot_counts(axes: "Axes", levels: np.ndarray, tau: float | None = None) -> "
         np.unique(np.geomspace(1, len(levels), 2000).round().astype(int))[::-1] if len(levels) else np.zeros(0, int)
     )
     axes.step(levels[len(levels) - counts], counts, where="post", color=KEPT)
-    axes.set(ylim=(0.8, 1.5 * len(levels) + 2), title="Segments at each level")
-    axes.set(xlabel="level", ylabel="segments", yscale="log")
+    axes.set(title="Segments at each level", xlabel="level", ylabel="segments")
+    _count_axis(axes, len(levels))
     return axes.axvline(_drawable(tau), **_threshold_style(tau))
+
+
+def _count_axis(axes: "Axes", largest: int) -> None:
+    axes.set(ylim=(0.5, 2 * max(largest, 5)))
+    axes.set(yscale="log")
+    # Plain numbers. The parser behind 10³ is slow to load, and leaves cycles that keep the caller's arrays alive.
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.yaxis.set_minor_formatter("")
 
 
 def _drawable(tau: float | None) -> float:
