@@ -14,7 +14,7 @@ from tomato_seg.image.pixels import Pixels, as_pixels
 from tomato_seg.runtime.checks import check_choice
 from tomato_seg.runtime.threads import Team
 
-METHODS = ("modes", "peaks")
+METHODS = ("modes", "regions", "peaks")
 CUT_OPTIONS = ("tau", "n_segments", "min_size", "min_height", "small", "connected")
 
 
@@ -58,6 +58,8 @@ def build_and_cut(image: Any, **options: Any) -> tuple[ImageHierarchy, Cut]:
     if cut["small"] is not None:
         check_small(cut["small"])
     tree = build_hierarchy(image, **options)
+    if tree.method == "regions" and (cut["n_segments"] or 0) > len(tree.merges.link) > 0:
+        tree = build_hierarchy(image, **options | {"max_segments": cut["n_segments"]})
     return tree, tree.partition(**cut)
 
 
@@ -74,6 +76,7 @@ def build_hierarchy(
     dark_objects: bool = False,
     object_size: float | None = None,
     height: str = "auto",
+    max_segments: int | None = None,
     color_space: str = "auto",
     channel_axis: int | str | None = "auto",
     mask: Any = None,
@@ -108,6 +111,8 @@ def build_hierarchy(
         For "peaks": a typical object's diameter, in pixels of the finest axis.
     height : {"auto", "distance", "intensity", "both"}
         For "peaks": what an object's peak is a peak of.
+    max_segments : int, optional
+        For "regions": start fine enough that cuts reach this many segments. `segment` sets it when it has to.
     color_space : {"auto", "rgb", "bgr", "raw"}
         What the input is. "auto" is RGB for three channels, or for four if the last looks like alpha.
     channel_axis : int, None or "auto"
@@ -134,6 +139,7 @@ def build_hierarchy(
         dark_objects=dark_objects,
         object_size=object_size,
         height=height,
+        max_segments=max_segments,
     )
     pixels = interpret(
         image, color_space=color_space, channel_axis=channel_axis, mask=mask, spacing=spacing, value_range=value_range
@@ -141,6 +147,31 @@ def build_hierarchy(
     build = getattr(import_module(f"tomato_seg.image.{method}"), f"build_{method}")
     with Team(workers, progress) as team:
         return build(pixels, options, team)
+
+
+def confidence(
+    image: Any, *, n_runs: int = 20, noise: float | None = None, seed: int = 0, **options: Any
+) -> np.ndarray:
+    """Return how often each pixel keeps its segment when the heights are perturbed at random: float32, 0 to 1.
+
+    Parameters
+    ----------
+    image : array, Pillow image or Picture
+    n_runs : int
+        How many times to cluster again.
+    noise : float, optional
+        Size of the perturbation, in the units of `tau`; by default an eighth of the cut's level.
+    seed : int
+    **options
+        Those of `segment`, for the methods "modes" and "peaks".
+    """
+    from tomato_seg.image.confidence import hierarchy_confidence
+
+    runs: dict[str, Any] = {"n_runs": n_runs, "noise": noise, "seed": seed}
+    if isinstance(image, Picture) and image.is_series:
+        return np.stack([confidence(frame, **runs, **options) for frame in image.frames()])
+    cut = {name: options.pop(name) for name in CUT_OPTIONS if name in options}
+    return hierarchy_confidence(build_hierarchy(image, **options), **runs, **cut)
 
 
 def interpret(image: Any, **layout: Any) -> Pixels:

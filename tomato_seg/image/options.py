@@ -24,6 +24,7 @@ class Options:
     dark_objects: bool = False
     object_size: float | None = None
     height: str = "auto"
+    max_segments: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("bandwidth", "object_size"):
@@ -37,6 +38,8 @@ class Options:
             raise ValueError(f"sigma must be at most {LARGEST_SIGMA}, not {self.sigma}; reduce the image instead")
         if isinstance(self.density, str) or self.density is None:
             check_choice("density", self.density, DENSITIES)
+        if self.max_segments is not None:
+            check_count("max_segments", self.max_segments)
         check_flag("log_density", self.log_density)
         check_flag("dark_objects", self.dark_objects)
         check_choice("height", self.height, ("auto", "distance", "intensity", "both"))

@@ -65,6 +65,10 @@ class Team:
             other.result()
         return results
 
+    def run(self, *jobs: Callable[[], Any]) -> list[Any]:
+        """Return the results of unlike jobs, in order."""
+        return self.map(lambda job: job(), jobs)
+
     def split(self, function: Callable[..., R], start: int, stop: int, *args: Any, cost: float = 1) -> list[R]:
         """Return `function(low, high, *args)` for spans that cover `start..stop`, in order.
 

@@ -1,0 +1,124 @@
+"""The stages of `method="regions"`: a working copy, its atoms, their merges, and all of that at full size."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tomato_seg.core.forest import tally
+from tomato_seg.image.colors import load_colors
+from tomato_seg.image.contacts import connected_pieces
+from tomato_seg.image.grid import Grid
+from tomato_seg.image.options import Options
+from tomato_seg.image.paint import relabel
+from tomato_seg.image.patches import Patches
+from tomato_seg.image.pixels import Pixels
+from tomato_seg.image.regions import fitted
+from tomato_seg.image.regions.atoms import Atoms, fine_start
+from tomato_seg.image.regions.cues import Graph, measure
+from tomato_seg.image.regions.enlarge import Cells, enlarge
+from tomato_seg.image.regions.filters import REACH
+from tomato_seg.image.regions.hierarchy import RegionHierarchy, grow_tree
+from tomato_seg.image.regions.merging import merge_regions
+from tomato_seg.image.regions.working import block_for, block_means, normalize, working_grid
+from tomato_seg.image.scale import Scale, find_scale
+from tomato_seg.image.smoothing import axis_sigmas, smooth, smoothing_reach
+from tomato_seg.runtime.threads import Team
+
+OPTIONS = ("sigma", "max_segments")
+SIGMA = 1.0
+EDGE = 1.5  # Spreads; colours this far apart do not mix in the smoothing.
+SPARE = 1.3  # Enlarging loses some atoms.
+
+
+class Plan(NamedTuple):
+    """The working copy of one image."""
+
+    block: tuple[int, ...]
+    grid: Grid
+    sigma: float
+    sigmas: list[float]
+    wanted: int  # the fewest atoms
+
+    @classmethod
+    def of(cls, options: Options, shape: tuple[int, ...], spacing: tuple[float, ...], valid_share: float) -> "Plan":
+        wanted = options.max_segments or 0
+        block = block_for(shape, spacing, valid_share, wanted)
+        sigma = SIGMA if options.sigma is None else float(options.sigma)
+        grid = working_grid(shape, block, max(REACH, smoothing_reach(sigma)))
+        sigmas = axis_sigmas(sigma, np.multiply(spacing, block).tolist())
+        return cls(block, grid, sigma, sigmas, math.ceil(wanted * SPARE) if max(block) > 1 else wanted)
+
+
+class Start(NamedTuple):
+    """The atoms of a working copy, and what is known of them."""
+
+    atoms: Atoms
+    graph: Graph
+    spread: float
+
+
+def start_from(means: np.ndarray, scale: Scale, plan: Plan, team: Team) -> Start:
+    """Find and measure the atoms of the block `means`."""
+    colors, spread = normalize(means, scale, team)
+    smoothed = smooth(colors.copy(), plan.grid, plan.sigmas, EDGE, team)
+    team.done = 0.2
+    atoms = fine_start(smoothed, plan.wanted, plan.grid, team)
+    team.done = 0.4
+    return Start(atoms, measure(atoms.labels, colors, smoothed, plan.grid, team), spread)
+
+
+def build_regions(pixels: Pixels, options: Options, team: Team) -> RegionHierarchy:
+    """Working copy, atoms, merges, full size."""
+    options.allow_only(OPTIONS, "regions")
+    plan = Plan.of(options, pixels.shape, pixels.spacing, 1.0 if pixels.valid is None else pixels.valid.mean())
+    plain, is_reduced = Grid.around(pixels.shape, [0] * len(pixels.shape)), max(plan.block) > 1
+    scale = find_scale(pixels, team)
+    colors = load_colors(pixels, scale, plain if is_reduced else plan.grid, team)
+    means = block_means(colors, plain, plan.block, plan.grid, team) if is_reduced else colors
+    (labels, heights, min_size), graph, spread = start_from(means, scale, plan, team)
+
+    count, pairs = len(graph.regions), graph.pairs.copy()
+    origins = np.arange(count, dtype=np.int32)
+    merges = merge_regions(graph, fitted.SCORER, len(pixels.shape))
+
+    team.done = 0.6
+    if is_reduced:
+        min_size = max(min_size * math.prod(plan.block) // 4, 1)
+        enlarged = enlarge(Cells.of(labels, means, plan.grid, plan.block, spread), colors, plain, team)
+        labels, origins, pairs = _whole_pieces(enlarged, min_size, colors, plain, team)
+    labels -= 1
+    tree, history, reached = grow_tree(merges, count, origins, pairs, tally(labels.ravel(), len(origins)))
+    return RegionHierarchy(
+        merges=tree,
+        grid=plain,
+        _basins=labels.ravel(),
+        _heights=heights,
+        _peaks=np.empty(0, np.int32),
+        _colors=np.empty((0, 0), np.float32),
+        _parameters={"method": "regions", "sigma": plan.sigma, "color_space": pixels.color_space}
+        | ({"max_segments": options.max_segments} if options.max_segments else {}),
+        _history=history,
+        _reached=reached,
+        _block=plan.block,
+        default_tau=fitted.TAU,
+        default_min_size=min_size,
+        default_small="merge",
+        default_connected=True,
+        workers=team.requested,
+    )
+
+
+def _whole_pieces(
+    labels: np.ndarray, min_size: int, colors: np.ndarray, grid: Grid, team: Team
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return connected pieces of `labels` with no crumbs; and, from 0, the label of each and the pairs that touch."""
+    pieces = connected_pieces(labels)
+    patches = Patches.of(pieces, colors, grid, team)
+    groups = patches.absorb_small(min_size, grow=True)
+    label_of = np.zeros(len(groups), np.int32)
+    label_of[pieces.ravel()] = labels.ravel()
+    by_size = np.argsort(patches.sizes, kind="stable")
+    origins = np.empty(groups.max() + 1, np.int32)
+    origins[groups[by_size]] = label_of[by_size]  # The largest piece of a group is written last.
+    return relabel(pieces, groups, team), origins[1:] - 1, patches.grouped(groups).pairs - 1

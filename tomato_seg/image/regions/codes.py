@@ -1,0 +1,82 @@
+"""A small code per pixel for its colour and for its texture; regions are compared by their histograms of codes."""
+
+import numpy as np
+
+from tomato_seg.density.samples import CHUNK, VOID, run
+from tomato_seg.image.regions.filters import beside
+from tomato_seg.runtime.jit import kernel
+
+COLORS = 32
+TEXTURES = 16
+SPOTS = 8
+f32 = np.float32
+
+
+def color_codes(colors: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Return the nearest of a palette that k-means fits to the image; `inside` lists the positions of valid pixels."""
+    if not len(inside):
+        return np.zeros(colors.shape[1], np.uint8)
+    scattered = (np.arange(2 * CHUNK) * 0.6180339887 % 1 * len(inside)).astype(np.intp)
+    sample = colors.take(inside[scattered], axis=1)
+    ranks = np.argsort(sample[0], kind="stable")[2 * CHUNK // COLORS // 2 :: 2 * CHUNK // COLORS]
+    palette = np.ascontiguousarray(sample.T[ranks])
+    for _ in range(5):
+        _recenter(sample, _nearest(sample, palette), palette)
+    return _nearest(colors, palette)
+
+
+@kernel
+def _nearest(colors: np.ndarray, palette: np.ndarray) -> np.ndarray:
+    codes = np.empty(colors.shape[1], np.uint8)
+    squared, best = np.empty(CHUNK, f32), np.empty(CHUNK, np.int32)
+    bits = squared.view(np.int32)
+    for low in range(0, len(codes), CHUNK):
+        count = min(CHUNK, len(codes) - low)
+        for code in range(COLORS):
+            for channel in range(len(colors)):
+                values, center = run(colors[channel], low, count), palette[code, channel]
+                for i in range(count):
+                    squared[i] = (squared[i] if channel else f32(0)) + (values[i] - center) ** 2
+            for i in range(count):  # The code rides in the low bits of the distance, so one minimum finds both.
+                key = np.int32(bits[i] & -COLORS | code)
+                best[i] = min(best[i], key) if code else key
+        out = run(codes, low, count)
+        for i in range(count):
+            out[i] = best[i] & (COLORS - 1)
+    return codes
+
+
+@kernel
+def _recenter(sample: np.ndarray, codes: np.ndarray, palette: np.ndarray) -> None:
+    counts = np.zeros(COLORS, f32)
+    for i, code in enumerate(codes):
+        counts[code] += 1
+        for channel in range(len(sample)):
+            palette[code, channel] += (sample[channel, i] - palette[code, channel]) / counts[code]
+
+
+@kernel
+def texture_codes(lightness: np.ndarray, margin: int, offsets: np.ndarray, weak: float) -> np.ndarray:
+    """Return one of four directions and four strengths of the gradient in a plane; strengths triple from `weak`."""
+    codes = np.zeros(len(lightness), np.uint8)
+    down, right, first = offsets[1], offsets[2], f32(weak * weak)
+    out, here = run(codes, margin, len(codes) - 2 * margin), lightness[margin:]
+    above, below = lightness[margin - down :], lightness[margin + down :]
+    before, after = lightness[margin - right :], lightness[margin + right :]
+    for i in range(len(out)):
+        y = beside(below[i], here[i]) - beside(above[i], here[i])
+        x = beside(after[i], here[i]) - beside(before[i], here[i])
+        squared, upright, slanted = x * x + y * y, x * x - y * y, f32(2) * x * y
+        direction = np.int32(upright > 0) if abs(upright) >= abs(slanted) else np.int32(2 + (slanted > 0))
+        out[i] = 4 * ((squared > first) + (squared > f32(9) * first) + (squared > f32(81) * first)) + direction
+    return codes
+
+
+@kernel
+def spot_codes(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
+    """Return the sign and one of four strengths of how much lighter a pixel is than its surroundings."""
+    codes = np.empty(len(fine), np.uint8)
+    for i in range(len(fine)):
+        step = fine[i] - coarse[i] if fine[i] < VOID else f32(0)
+        codes[i] = 4 * (step > 0) + (abs(step) > f32(0.015)) + (abs(step) > f32(0.05)) + (abs(step) > f32(0.17))
+    return codes

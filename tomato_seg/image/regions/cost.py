@@ -1,0 +1,116 @@
+"""The cost of a merge: a tiny scorer's belief, from 0 to 1, that people would draw the border."""
+
+import numpy as np
+
+from tomato_seg.image.regions import cues
+from tomato_seg.image.regions.cues import BINS, COLOR, HISTOGRAM, LENGTH, MAPS, NORMAL, SIZE, SLOPES, STEP
+from tomato_seg.runtime.jit import helper
+
+f32 = np.float32
+TINY = f32(1e-6)
+# A wrong merge of a region under this share of the image harms few pixels, so it is cheaper, by the root of its size.
+MINOR = np.log(f32(1 / 300))
+
+# What the scorer sees. The traits of a region come twice: for the smaller of the two, then for the larger.
+TRAITS = ("share of the image", "texture energy", "light spread", "hue spread", "outline", "frame", "inner cost")
+CUES = (
+    *(f"{side} {trait}" for side in ("smaller:", "larger:") for trait in TRAITS),
+    *(f"{kind} histograms" for kind in ("colour", "fine texture", "coarse texture", "spot")),
+    *("mean light", "mean hue", "mean colour against spread", "mean texture energy"),
+    *("border share of the smaller", "border share of the larger", "border against size", "straightness"),
+    *("sharpness", "steady step", "cost between atoms"),
+    *("slope", "light slope", "hue slope", "wide light slope", "wide hue slope", "energy nearby", "energy slope"),
+)
+N_TRAITS, N_CUES = len(TRAITS), len(CUES)
+INNER_COST = N_TRAITS - 1
+
+
+@helper
+def update_profile(regions: np.ndarray, region: int, pixels: float, profiles: np.ndarray) -> None:
+    """Work out what `describe` needs of a region: its traits, the root of its histograms, and its mean colour."""
+    share = f32(1) / regions[region, SIZE]
+    for column in range(HISTOGRAM, COLOR):
+        profiles[region, column] = np.sqrt(regions[region, column] * share)
+    squared = f32(0)
+    for column in range(COLOR, regions.shape[1]):
+        profiles[region, column] = regions[region, column] * share
+        squared += profiles[region, column] ** 2
+    light = regions[region, cues.LIGHT_SQUARES] * share - profiles[region, COLOR] ** 2
+    hue = regions[region, cues.COLOR_SQUARES] * share - squared - light
+    perimeter, frame = regions[region, cues.PERIMETER], regions[region, cues.FRAME]
+    profiles[region, 0] = np.log(regions[region, SIZE] / pixels)
+    profiles[region, 1] = regions[region, cues.ENERGY] * share
+    profiles[region, 2] = np.sqrt(np.sqrt(max(light, f32(0)) + f32(1e-4)))
+    profiles[region, 3] = np.sqrt(np.sqrt(max(hue, f32(0)) + f32(1e-4)))
+    profiles[region, 4] = regions[region, cues.OUTLINE] / max(perimeter, f32(1))
+    profiles[region, 5] = np.sqrt(frame / max(frame + perimeter, f32(1)))
+
+
+@helper
+def _length(values: np.ndarray, row: int, start: int, stop: int) -> np.float32:
+    squared = f32(0)
+    for column in range(start, stop):
+        squared += values[row, column] ** 2
+    return np.sqrt(squared)
+
+
+@helper
+def describe(
+    regions: np.ndarray,
+    profiles: np.ndarray,
+    a: int,
+    b: int,
+    borders: np.ndarray,
+    border: int,
+    flat: bool,
+    out: np.ndarray,
+) -> None:
+    """Write the `CUES` of the border between regions `a` and `b`; `flat` is true in 2-D."""
+    if regions[a, SIZE] > regions[b, SIZE]:
+        a, b = b, a
+    for trait in range(N_TRAITS):
+        out[trait], out[N_TRAITS + trait] = profiles[a, trait], profiles[b, trait]
+    at = 2 * N_TRAITS
+    for kind in range(len(BINS) - 1):  # Hellinger distances.
+        even = odd = f32(0)
+        for column in range(np.uint64(HISTOGRAM + BINS[kind]), np.uint64(HISTOGRAM + BINS[kind + 1]), np.uint64(2)):
+            even += profiles[a, column] * profiles[b, column]
+            odd += profiles[a, column + np.uint64(1)] * profiles[b, column + np.uint64(1)]
+        out[at + kind] = np.sqrt(max(f32(1) - even - odd, f32(0)))
+    light, hue = (profiles[a, COLOR] - profiles[b, COLOR]) ** 2, f32(0)
+    for column in range(COLOR + 1, profiles.shape[1]):
+        hue += (profiles[a, column] - profiles[b, column]) ** 2
+    spread = profiles[a, 2] ** 4 + profiles[a, 3] ** 4 + profiles[b, 2] ** 4 + profiles[b, 3] ** 4
+    out[at + 4], out[at + 5] = np.sqrt(np.sqrt(light)), np.sqrt(np.sqrt(hue))
+    out[at + 6] = np.sqrt((light + hue) / (light + hue + f32(4) * spread))
+    out[at + 7] = abs(profiles[a, 1] - profiles[b, 1]) / (profiles[a, 1] + profiles[b, 1] + f32(0.1))
+    length = borders[border, LENGTH]
+    share = f32(1) / length
+    out[at + 8] = np.sqrt(length / regions[a, cues.PERIMETER])
+    out[at + 9] = np.sqrt(length / regions[b, cues.PERIMETER])
+    out[at + 10] = np.log(length) - np.log(regions[a, SIZE]) * f32(1 / 2 if flat else 2 / 3)
+    out[at + 11] = _length(borders, border, NORMAL, STEP) * share
+    out[at + 12] = borders[border, cues.SHARPNESS] * share
+    out[at + 13] = np.sqrt(_length(borders, border, STEP, borders.shape[1]) * share)
+    out[at + 14] = borders[border, cues.MEMORY] * share
+    for kind in range(MAPS):
+        out[at + 15 + kind] = borders[border, SLOPES + kind] * share
+
+
+@helper
+def score(values: np.ndarray, scorer: np.ndarray) -> np.float32:
+    """Return the cost of these cues. A row of `scorer` is a hidden unit: its weight for each cue, its bias, its vote.
+
+    The last row holds only the bias of the output.
+    """
+    total = scorer[len(scorer) - 1, N_CUES]
+    for unit in range(len(scorer) - 1):
+        first, second, third, fourth = scorer[unit, N_CUES], f32(0), f32(0), f32(0)
+        for cue in range(0, N_CUES, 4):
+            first += scorer[unit, cue] * values[cue]
+            second += scorer[unit, cue + 1] * values[cue + 1]
+            third += scorer[unit, cue + 2] * values[cue + 2]
+            fourth += scorer[unit, cue + 3] * values[cue + 3]
+        total += scorer[unit, N_CUES + 1] * max(first + second + third + fourth, f32(0))
+    discount = np.exp(f32(0.5) * min(values[0] - MINOR, f32(0)))
+    return max(discount / (f32(1) + np.exp(-total)), TINY)

@@ -1,0 +1,122 @@
+"""The hierarchy of regions: nested cuts whose segments are connected."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tomato_seg.core.forest import find
+from tomato_seg.core.hierarchy import Cut, frozen
+from tomato_seg.core.tree import MergeTree
+from tomato_seg.image.contacts import touching_pairs
+from tomato_seg.image.hierarchy import ImageHierarchy, check_small
+from tomato_seg.image.regions.cost import TINY
+from tomato_seg.image.regions.merging import Merges
+from tomato_seg.runtime.checks import check_flag
+from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.threads import Team
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RegionHierarchy(ImageHierarchy):
+    """Regions at every merge cost. The smaller side of each merge links to an atom that it touches."""
+
+    _history: Merges
+    _reached: np.ndarray  # the size of each node's side when it joins
+    _block: tuple[int, ...]  # pixels per value of `_heights`, along each axis
+
+    @property
+    def density(self) -> np.ndarray:
+        """The heights whose clusters are the atoms: minus the root of the colour gradient."""
+        cells = np.ix_(*(np.arange(size) // side for size, side in zip(self.grid.shape, self._block, strict=True)))
+        return frozen(np.where(self.basins < 0, np.float32(np.nan), self._heights[cells]))
+
+    def partition(self, *, small: str | None = None, connected: bool | None = None, **options: Any) -> Cut:
+        """Return the labels of a cut with the level that gave them. Cuts with the same `min_size` are nested."""
+        if small is not None and check_small(small) == "discard":
+            raise ValueError('small="discard" does not apply to method="regions", which labels every pixel')
+        if connected is not None:
+            check_flag("connected", connected)
+        request = self._request(*(options.pop(name, None) for name in ("tau", "n_segments", "min_size", "min_height")))
+        if options:
+            raise TypeError(f"cut() got an unexpected keyword argument {next(iter(options))!r}")
+        self._tall(request.min_height)
+        # A merge whose smaller side is under the minimum always happens, whatever the level.
+        level = np.where((self._reached < request.min_size) & (self.merges.level < np.inf), 0, self.merges.level)
+        with Team(self.workers) as team:
+            tree = replace(self, merges=self.merges._replace(level=level))
+            clusters, tau = tree._select(request._replace(min_size=1), team)
+            labels = self._paint(clusters, np.ones(len(clusters.roots), bool), team)
+        self._warn(request, len(clusters.roots))
+        return Cut(labels, tau, request.min_size)
+
+    def boundary_strength(self) -> np.ndarray:
+        """Return the float32 level at which each border disappears, on the pixels of both its sides, and 0 elsewhere.
+
+        `boundary_strength() >= tau` marks the borders between the segments of `cut(tau=tau)`.
+        """
+        atoms = self.basins + 1
+        with Team(self.workers) as team:
+            pairs = touching_pairs(atoms, team)
+        levels = self._history.levels[_meetings(*self._history[:2], len(self._reached), pairs - 1)].astype(np.float32)
+        keys = pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
+        strength = np.zeros(atoms.shape, np.float32)
+        for axis in range(atoms.ndim):
+            turned, out = np.moveaxis(atoms, axis, 0), np.moveaxis(strength, axis, 0)
+            faces = np.nonzero((turned[1:] != turned[:-1]) & (turned[1:] > 0) & (turned[:-1] > 0))
+            a, b = turned[:-1][faces].astype(np.int64), turned[1:][faces]
+            level = levels[np.searchsorted(keys, np.minimum(a, b) << 32 | np.maximum(a, b))]
+            for side in (out[:-1], out[1:]):
+                side[faces] = np.maximum(side[faces], level)
+        return strength
+
+
+def grow_tree(
+    merges: Merges, count: int, origins: np.ndarray, pairs: np.ndarray, sizes: np.ndarray
+) -> tuple[MergeTree, Merges, np.ndarray]:
+    """Carry the `merges` of `count` atoms over to pieces of them, each of which lies in the atom `origins` names.
+
+    Only `pairs` of pieces that touch are joined, so segments are connected whatever became of the atoms' contacts.
+    Returns the tree, its merges in order, and the size of each node's side when it joins.
+    """
+    steps = _meetings(merges.absorbed, merges.kept, count, origins[pairs])
+    order = np.argsort(steps, kind="stable")
+    levels = np.concatenate([[TINY], merges.levels, [1]])[steps[order] + 1]
+    reached = sizes.copy()
+    link, level, turn, absorbed, kept = _join(pairs[order], levels, reached)
+    return MergeTree(link, level, turn, sizes), Merges(absorbed, kept, level[absorbed]), reached
+
+
+@kernel
+def _meetings(absorbed: np.ndarray, kept: np.ndarray, count: int, pairs: np.ndarray) -> np.ndarray:
+    """Return the step at which each pair falls into one region: -1 if it always was, and one past the last if never."""
+    parent, ends_at = np.arange(count), np.full(count, len(absorbed))
+    for step in range(len(absorbed)):
+        parent[absorbed[step]], ends_at[absorbed[step]] = kept[step], step
+    steps = np.full(len(pairs), -1)
+    for k in range(len(pairs)):
+        a, b = np.int64(pairs[k, 0]), np.int64(pairs[k, 1])
+        while a != b and steps[k] < len(absorbed):  # The smaller side is the one absorbed, so these paths are short.
+            if ends_at[a] > ends_at[b]:
+                a, b = b, a
+            steps[k], a = ends_at[a], parent[a]
+    return steps
+
+
+@kernel
+def _join(pairs: np.ndarray, levels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
+    parent = np.arange(len(sizes), dtype=np.int32)
+    link, turn, absorbed, kept = parent.copy(), parent.copy(), parent.copy(), parent.copy()
+    level = np.full(len(sizes), np.inf)
+    step = 0
+    for k in range(len(pairs)):
+        small, large, across = find(parent, pairs[k, 0]), find(parent, pairs[k, 1]), pairs[k, 1]
+        if small == large:
+            continue
+        if sizes[small] > sizes[large]:
+            small, large, across = large, small, pairs[k, 0]
+        parent[small], link[small], level[small], turn[small] = large, across, levels[k], step
+        sizes[large] += sizes[small]
+        absorbed[step], kept[step] = small, large
+        step += 1
+    return link, level, turn, absorbed[:step], kept[:step]
