@@ -30,6 +30,7 @@ class Anchors(NamedTuple):
     centers: np.ndarray  # (anchors, channels)
     variances: np.ndarray  # per channel
     radii: np.ndarray
+    weights: np.ndarray  # how many samples each stands for
 
 
 class Search:
@@ -52,16 +53,33 @@ class Search:
 
 def ann_density(points: np.ndarray, bandwidth: float, team: Team) -> np.ndarray:
     """Return the approximate sum of the Gaussian at each of the (n, channels) points."""
-    scaled = (points / bandwidth).astype(np.float32, order="C", copy=False)
-    order, starts = _group(_cell_keys(scaled))
+    anchors, order, _ = pool(in_bandwidths(points, bandwidth), team)
+    return sum_anchors(anchors, order, team)
+
+
+def in_bandwidths(points: np.ndarray, bandwidth: float) -> np.ndarray:
+    """Return (n, channels) points in the unit and layout that the functions below take."""
+    return (points / bandwidth).astype(np.float32, order="C", copy=False)
+
+
+def pool(points: np.ndarray, team: Team) -> tuple[Anchors, np.ndarray, np.ndarray | None]:
+    """Return the anchors, the order of their members among `points`, and the seeds if pools are not cells."""
+    order, starts = _group(pool_keys(points, None, team))
+    seeds = None
     if len(starts) > MOST_ANCHORS:
-        order, starts = _group(_nearest_of_some(scaled, order, team))
-    anchors = Anchors(*_pool(scaled, order, starts))
+        seeds = np.unique(points[order[:: len(order) // SAMPLED_ANCHORS]], axis=0)
+        order, starts = _group(pool_keys(points, seeds, team))
+    return Anchors._make((*_pool(points, order, starts), np.diff(starts).astype(np.float64))), order, seeds
+
+
+def sum_anchors(anchors: Anchors, order: np.ndarray, team: Team) -> np.ndarray:
+    """Return the density at the members of the anchors, put back from their `order`."""
     search = Search(anchors.centers)
-    sums = np.empty(len(points), np.float32)
+    sums = np.empty(len(order), np.float32)
+    occupied = np.flatnonzero(np.diff(anchors.starts))
 
     def sum_around(start: int, stop: int) -> None:
-        waiting = np.arange(start, stop)
+        waiting = occupied[start:stop]
         for count in NEIGHBORS:
             found, squared = search.nearest(anchors.centers[waiting], count)
             done = (squared[:, -1] > (CUTOFF + anchors.radii[waiting]) ** 2) | (count == NEIGHBORS[-1])
@@ -70,7 +88,7 @@ def ann_density(points: np.ndarray, bandwidth: float, team: Team) -> np.ndarray:
             if not len(waiting):
                 break
 
-    team.split(sum_around, 0, len(anchors.centers), cost=1024)
+    team.split(sum_around, 0, len(occupied), cost=1024)
     density = np.empty_like(sums)
     density[order] = sums
     return density
@@ -96,9 +114,11 @@ def _cell_keys(points: np.ndarray) -> np.ndarray:
     return keys
 
 
-def _nearest_of_some(points: np.ndarray, order: np.ndarray, team: Team) -> np.ndarray:
-    """Return, for each point, the nearest of an even sample of them."""
-    search = Search(np.unique(points[order[:: len(order) // SAMPLED_ANCHORS]], axis=0))
+def pool_keys(points: np.ndarray, seeds: np.ndarray | None, team: Team) -> np.ndarray:
+    """Return what the points of one pool share: their cell, or the nearest of `seeds`."""
+    if seeds is None:
+        return _cell_keys(points)
+    search = Search(seeds)
     parts = team.split(lambda start, stop: search.nearest(points[start:stop], 1)[0], 0, len(points), cost=32)
     return np.concatenate(parts).ravel().astype(np.uint64)
 
@@ -141,7 +161,7 @@ def _sum_anchors(anchors: Anchors, which: np.ndarray, found: np.ndarray, apart: 
                 if apart[row, k] > reach or other < 0:
                     break
                 narrow = 1 / (1 + anchors.variances[other])
-                weight = (anchors.starts[other + 1] - anchors.starts[other]) * narrow ** (len(anchors.points) / 2)
+                weight = anchors.weights[other] * narrow ** (len(anchors.points) / 2)
                 squared_to(anchors.points, low, count, anchors.centers[other], squared)
                 for i in range(count):
                     sums[i] += weight * gaussian(squared[i] * narrow) if squared[i] <= CUTOFF**2 else 0.0

@@ -28,6 +28,7 @@ class Lattice(NamedTuple):
     origin: np.ndarray  # (3,) float32
     gain: np.float32
     shape: tuple[int, int, int] = (0, 0, 0)
+    corner: tuple[int, int, int] = (0, 0, 0)  # The first cell. Kept apart from the origin, it changes no rounding.
 
     @classmethod
     def along(cls, spread: Spread, bandwidth: float) -> "Lattice":
@@ -43,7 +44,7 @@ class Lattice(NamedTuple):
         """Return this lattice with the extent that (n, 2, 3) `bounds` call for."""
         low, high = bounds[:, 0].min(axis=0) - 1, bounds[:, 1].max(axis=0) + 2
         depth, height, width = (high - low + 1).tolist()
-        return self._replace(origin=self.origin - low.astype(np.float32), shape=(depth, height, -(-width // 16) * 16))
+        return self._replace(corner=tuple(low.tolist()), shape=(depth, height, -(-width // 16) * 16))
 
     @property
     def cells(self) -> int:
@@ -92,8 +93,10 @@ def bounds(samples: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
 def _cells(first: np.ndarray, at: np.ndarray, shift: np.float32, lattice: Lattice, cells: np.ndarray) -> None:
     """Write the flat cell under each shifted coordinate; 0 for a void sample."""
     _, height, width = lattice.shape
+    corner = np.int32((lattice.corner[0] * height + lattice.corner[1]) * width + lattice.corner[2])
     for i in range(len(first)):
-        z, y, x = np.int32(at[0, i] + shift), np.int32(at[1, i] + shift), np.int32(at[2, i] + shift)
+        z, y = np.int32(np.floor(at[0, i] + shift)), np.int32(np.floor(at[1, i] + shift))
+        x = np.int32(np.int32(np.floor(at[2, i] + shift)) - corner)
         cell = np.int32(np.int32(np.int32(z * np.int32(height)) + y) * np.int32(width)) + x
         cells[i] = cell if first[i] < VOID else 0
 

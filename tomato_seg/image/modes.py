@@ -37,7 +37,7 @@ def build_modes(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
     team.done = 0.3
     recipe = recipe.with_lattice(options, spread, lambda lattice: bounds(colors, lattice, team))
     if recipe.density == "given":
-        heights = _given_heights(options.density, pixels, grid)
+        heights = given_heights(options.density, pixels, grid)
     else:
         heights = _estimate(colors, recipe, team)
         to_heights(heights, None if options.log_density else np.fmax.reduce(heights), team)
@@ -85,7 +85,7 @@ def to_heights(density: np.ndarray, top: float | None, team: Team) -> None:
     team.split(convert, 0, len(density), cost=0.1)
 
 
-def _given_heights(density: Any, pixels: Pixels, grid: Grid) -> np.ndarray:
+def given_heights(density: Any, pixels: Pixels, grid: Grid) -> np.ndarray:
     values = np.asarray(density)
     if values.shape != pixels.shape or values.dtype.kind not in "biuf":
         raise ValueError(f"density must be an array of numbers of the image's spatial shape {pixels.shape}")

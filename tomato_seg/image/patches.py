@@ -25,10 +25,7 @@ class Patches(NamedTuple):
     @classmethod
     def of(cls, labels: np.ndarray, colors: np.ndarray, grid: Grid, team: Team) -> "Patches":
         """Measure `labels`, which has the image's shape."""
-        rows = labels.reshape(-1, grid.width)
-        sums = np.zeros((int(labels.max()) + 1, 1 + len(colors)), np.int64)
-        _add_colors(rows, colors, grid, sums)
-        return cls(sums, touching_pairs(labels, team))
+        return cls(color_sums(labels, int(labels.max()) + 1, colors, grid), touching_pairs(labels, team))
 
     @property
     def sizes(self) -> np.ndarray:
@@ -36,7 +33,7 @@ class Patches(NamedTuple):
 
     def by_similarity(self) -> np.ndarray:
         """Return the pairs with the most similar mean colours first, and ties in order."""
-        return self.pairs.take(falling_order(_similarities(self.sums, self.pairs)), axis=0)
+        return self.pairs.take(falling_order(pair_similarities(self.sums, self.pairs)), axis=0)
 
     def absorb_small(self, min_size: int, *, grow: bool = False) -> np.ndarray:
         """Return the group of each patch once the small ones have joined what they touch, most similar first.
@@ -56,6 +53,13 @@ class Patches(NamedTuple):
         np.add.at(sums, groups, self.sums)
         pairs = groups[self.pairs]
         return Patches(sums, pairs[pairs[:, 0] != pairs[:, 1]])
+
+
+def color_sums(labels: np.ndarray, count: int, colors: np.ndarray, grid: Grid) -> np.ndarray:
+    """Return the pixel count and the summed colour of each label below `count`."""
+    sums = np.zeros((count, 1 + len(colors)), np.int64)
+    _add_colors(labels.reshape(-1, grid.width), colors, grid, sums)
+    return sums
 
 
 @kernel
@@ -81,7 +85,7 @@ def _add_colors(rows: np.ndarray, colors: np.ndarray, grid: Grid, sums: np.ndarr
 
 
 @kernel
-def _similarities(sums: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def pair_similarities(sums: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Return minus the squared distance between the mean colours of each pair."""
     similarities = np.empty(len(pairs), np.float32)
     for k in range(len(pairs)):

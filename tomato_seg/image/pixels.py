@@ -1,5 +1,6 @@
 """What an array means: its channel axis, its colour space, and the pixels that take part."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -74,7 +75,7 @@ def as_pixels(
 
     channels = data.shape[-1]
     if color_space == "auto":
-        color_space = "rgb" if channels == 3 or (channels == 4 and _is_alpha(data[..., 3], valid)) else "raw"
+        color_space = "rgb" if channels == 3 or (channels == 4 and is_alpha([extremes(data[..., 3], valid)])) else "raw"
     if color_space != "raw":
         if channels not in (3, 4):
             raise ValueError(f'color_space="{color_space}" needs 3 or 4 channels, not {channels}; use "raw"')
@@ -121,11 +122,18 @@ def _measured(data: np.ndarray) -> np.ndarray | None:
     return _in_all_channels((data > -largest) & (data < largest))
 
 
-def _is_alpha(channel: np.ndarray, valid: np.ndarray | None) -> bool:
+def extremes(channel: np.ndarray, valid: np.ndarray | None) -> tuple[float, int, int, int]:
+    """Return the largest valid value, and how many equal it, are 0, and are valid."""
     values = channel if valid is None else channel[valid]
     top = values.max(initial=0)
-    extreme = np.count_nonzero(values == 0) + (np.count_nonzero(values == top) if float(top) in OPAQUE else 0)
-    return bool(extreme >= ALPHA_SHARE * values.size)
+    return float(top), int(np.count_nonzero(values == top)), int(np.count_nonzero(values == 0)), values.size
+
+
+def is_alpha(parts: Sequence[tuple[float, int, int, int]]) -> bool:
+    """Return whether a channel is alpha, from the `extremes` of its parts."""
+    tops, at_top, zeros, sizes = np.array(parts).T
+    opaque = at_top[tops == tops.max()].sum() if tops.max() in OPAQUE else 0
+    return bool(zeros.sum() + opaque >= ALPHA_SHARE * sizes.sum())
 
 
 def _check_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -28,15 +28,30 @@ def sweep(heights: np.ndarray, colors: np.ndarray, threshold: float, width: int,
     window = window_on(grid, width)
     links, earlier, peaks = climb(heights, colors, threshold, window, grid, team)
     basins = follow(links, peaks, team)
+    saddles = all_saddles(heights, basins, earlier, peaks, window, grid, team)
+    return Sweep(basins, peaks, merge_basins(saddles, heights.take(peaks), tally(basins, len(peaks))))
+
+
+def all_saddles(
+    heights: np.ndarray,
+    basins: np.ndarray,
+    earlier: np.ndarray,
+    peaks: np.ndarray,
+    window: Window,
+    grid: Grid,
+    team: Team,
+    *,
+    located: bool = False,
+) -> Saddles:
+    """Return the saddles of all strips. If `located`, a third column holds the position of each edge's lower end."""
 
     def strip_saddles(start: int, stop: int) -> Saddles:
-        saddles = find_saddles(start, stop, heights, basins, earlier, window)
+        saddles = find_saddles(start, stop, heights, basins, earlier, window, located)
         nearby = np.array([start - 8 * grid.start, stop + 8 * grid.start]).clip(0, grid.size).astype(peaks.dtype)
         first, last = np.searchsorted(peaks, nearby).tolist()
         return thin(saddles, first, last - first)
 
-    saddles = Saddles.joined(team.split(strip_saddles, grid.start, grid.stop))
-    return Sweep(basins, peaks, merge_basins(saddles, heights.take(peaks), tally(basins, len(peaks))))
+    return Saddles.joined(team.split(strip_saddles, grid.start, grid.stop))
 
 
 def climb(
@@ -92,12 +107,18 @@ def _climb(
 
 
 def find_saddles(
-    start: int, stop: int, heights: np.ndarray, basins: np.ndarray, earlier: np.ndarray, window: Window
+    start: int,
+    stop: int,
+    heights: np.ndarray,
+    basins: np.ndarray,
+    earlier: np.ndarray,
+    window: Window,
+    located: bool = False,
 ) -> Saddles:
     """Return the edges between basins that could merge them, from lower ends at positions `start..stop`."""
     crossing = _crossings(start, stop, basins, earlier, *window)
     count = int(np.bitwise_count(crossing).sum(dtype=np.int64))
-    saddles = Saddles(np.empty((count, 2), np.int32), np.empty(count, heights.dtype))
+    saddles = Saddles(np.empty((count, 2 + located), np.int32), np.empty(count, heights.dtype))
     _list_edges(start, crossing, heights, basins, window.offsets, *saddles)
     return saddles
 
@@ -161,5 +182,6 @@ def _list_edges(
                     count += 1
                     bits &= bits - 1
             for k in range(count):
+                pairs[size, pairs.shape[1] - 1] = lower  # Stays only where there is a third column.
                 pairs[size, 0], pairs[size, 1], floors[size] = basins[lower], basins[uppers[k]], heights[lower]
                 size += np.uint64(1)
