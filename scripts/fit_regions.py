@@ -167,7 +167,9 @@ def write(scorer: np.ndarray, tau: float) -> None:
     Path(fitted.__file__).write_text(
         '"""Written by scripts/fit_regions.py, from the BSDS500 train split and generated shapes."""\n\n'
         f"import numpy as np\n\nTAU = {tau}\n\n# A column per hidden unit, then one for the bias of the output.\n"
-        "# ruff: noqa: E501\n# fmt: off\nSCORER = np.array([\n" + "\n".join(lines) + "\n], np.float32).T.copy()\n# fmt: on\n"
+        "# ruff: noqa: E501\n# fmt: off\nSCORER = np.array([\n"
+        + "\n".join(lines)
+        + "\n], np.float32).T.copy()\n# fmt: on\n"
     )
 
 

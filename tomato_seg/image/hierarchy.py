@@ -58,10 +58,14 @@ class ImageHierarchy(Hierarchy):
                 labels = self._paint(clusters, tall, team)
                 if connected:
                     labels, level = self._enough_pieces(labels, level, request, team)
-                table = tidy(Patches.of(labels, self._colors, self.grid, team), request, merge, connected)
+                table = tidy(self.patches(labels, team), request, merge, connected)
                 labels, count = relabel(labels, table, team), table.max()
         self._warn(request, count)
         return Cut(labels, level, request.min_size)
+
+    def patches(self, labels: np.ndarray, team: Team) -> Patches:
+        """Return the sizes, colours and contacts of any labels of this image."""
+        return Patches.of(labels, self._colors, self.grid, team)
 
     def _paint(self, clusters: Clusters, shown: np.ndarray, team: Team) -> np.ndarray:
         return paint(number(shown).take(clusters.of_node), self._basins, self.grid, team)

@@ -66,7 +66,7 @@ def color_sums(labels: np.ndarray, count: int, colors: np.ndarray, grid: Grid) -
 def _add_colors(rows: np.ndarray, colors: np.ndarray, grid: Grid, sums: np.ndarray) -> None:
     """Add each run of one label at once, as a difference of running sums along its row."""
     ends = np.empty(grid.width + 1, np.uint64)
-    running = np.zeros(grid.width + 1, np.int64)
+    steps, running = np.empty(grid.width, np.int32), np.zeros(grid.width + 1, np.int64)
     for row in range(len(rows)):
         labels, count = rows[row], np.uint64(0)
         for x in range(1, grid.width):
@@ -74,13 +74,16 @@ def _add_colors(rows: np.ndarray, colors: np.ndarray, grid: Grid, sums: np.ndarr
             count += np.uint64(labels[x] != labels[x - 1])
         ends[count] = grid.width
         for column in range(sums.shape[1]):
-            values, total = run(colors[max(column - 1, 0)], row_start(grid, row), grid.width), np.int64(0)
-            for x in range(grid.width):
-                total += np.int32(min(values[x], np.float32(1000)) * COLOR_STEPS) if column else 1
-                running[x + 1] = total
+            if column:
+                values, total = run(colors[column - 1], row_start(grid, row), grid.width), np.int64(0)
+                for x in range(grid.width):
+                    steps[x] = np.int32(min(values[x], np.float32(1000)) * COLOR_STEPS)
+                for x in range(grid.width):
+                    total += steps[x]
+                    running[x + 1] = total
             low = np.uint64(0)
             for end in ends[: count + np.uint64(1)]:
-                sums[np.uint32(labels[low]), column] += running[end] - running[low]
+                sums[np.uint32(labels[low]), column] += running[end] - running[low] if column else np.int64(end - low)
                 low = end
 
 

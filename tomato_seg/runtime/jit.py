@@ -1,10 +1,30 @@
 """The two decorators that all compiled code uses."""
 
+import inspect
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+
+class _KernelCache(FunctionCache):
+    """numba's disk cache, made quicker to load, and aware of helpers in other files."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first set up its whole compiler, which takes a third of a short run and is not needed to load.
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        # numba watches only the kernel's own file, so after an update it would go on running an old inlined helper.
+        helpers = filter(numba.extending.is_jitted, self._py_func.__globals__.values())
+        files = sorted({inspect.getfile(helper.py_func) for helper in helpers})
+        return super()._index_key(signature, codegen), tuple(map(os.path.getmtime, files))
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -13,8 +33,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     There is no `fastmath`, so a value has the same bits wherever in an array it is computed.
     """
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    with suppress(RuntimeError, AttributeError):  # No writable cache folder, or NUMBA_DISABLE_JIT.
-        compiled.enable_caching()
+    with suppress(RuntimeError):  # No writable cache folder.
+        compiled._cache = _KernelCache(function)
     return compiled
 
 

@@ -95,7 +95,7 @@ def build_regions(pixels: Pixels, options: Options, team: Team) -> RegionHierarc
         _basins=labels.ravel(),
         _heights=heights,
         _peaks=np.empty(0, np.int32),
-        _colors=np.empty((0, 0), np.float32),
+        _colors=np.empty((0, plain.size), np.float32),
         _parameters={"method": "regions", "sigma": plan.sigma, "color_space": pixels.color_space}
         | ({"max_segments": options.max_segments} if options.max_segments else {}),
         _history=history,
