@@ -1,7 +1,5 @@
 """First guesses at which point of one space is which of another."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -19,8 +17,8 @@ def ordered(x: MetricSpace, y: MetricSpace) -> list[MetricSpace]:
     return sorted((x, y), key=lambda space: (len(space), space.distances.tobytes(), space.weights.tobytes()))
 
 
-def guesses(x: MetricSpace, y: MetricSpace) -> Iterator[np.ndarray]:
-    """Yield matrices of how badly each point of `x` fits each of `y`, one per guessed pose.
+def guesses(x: MetricSpace, y: MetricSpace) -> list[np.ndarray]:
+    """Return matrices of how badly each point of `x` fits each of `y`, one per guessed pose.
 
     A few far-apart anchors are matched in turn, each to the point that has the most similar view of its space and of
     the anchors before it. That commits to one pose, where invariants alone would blend a shape with its mirror image.
@@ -28,9 +26,11 @@ def guesses(x: MetricSpace, y: MetricSpace) -> Iterator[np.ndarray]:
     anchors = farthest_points(x.distances.__getitem__, x.eccentricity(), ANCHORS)[0]
     rows = x.distances[anchors]
     unlike = wasserstein(Distribution.of(rows, x.weights), y.local_distributions(), 2)
+    poses = {}
     for first in range(min(GUESSES, len(anchors))):
         misfit, partners = unlike * LOOKS, np.empty(len(anchors), np.intp)
         for at in np.roll(np.arange(len(anchors)), -first):
             partners[at] = misfit[at].argmin()
             misfit += np.subtract.outer(rows[:, anchors[at]], y.distances[partners[at]]) ** 2
-        yield cdist(rows.T, y.distances[partners].T, "sqeuclidean")
+        poses[partners.tobytes()] = cdist(rows.T, y.distances[partners].T, "sqeuclidean")
+    return list(poses.values())

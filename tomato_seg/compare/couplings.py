@@ -10,7 +10,6 @@ from tomato_seg.compare.bounds import MOST_PIVOTS, MOST_POINTS, transport
 from tomato_seg.compare.space import MetricSpace, check_spaces, check_times
 from tomato_seg.runtime.extras import needs_extra
 
-DESCENTS = 1
 ROUNDING = 1e-14  # of a loss between matrices whose entries are at most 1
 
 
@@ -53,10 +52,8 @@ def _descend(a: np.ndarray, b: np.ndarray, supply: np.ndarray, demand: np.ndarra
     def loss(coupling: np.ndarray) -> float:
         return constant - 2 * np.vdot(a @ coupling, coupling @ b)
 
-    by_loss = {round(loss(start), 15): start for start in starts}  # Guesses that agree count once.
-    least = min(by_loss)
-    for value in sorted(by_loss)[:DESCENTS]:
-        if least > ROUNDING:
-            found = solve(a, b, supply, demand, symmetric=True, G0=by_loss[value], numItermaxEmd=MOST_PIVOTS)
-            least = min(least, loss(found))
+    best = min(starts, key=loss)
+    least = loss(best)
+    if least > ROUNDING:
+        least = min(least, loss(solve(a, b, supply, demand, symmetric=True, G0=best, numItermaxEmd=MOST_PIVOTS)))
     return float(scale * math.sqrt(least) / 2) if least > ROUNDING else 0.0

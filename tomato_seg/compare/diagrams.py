@@ -1,8 +1,15 @@
 """Persistence diagrams and the bottleneck distance between them."""
 
+import math
+from typing import Any
+
 import numpy as np
 
+from tomato_seg.core.hierarchy import Hierarchy
+from tomato_seg.runtime.checks import check_number
 from tomato_seg.runtime.extras import needs_extra
+
+MOST_BARS = 500_000
 
 
 def rips_barcodes(distances: np.ndarray, max_dimension: int) -> list[np.ndarray]:
@@ -14,3 +21,66 @@ def rips_barcodes(distances: np.ndarray, max_dimension: int) -> list[np.ndarray]
     barcodes = [np.asarray(bars, np.float64).reshape(-1, 2) for bars in rips.fit_transform([distances.copy()])[0]]
     barcodes = [bars[bars[:, 1] > bars[:, 0]] for bars in barcodes]
     return [bars[np.argsort(bars[:, 0] - bars[:, 1], kind="stable")] for bars in barcodes]
+
+
+def bottleneck(a: Any, b: Any, *, floor: float | None = None) -> float:
+    """Return the bottleneck distance: the farthest that a point must move to turn one diagram into the other.
+
+    A point may also move to the diagonal. On one graph, the distance is at most the largest change in the density.
+
+    Parameters
+    ----------
+    a, b : Hierarchy, or (n, 2) array
+        Two hierarchies, or two arrays such as `tree.diagram` or one dimension of `MetricSpace.barcodes`.
+    floor : float, optional
+        For hierarchies: the height at which components end, all but each tree's highest, and below which nothing
+        counts. By default the lowest density in either tree, since the colour gate leaves many stray components and
+        noise changes their number. With `-inf`, different numbers of components are infinitely far apart.
+    """
+    if isinstance(a, Hierarchy) != isinstance(b, Hierarchy):
+        raise TypeError("bottleneck takes two hierarchies or two diagrams, not one of each")
+    if not isinstance(a, Hierarchy):
+        if floor is not None:
+            raise ValueError("floor applies to hierarchies, not to arrays")
+        return _bottleneck(_check_diagram(a), _check_diagram(b))
+    if {tree.parameters.get("log_density") for tree in (a, b)} == {True, False}:
+        raise ValueError("one hierarchy has a log density and the other does not; build both alike")
+    if floor is None:
+        floor = min(float(np.nanmin(tree.density, initial=np.inf)) for tree in (a, b))
+    else:
+        floor = check_number("floor", floor, least=-math.inf, finite=False)
+    return _bottleneck(_above(a, floor), _above(b, floor))
+
+
+def _above(tree: Hierarchy, floor: float) -> np.ndarray:
+    """Return a tree's diagram as rising bars that end at `floor`, but for that of the highest peak."""
+    if tree.diagram is None:
+        raise ValueError('method="regions" has no persistence diagram; compare the trees\' ultrametric(items) instead')
+    bars = -np.maximum(tree.diagram, floor)
+    bars[:1, 1] = np.inf
+    return bars
+
+
+def _check_diagram(diagram: Any) -> np.ndarray:
+    """Return a diagram as rising bars."""
+    bars = np.asarray(diagram, np.float64)
+    bars = bars if bars.size else bars.reshape(0, 2)
+    if bars.shape[1:] == (2,) and np.isfinite(bars[:, 0]).all():
+        for rising in (bars, -bars):
+            if (rising[:, 1] >= rising[:, 0]).all():
+                return rising
+    raise ValueError("a diagram must be an (n, 2) array of finite births, with deaths all above or all below them")
+
+
+def _bottleneck(a: np.ndarray, b: np.ndarray) -> float:
+    with needs_extra("compare"):
+        from gudhi import bottleneck_distance
+
+    a, b = a[a[:, 1] > a[:, 0]], b[b[:, 1] > b[:, 0]]
+    if (size := max(len(a), len(b))) > MOST_BARS:
+        raise ValueError(
+            f"a diagram of {size} points is over the limit of {MOST_BARS}; sample its most prominent points, "
+            "or reduce the image"
+        )
+    distance = bottleneck_distance(a, b)
+    return distance if distance > np.finfo(float).tiny else 0.0  # GUDHI's zero is the least positive number.

@@ -1,7 +1,7 @@
 """Farthest-point samples, each weighted by the points that are nearest to it."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
@@ -12,35 +12,50 @@ from tomato_seg.runtime.jit import kernel
 STEP = 2.0**-16  # Path lengths are multiples of this, so their sums are exact in any order and ties stay ties.
 
 
+class Cover(NamedTuple):
+    """The samples so far, and what each point knows of them."""
+
+    chosen: np.ndarray
+    matrix: np.ndarray  # the distances between samples
+    cells: np.ndarray  # each point's nearest sample
+    nearest: np.ndarray  # its distance to that one
+    total: np.ndarray  # its summed distance to all
+
+
 def farthest_points(
-    distances_from: Callable[[int], np.ndarray], remoteness: np.ndarray, count: int, weights: np.ndarray | None = None
+    space: np.ndarray | Callable[[int], np.ndarray], remoteness: np.ndarray, count: int, weights: Any = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return up to `count` samples, their distances and their cells' weights, starting from the most remote point.
 
-    Ties go to the point with the largest summed distance, not to an index, so a turned copy gets the same samples.
+    `space` is (d, n) coordinates, or gives the distances from a point. Ties go to the point with the largest summed
+    distance, not to an index, so that a turned copy gets the same samples.
     """
-    count = min(count, len(remoteness))
-    chosen, matrix = np.zeros(count, np.int64), np.zeros((count, count))
-    nearest, cells, total = np.full(len(remoteness), np.inf), np.zeros(len(remoteness), np.int32), remoteness.copy()
+    count, cells = min(count, len(remoteness)), np.zeros(len(remoteness), np.int64)
+    cover = Cover(np.zeros(count, np.int64), np.zeros((count, count)), cells, cells + np.inf, remoteness.copy())
     point, size = int(remoteness.argmax()), 0
-    while size < count and point >= 0:
-        chosen[size] = point
-        point = _claim(distances_from(point), size, chosen, matrix, nearest, cells, total)
-        size += 1
-    return chosen[:size], matrix[:size, :size], np.bincount(cells, weights)
+    if callable(space):
+        while size < count and point >= 0:
+            point, size = _claim(cover, size, point, space(point)), size + 1
+    else:
+        size = _claim_all(cover, point, np.ascontiguousarray(space))
+    return cover.chosen[:size], cover.matrix[:size, :size], np.bincount(cells, weights)
 
 
 @kernel
-def _claim(
-    row: np.ndarray,
-    sample: int,
-    chosen: np.ndarray,
-    matrix: np.ndarray,
-    nearest: np.ndarray,
-    cells: np.ndarray,
-    total: np.ndarray,
-) -> int:
-    """Give a new sample, whose distances are `row`, its cell. Return the next sample, or -1 if no point is left."""
+def _claim_all(cover: Cover, point: int, points: np.ndarray) -> int:
+    """Sample coordinates in one call, which for a small segment is several times faster; return the count."""
+    size = np.int64(0)
+    while size < len(cover.chosen) and point >= 0:
+        point = _claim(cover, size, point, _straight(points, point))
+        size += 1
+    return int(size)
+
+
+@kernel
+def _claim(cover: Cover, sample: int, point: int, row: np.ndarray) -> int:
+    """Make a sample of `point`, whose distances are `row`. Return the next point, or -1 if none is left."""
+    chosen, matrix, cells, nearest, total = cover
+    chosen[sample] = point
     for other in range(sample):
         matrix[sample, other] = matrix[other, sample] = row[chosen[other]]
     for at in range(len(row)):
@@ -87,7 +102,7 @@ def sample_segment(
     size = pixels.shape[1]
     remoteness = np.linalg.norm((size * pixels - pixels.sum(axis=1, keepdims=True)) * sides[:, None], axis=0) / size
     if window is None:
-        _, matrix, weights = farthest_points(lambda source: _straight(points, source), remoteness, count)
+        _, matrix, weights = farthest_points(points, remoteness, count)
         return matrix * unit, weights
 
     radius = window // 2
@@ -97,15 +112,13 @@ def sample_segment(
     moves = moves[moves.any(axis=1)]
     offsets = moves @ (np.array(box.strides) // box.itemsize)
     lengths = np.round(np.linalg.norm(moves * sides, axis=1) / STEP) * STEP
-    flat, pieces = box.ravel(), np.arange(size)
+    flat, pieces = box.ravel(), np.empty(size, np.intp)
 
     def along(source: int) -> np.ndarray:
         row = _walk(flat, places, offsets, lengths, source)
-        if row.max() < np.inf:
-            pieces[source] = -1
-            return row
-        pieces[source] = np.argmax(row < np.inf)
-        return np.where(row < np.inf, row, _straight(points, source))
+        reached = row < np.inf
+        pieces[source] = reached.argmax()
+        return row if reached.all() else np.where(reached, row, _straight(points, source))
 
     chosen, matrix, weights = farthest_points(along, remoteness, count)
     apart = pieces[chosen, None] != pieces[chosen]

@@ -1,8 +1,9 @@
 """Finding like-shaped segments: cheap bounds first, the costly distance only on what survives them."""
 
 import math
-from bisect import insort
 from collections.abc import Callable
+from functools import cached_property, lru_cache
+from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from tomato_seg.compare.sampling import check_labels, sample_segment, segments_o
 from tomato_seg.compare.space import SAMPLES, Distribution, MetricSpace, check_sampling, pixels_of
 from tomato_seg.runtime.checks import check_count, check_flag
 
+KEPT_BYTES = 1 << 27  # of sampled spaces; the rest are sampled again if they survive a layer
+
 
 class Match(NamedTuple):
     """A segment, and its Gromov-Wasserstein distance from the one asked about."""
@@ -22,30 +25,37 @@ class Match(NamedTuple):
     image: int  # its image's place in `among`; 0 if there is only one
 
 
-class Parts(NamedTuple):
+class Parts:
     """A space's distances as `mean + e(i) + e(k) + rest(i, k)`, where `e` and each row of `rest` average to zero.
 
     Under any coupling the three parts are orthogonal, so the loss is the sum of theirs, and each has its own bound.
     """
 
-    mean: float
-    eccentricities: Distribution  # e
-    spectrum: np.ndarray  # of `rest` as an operator; ascending, and padded in the middle with zeros
+    def __init__(self, space: MetricSpace) -> None:
+        self.space = space
+        self.eccentricity = space.distances @ space.weights
+        self.mean = self.eccentricity @ space.weights
+        self.spread = Distribution.of(self.eccentricity - self.mean, space.weights)
 
-    @classmethod
-    def of(cls, space: MetricSpace, samples: int) -> "Parts":
-        eccentricity = space.distances @ space.weights
-        mean = eccentricity @ space.weights
-        root = np.sqrt(space.weights)
-        rest = space.distances - np.add.outer(eccentricity, eccentricity - mean)
-        spectrum = np.zeros(2 * samples)
-        spectrum[: len(space)] = np.linalg.eigvalsh(rest * np.outer(root, root))
-        return cls(mean, Distribution.of(eccentricity - mean, space.weights), np.sort(spectrum))
+    @cached_property
+    def spectrum(self) -> np.ndarray:
+        """The eigenvalues of `rest` as an operator."""
+        root = np.sqrt(self.space.weights)
+        rest = self.space.distances - np.add.outer(self.eccentricity, self.eccentricity - self.mean)
+        return np.linalg.eigvalsh(rest * np.outer(root, root))
 
-    def bound(self, other: "Parts") -> float:
-        """Return a lower bound on the Gromov-Wasserstein distance; the last term is Hoffman and Wielandt's."""
-        loss = (self.mean - other.mean) ** 2 + 2 * wasserstein(self.eccentricities, other.eccentricities, 2).item()
-        return math.sqrt(loss + np.sum((self.spectrum - other.spectrum) ** 2)) / 2
+    def rough_bound(self, other: "Parts") -> float:
+        """Return a lower bound on the Gromov-Wasserstein distance from `mean` and `e` alone."""
+        return math.sqrt((self.mean - other.mean) ** 2 + 2 * wasserstein(self.spread, other.spread, 2).item()) / 2
+
+    def fine_bound(self, other: "Parts") -> float:
+        """Add `rest`: two operators are at least as far apart as their sorted spectra (Hoffman and Wielandt)."""
+        ours = np.sort(np.concatenate([self.spectrum, np.zeros(len(other.space))]))
+        theirs = np.sort(np.concatenate([other.spectrum, np.zeros(len(self.space))]))
+        return math.hypot(self.rough_bound(other), np.linalg.norm(ours - theirs) / 2)
+
+    def distance(self, other: "Parts") -> float:
+        return gromov_wasserstein(self.space, other.space)
 
 
 def similar_segments(
@@ -93,34 +103,38 @@ def similar_segments(
     sampling = check_sampling(labels, samples, metric, spacing, window)
     if samples > MOST_POINTS:
         raise ValueError(f"samples must be at most {MOST_POINTS} for a search, not {samples}")
-    report = progress or (lambda done: None)
 
-    def space_of(pixels: np.ndarray) -> MetricSpace:
+    def describe(pixels: np.ndarray) -> Parts:
         space = MetricSpace(*sample_segment(pixels, *sampling))
-        return space.normalized() if scale_free else space
+        return Parts(space.normalized() if scale_free else space)
 
-    query = space_of(pixels_of(labels, label))
-    parts, slack = Parts.of(query, samples), 1e-6 * query.diameter()
-    images = _images(labels, among)
-    total, seen = sum(map(np.count_nonzero, images)), 0
-    candidates = []
-    for place, image in enumerate(images):
+    query = describe(pixels_of(labels, label))
+    names, segments = [], []
+    for place, image in enumerate(_images(labels, among)):
         is_own = np.array_equal(image, labels)
         for other, pixels in segments_of(image):
-            report(0.5 * seen / total)
-            seen += pixels.shape[1]
             if not (is_own and other == label):
-                space = space_of(pixels)
-                bound = 0 if exhaustive else max(parts.bound(Parts.of(space, samples)) - slack, 0)
-                candidates.append((bound, place, other, space))
+                names.append((other, place))
+                segments.append(pixels)
 
-    best: list[tuple[float, int, int]] = []
-    for done, (bound, place, other, space) in enumerate(sorted(candidates)):
-        if not exhaustive and len(best) >= count and (bound, place, other) > best[count - 1]:
-            break
-        report(0.5 + 0.5 * done / len(candidates))
-        insort(best, (gromov_wasserstein(query, space), place, other))
-    return [Match(other, distance, place) for distance, place, other in best[:count]]
+    parts = lru_cache(KEPT_BYTES // (8 * samples**2))(lambda at: describe(segments[at]))
+    layers = [query.distance] if exhaustive else [query.rough_bound, query.fine_bound, query.distance]
+    slack = 1e-6 * query.space.diameter()  # Rounding must not lift a bound over the distance.
+    # Always refine the least value so far. One that is final when it comes first is below all that can follow.
+    queue = [(-math.inf, at, 0) for at in range(len(segments))]
+    matches: list[Match] = []
+    steps = 0
+    while queue and len(matches) < count:
+        value, at, layer = heappop(queue)
+        if layer == len(layers):
+            matches.append(Match(names[at][0], value, names[at][1]))
+            continue
+        if progress:
+            progress(steps / (len(layers) * len(segments)))
+        value = layers[layer](parts(at))
+        heappush(queue, (value if layer == len(layers) - 1 else max(value - slack, 0), at, layer + 1))
+        steps += 1
+    return matches
 
 
 def _images(labels: np.ndarray, among: Any) -> list[np.ndarray]:

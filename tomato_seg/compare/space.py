@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist, squareform
+from scipy.spatial.distance import pdist, squareform
 
 from tomato_seg.compare.diagrams import rips_barcodes
 from tomato_seg.compare.heat import laplacian_modes
@@ -18,7 +18,7 @@ from tomato_seg.runtime.checks import check_choice, check_count, check_number
 MOST_POINTS = 5000
 MOST_FOR_HEAT = 2000
 MOST_FOR_RIPS = (MOST_POINTS, 1000, 200, 60)  # by the highest dimension
-SAMPLES = 64
+SAMPLES = 128  # With 64, sampling noise can rank a turned copy of a blob below other blobs.
 
 
 class Distribution(NamedTuple):
@@ -87,8 +87,7 @@ class MetricSpace:
             return cls(squareform(pdist(points)), weights)
         weights = _check_weights(weights, len(points))
         remoteness = np.linalg.norm(points - weights @ points, axis=1)
-        count = _check_samples(samples)
-        return cls(*farthest_points(lambda at: cdist(points[at, None], points)[0], remoteness, count, weights)[1:])
+        return cls(*farthest_points(points.T, remoteness, _check_samples(samples), weights)[1:])
 
     @classmethod
     def from_segment(
