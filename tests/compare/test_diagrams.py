@@ -1,0 +1,54 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+import tomato_seg as ts
+from tests.compare.spaces import seeds
+from tomato_seg.compare import bottleneck
+
+PATH = [[1], [2], []]
+
+
+@pytest.mark.parametrize(
+    ("heights", "expected"), [([5, 1, 4], 0), ([5, 1, 4.5], 0.5), ([5, 4, 3], 1.5), ([25, 1, 4], 20)]
+)
+def test_points_move_to_each_other_or_to_the_diagonal(heights, expected):
+    a, b = ts.cluster_graph(PATH, [5, 1, 4]), ts.cluster_graph(PATH, heights)
+    assert bottleneck(a, b) == bottleneck(a.diagram, b.diagram) == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_a_stray_component_counts_by_its_height_above_the_floor():
+    a, b = ts.cluster_graph(PATH, [5, 1, 4]), ts.cluster_graph([*PATH, []], [5, 1, 4, 2])
+    assert bottleneck(a, b) == pytest.approx(0.5)
+    assert bottleneck(a, b, floor=0) == pytest.approx(1)
+    assert bottleneck(a, b, floor=-np.inf) == np.inf
+
+
+@given(seeds)
+def test_a_diagram_moves_no_more_than_the_density(seed):
+    rng = np.random.default_rng(seed)
+    graph = [np.flatnonzero(row) for row in rng.random((40, 40)) < 0.03]
+    heights, change = rng.random(40), rng.uniform(-0.05, 0.05, 40)
+    moved = bottleneck(ts.cluster_graph(graph, heights), ts.cluster_graph(graph, heights + change))
+    assert 0 < moved <= np.abs(change).max() + 1e-12
+
+
+def test_noise_moves_a_photographs_diagram_a_finite_distance(photo):
+    noisy = np.clip(photo + np.random.default_rng(0).normal(0, 3, photo.shape), 0, 255).astype(np.uint8)
+    tree = ts.build_hierarchy(photo)
+    assert bottleneck(tree, tree) == 0
+    assert 0 < bottleneck(tree, ts.build_hierarchy(noisy)) < np.inf
+
+
+def test_what_cannot_be_compared_is_refused(photo):
+    tree = ts.build_hierarchy(photo)
+    with pytest.raises(ValueError, match="log density"):
+        bottleneck(tree, ts.build_hierarchy(photo, log_density=False))
+    with pytest.raises(ValueError, match="no persistence diagram"):
+        bottleneck(tree, replace(tree, merges=tree.merges._replace(peak=None, floor=None)))
+    with pytest.raises(ValueError, match="all above or all below"):
+        bottleneck([[0, 1], [1, 0]], [])
+    with pytest.raises(ValueError, match="limit"):
+        bottleneck(np.tile([0, 1], (500_001, 1)), [])
