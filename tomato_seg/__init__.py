@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "segment": "api",
     "build_hierarchy": "api",
+    "confidence": "api",
     "cluster_graph": "core.graph",
     "hierarchy_confidence": "image.confidence",
     "false_color": "render.false_color",

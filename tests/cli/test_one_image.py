@@ -130,6 +130,27 @@ def test_a_map_gives_a_georeferenced_picture(command, photo):
         assert (result.crs, result.transform, result.count) == (place["crs"], place["transform"], 3)
 
 
+def test_confidence_is_that_of_the_same_cut_and_lies_on_the_map(command):
+    image = np.asarray(Image.fromarray(np.random.default_rng(0).integers(0, 255, (4, 5), np.uint8)).resize((60, 50)))
+    transform = rasterio.Affine(10, 0, 500_000, 0, -10, 4_000_000)
+    with rasterio.open("m.tif", "w", "GTiff", 60, 50, 1, dtype="uint8", transform=transform) as scene:
+        scene.write(image, 1)
+    expected = ts.confidence(image, tau=0.2, min_size=20)
+    assert len(np.unique(expected)) > 3
+    for target in (".", "c.png"):
+        assert command(f"m.tif --tau 0.2 --min-size 20 --confidence {target}").status == 0
+    with rasterio.open("m.confidence.tif") as result:
+        assert (result.transform, result.nodata, result.dtypes) == (transform, None, ("float32",))
+        assert_array_equal(result.read(1), expected)
+    assert_array_equal(Image.open("c.png"), np.rint(expected * 255))
+
+
+def test_regions_give_every_other_result(command):
+    outcome = command("a.png --method regions --n-segments 3 --max-segments 9 --table t.csv --diagram d.png")
+    assert (outcome.errors, outcome.created) == ([], {"a.segments.png", "t.csv", "d.png"})
+    assert [row["prominence"] for row in csv.DictReader(Path("t.csv").read_text().splitlines())] == [""] * 3
+
+
 def test_an_ambiguous_array_asks_for_its_channel_axis(command, photo):
     np.save("b.npy", np.moveaxis(photo, -1, 0))
     assert "--channel-axis" in command("b.npy").errors[0]
@@ -154,6 +175,7 @@ def test_an_ambiguous_array_asks_for_its_channel_axis(command, photo):
         ("a.png --spacing 1,2,3", "spacing"),
         ("a.png --channels 5", "there is no 5"),
         ("a.png --mask gone.png", "--mask gone.png: no such file"),
+        ("a.png --method regions --confidence c.tif", "--confidence needs"),
         ("a.png --taus 1", "--taus"),
         ("a.png --labels l.jpg", "--labels l.jpg must end in .tif"),
         ("a.png -o out", "must end in"),

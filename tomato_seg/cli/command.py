@@ -55,6 +55,8 @@ def segment_image(inputs: tuple[str, ...], **values: Any) -> int:
     for first, second in (("tau", "n_segments"), ("axes", "channel_axis"), ("output", "no_picture")):
         if first in given and second in given:
             raise click.UsageError(f"give --{first} or --{second.replace('_', '-')}, not both")
+    if "confidence" in given and given.get("method") == "regions":
+        raise click.UsageError("--confidence needs --method modes or peaks")
 
     from tomato_seg.cli.batch import run_batch
     from tomato_seg.cli.plan import make_plan

@@ -1,6 +1,6 @@
 """One image, from its open file to its written results."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +29,7 @@ class Frame(NamedTuple):
     parameters: dict[str, Any]
     valid: int
     table: results.Table | None
+    confidence: np.ndarray | None
     tree: Any
 
 
@@ -45,10 +46,10 @@ def segment_file(
     options, frames = {**plan.options, "workers": workers, "progress": lambda _: checkpoint()}, []
     for index, frame in enumerate(picture.frames()):
         options["mask"] = mask[index] if mask is not None and picture.is_series else mask
-        frames.append(_segment(frame, options, with_table="table" in paths, with_tree="diagram" in paths and not index))
+        frames.append(_segment(frame, options, paths.keys() - {"diagram"} if index else paths))
     if mask is not None:  # Only now do the two merge, since for "peaks" the user's mask is the foreground.
         picture = replace(picture, mask=mask if picture.mask is None else mask & picture.mask)
-    labels = np.stack([frame.labels for frame in frames]) if picture.is_series else frames[0].labels
+    labels = _joined([frame.labels for frame in frames], picture)
 
     if "labels" in paths:
         write.check_labels(paths["labels"], labels)
@@ -71,15 +72,26 @@ def segment_file(
     }
 
 
-def _segment(picture: Picture, options: dict[str, Any], *, with_table: bool, with_tree: bool) -> Frame:
+def _segment(picture: Picture, options: dict[str, Any], wanted: Collection[str]) -> Frame:
     tree, cut = api.build_and_cut(picture, **options)
+    confidence = None
+    if "confidence" in wanted:
+        from tomato_seg.image.confidence import hierarchy_confidence
+
+        passed_on = {name: options[name] for name in (*api.CUT_OPTIONS, "progress") if name in options}
+        confidence = hierarchy_confidence(tree, **passed_on)
     return Frame(
         labels=cut.labels,
         parameters={"method": tree.method, **tree.parameters, "tau": cut.tau, "min_size": cut.min_size},
         valid=cut.labels.size - int(np.count_nonzero(np.isnan(tree.density))),
-        table=results.region_table(cut.labels, picture, tree, mask=options["mask"]) if with_table else None,
-        tree=tree if with_tree else None,
+        table=results.region_table(cut.labels, picture, tree, mask=options["mask"]) if "table" in wanted else None,
+        confidence=confidence,
+        tree=tree if "diagram" in wanted else None,
     )
+
+
+def _joined(arrays: list[Any], picture: Picture) -> np.ndarray:
+    return np.stack(arrays) if picture.is_series else arrays[0]
 
 
 def _save(
@@ -90,11 +102,13 @@ def _save(
     elif kind == "table":
         tables = [frame.table for frame in frames if frame.table is not None]
         write.save_table(draft, results.join_frames(tables) if picture.is_series else tables[0])
+    elif kind == "confidence":
+        write.save_shares(draft, name, _joined([frame.confidence for frame in frames], picture), picture)
     elif kind == "diagram":
         _save_plot(draft, name, frames[0], "First time point" if picture.is_series else "")
     elif kind == "output":
         colors = [false_color(frame.labels, workers=workers) for frame in frames]
-        write.save_picture(draft, name, np.stack(colors) if picture.is_series else colors[0], picture)
+        write.save_picture(draft, name, _joined(colors, picture), picture)
     else:
         draw: Any = {"overlay": results.overlay, "mean_color": results.mean_color}[kind]
         write.save_picture(draft, name, draw(labels, picture, workers=workers), picture)

@@ -10,7 +10,9 @@ from pathlib import Path
 from tomato_seg.files.formats import is_image_file
 from tomato_seg.files.write import is_result_file
 
-_RESULT_NAME = re.compile(r"(?P<source>.+)\.(?P<kind>segments|labels|overlay|mean-color|diagram)\.\w+", re.IGNORECASE)
+_RESULT_NAME = re.compile(
+    r"(?P<source>.+)\.(?P<kind>segments|labels|overlay|mean-color|diagram|confidence)\.\w+", re.IGNORECASE
+)
 
 
 def find_sources(inputs: Sequence[Path], helpers: Iterable[Path]) -> tuple[list[Path], int]:

@@ -18,6 +18,7 @@ SUFFIXES = {
     "mean_color": PICTURE_SUFFIXES,
     "table": (".csv", ".txt"),
     "diagram": (".png", ".svg", ".pdf", ".jpg"),
+    "confidence": LABEL_SUFFIXES,
 }
 _IN_FOLDER = {"output": "segments", "mean_color": "mean-color"}
 
@@ -36,7 +37,7 @@ class Targets:
         """Return the path of each result of one image, or raise an error if any of them cannot be written."""
         is_stack = not set("TZ?").isdisjoint(header.axes)
         picture = "tif" if is_stack or header.georeference else "png"
-        suffixes = {"labels": self.label_format, "table": "csv", "diagram": "png"}
+        suffixes = {"labels": self.label_format, "table": "csv", "diagram": "png", "confidence": "tif"}
         paths = dict(self.files) | {
             kind: folder / f"{name}.{_IN_FOLDER.get(kind, kind)}.{suffixes.get(kind, picture)}"
             for kind, folder in self.folders.items()

@@ -15,7 +15,7 @@ _CLASSIC_TIFF_BYTES = 2**32 - 2**25
 
 
 def save_tiff(draft: Path, name: str, array: np.ndarray, like: Picture | None, *, is_rgb: bool, software: str) -> None:
-    """Write labels or a picture to `draft`: as OME-TIFF if `name` says so, else as GeoTIFF or in ImageJ's dialect."""
+    """Write a result to `draft`: as OME-TIFF if `name` says so, else as GeoTIFF or in ImageJ's dialect."""
     like = like or Picture(array)
     ndim = array.ndim - is_rgb
     axes = "TYX" if ndim == 3 and like.is_series else "TZYX"[-ndim:]
@@ -26,7 +26,7 @@ def save_tiff(draft: Path, name: str, array: np.ndarray, like: Picture | None, *
     axes += "S" * is_rgb
 
     tags: list[Any] = [(*tag, True) for tag in like.georeference]
-    if tags and not is_rgb:
+    if tags and array.dtype.kind == "i":  # Only in labels does 0 mean nothing.
         tags.append(_NODATA_ZERO)
     if name.lower().endswith((".ome.tif", ".ome.tiff")):
         dialect = _ome(axes, sizes, like)

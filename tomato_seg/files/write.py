@@ -118,6 +118,12 @@ def save_picture(draft: Path, name: str, rgb: np.ndarray, like: Picture | None) 
     _save(draft, name, rgb, like, is_rgb=True)
 
 
+def save_shares(draft: Path, name: str, shares: np.ndarray, like: Picture | None) -> None:
+    """Write values from 0 to 1 to `draft`: as they are, or as 8-bit grey if `name` asks for PNG."""
+    is_png = Path(name).suffix.lower() == ".png"
+    _save(draft, name, np.rint(shares * 255).astype(np.uint8) if is_png else shares, like, is_rgb=False)
+
+
 def save_table(draft: Path, table: Mapping[str, np.ndarray]) -> None:
     """Write columns to `draft` as CSV."""
     with draft.open("w", newline="", encoding="utf-8") as file:
