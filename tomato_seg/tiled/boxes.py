@@ -1,0 +1,116 @@
+"""Boxes of pixels, and the division of an image into tiles."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+
+from tomato_seg.runtime.checks import check_count
+
+Index = tuple[int, ...]  # A tile's place among the tiles.
+TILE_PIXELS = 1 << 22  # Larger tiles have shorter seams, and smaller ones need less memory.
+
+
+@dataclass(frozen=True)
+class Box:
+    """The pixels from `start` up to `stop` in an image of shape `whole`."""
+
+    start: tuple[int, ...]
+    stop: tuple[int, ...]
+    whole: tuple[int, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(stop - start for start, stop in zip(self.start, self.stop, strict=True))
+
+    @property
+    def slices(self) -> tuple[slice, ...]:
+        return tuple(map(slice, self.start, self.stop))
+
+    def inside(self, outer: "Box") -> tuple[slice, ...]:
+        """Return the slices of this box in an array that covers `outer`."""
+        return tuple(slice(a - zero, b - zero) for a, b, zero in zip(self.start, self.stop, outer.start, strict=True))
+
+    def grown(self, reach: int | Sequence[int] | np.ndarray) -> "Box":
+        """Return this box with a margin, as far as the image goes."""
+        start, stop = np.subtract(self.start, reach).clip(0), np.add(self.stop, reach).clip(max=self.whole)
+        return Box(tuple(start.tolist()), tuple(stop.tolist()), self.whole)
+
+    def __and__(self, other: "Box") -> "Box":
+        return Box(tuple(map(max, self.start, other.start)), tuple(map(min, self.stop, other.stop)), self.whole)
+
+    def around(self, inner: "Box") -> Iterator[tuple[slice, ...]]:
+        """Yield slices that together cover what an array over this box holds outside `inner`."""
+        kept = inner.inside(self)
+        for axis, part in enumerate(kept):
+            yield (*kept[:axis], slice(part.start))
+            yield (*kept[:axis], slice(part.stop, None))
+
+    def positions(self, coordinates: np.ndarray) -> np.ndarray:
+        """Return the int64 C-order position in the whole image of (n, ndim) coordinates in this box."""
+        return np.ravel_multi_index(tuple((coordinates + np.array(self.start, np.int64)).T), self.whole)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Tiles of one `size` that cover an image; the last along each axis may be smaller."""
+
+    whole: tuple[int, ...]
+    size: tuple[int, ...]
+
+    @classmethod
+    def choose(cls, whole: Sequence[int], channels: int, tile_size: Any, chunks: Sequence[int] | None = None) -> Self:
+        """Return the tiling that the user asks for, or else one that suits the stored `chunks`."""
+        whole = tuple(map(int, whole))
+        if tile_size is None:
+            return cls(whole, _default_size(whole, channels, chunks or (1,) * len(whole)))
+        if np.shape(tile_size) not in ((), (len(whole),)):
+            raise ValueError(f"tile_size must be one number, or one for each of the {len(whole)} spatial axes")
+        sizes = [check_count("tile_size", size) for size in np.broadcast_to(tile_size, len(whole)).tolist()]
+        return cls(whole, tuple(map(min, sizes, whole)))
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(-(-length // size) for length, size in zip(self.whole, self.size, strict=True))
+
+    @property
+    def chunks(self) -> tuple[tuple[int, ...], ...]:
+        """The tiles, as dask describes them."""
+        axes = zip(self.whole, self.size, strict=True)
+        return tuple(tuple(min(size, length - start) for start in range(0, length, size)) for length, size in axes)
+
+    @property
+    def indices(self) -> list[Index]:
+        return list(product(*map(range, self.counts)))
+
+    @property
+    def boxes(self) -> list[Box]:
+        return [self.box(index) for index in self.indices]
+
+    def box(self, index: Index) -> Box:
+        start = tuple(place * size for place, size in zip(index, self.size, strict=True))
+        stop = tuple(min(low + size, length) for low, size, length in zip(start, self.size, self.whole, strict=True))
+        return Box(start, stop, self.whole)
+
+    def under(self, box: Box) -> list[Box]:
+        """Return the tiles that overlap `box`."""
+        axes = zip(box.start, box.stop, self.size, strict=True)
+        return list(map(self.box, product(*(range(start // size, -(-stop // size)) for start, stop, size in axes))))
+
+
+def _default_size(whole: Index, channels: int, chunks: Sequence[int]) -> Index:
+    """Double the shortest side while the budget lasts; start from a stored chunk, so that few are decoded twice."""
+    budget = TILE_PIXELS * 8 // max(channels + 4, 8)
+    size = [min(1 << (chunk - 1).bit_length(), length) for chunk, length in zip(chunks, whole, strict=True)]
+    if math.prod(size) > budget // 16:
+        size = [1] * len(whole)
+    while short := [axis for axis in reversed(range(len(whole))) if size[axis] < whole[axis]]:
+        axis = min(short, key=size.__getitem__)
+        longer = min(2 * size[axis], whole[axis])
+        if math.prod(size) // size[axis] * longer > budget:
+            break
+        size[axis] = longer
+    return tuple(size)

@@ -1,0 +1,122 @@
+"""The density of colours over a whole image, in a form that any tile can evaluate."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tomato_seg.density import ann
+from tomato_seg.density.lattice import MOST_CELLS, Lattice, blur, bounds, count, interpolate
+from tomato_seg.density.samples import VOID
+from tomato_seg.runtime.threads import Team
+from tomato_seg.tiled.boxes import Box
+
+SAMPLE_VALUES = 1 << 25  # Neighbour search looks at about this many values: pixels times channels.
+
+
+class Counts(NamedTuple):
+    """The colours of some tiles, counted on just the part of a lattice that they reach."""
+
+    centered: Lattice
+    bounds: np.ndarray  # (1, 2, 3)
+    counts: np.ndarray | None  # None if there would be too many cells
+
+    @classmethod
+    def of(cls, colors: np.ndarray, centered: Lattice) -> "Counts":
+        team = Team(1)
+        empty = cls(centered, _union(bounds(colors, centered, team)), None)
+        lattice = empty.lattice
+        return empty if lattice.cells > MOST_CELLS else empty._replace(counts=count(colors, lattice, team))
+
+    @property
+    def lattice(self) -> Lattice:
+        return self.centered.covering(self.bounds)
+
+    def add(self, *others: "Counts") -> "Counts":
+        """Return the sum, in 64 bits: one colour may fill more than 2 gigapixels."""
+        total = Counts(self.centered, _union(np.concatenate([part.bounds for part in (self, *others)])), None)
+        lattice = total.lattice
+        if lattice.cells > MOST_CELLS:
+            return total
+        counts = np.zeros(lattice.shape, np.int64)
+        for part in (self, *others):
+            own, start = part.lattice, np.subtract(part.lattice.corner, lattice.corner)
+            target = counts[tuple(map(slice, start, start + own.shape))]
+            target += np.asarray(part.counts).reshape(own.shape)[..., : target.shape[-1]]  # Rows end in padding.
+        return total._replace(counts=counts.ravel())
+
+    def finish(self) -> tuple["Field | None", np.ndarray]:
+        """Return the density if the lattice fits, and its bounds."""
+        if self.counts is None:
+            return None, self.bounds
+        return Field(self.lattice, blur(self.counts, self.lattice, Team(1))), self.bounds
+
+
+def _union(boxes: np.ndarray) -> np.ndarray:
+    return np.stack([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])[None]
+
+
+class Field(NamedTuple):
+    """The density at the nodes of a lattice."""
+
+    lattice: Lattice
+    values: np.ndarray
+
+    def at(self, colors: np.ndarray) -> np.ndarray:
+        return interpolate(colors, self.lattice, self.values, Team(1))
+
+
+class Sample(NamedTuple):
+    """Pixels that are chosen by their position alone, so that the choice is the same for any tiling."""
+
+    positions: np.ndarray
+    colors: np.ndarray  # (n, channels)
+    total: int  # of the valid pixels that they stand for
+
+    @classmethod
+    def of(cls, colors: np.ndarray, tile: Box, share: float) -> "Sample":
+        """Return about a `share` of the (channels, *tile.shape) `colors`."""
+        is_valid = colors[0] < VOID
+        steps = np.cumprod([1, *tile.whole[:0:-1]])[::-1]
+        positions = sum(axis * step for axis, step in zip(np.ogrid[tile.slices], steps, strict=True))
+        # Multiples of the golden ratio spread evenly, and keep in step with no pattern in the image.
+        phase = np.asarray(positions, np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(11)
+        chosen = is_valid & (phase < math.ceil(min(share, 1) * 2**53))
+        return cls(np.asarray(positions)[chosen], colors[:, chosen].T, int(np.count_nonzero(is_valid)))
+
+    def add(self, *others: "Sample") -> "Sample":
+        positions, colors, totals = zip(self, *others, strict=True)
+        return Sample(np.concatenate(positions), np.concatenate(colors), sum(totals))
+
+    def finish(self, bandwidth: float) -> tuple["Pools", None]:
+        """Return the density that this sample gives."""
+        points, team = ann.in_bandwidths(self.colors[np.argsort(self.positions)], bandwidth), Team(1)
+        anchors, order, seeds = ann.pool(points, team)
+        keys = ann.pool_keys(points[order[anchors.starts[:-1]]], seeds, team)
+        anchors = anchors._replace(points=np.empty(0), weights=anchors.weights * (self.total / len(points)))
+        return Pools(anchors, keys, seeds, bandwidth), None
+
+
+class Pools(NamedTuple):
+    """The anchors of neighbour search, without their members."""
+
+    anchors: ann.Anchors
+    keys: np.ndarray
+    seeds: np.ndarray | None
+    bandwidth: float
+
+    def at(self, colors: np.ndarray) -> np.ndarray:
+        """Return the density at each colour, which joins the anchor of its pool, or else the nearest one."""
+        density, valid, team = np.full(colors.shape[1], np.nan, np.float32), colors[0] < VOID, Team(1)
+        if not valid.any():
+            return density
+        points = ann.in_bandwidths(colors.compress(valid, axis=1).T, self.bandwidth)
+        keys, by_key = ann.pool_keys(points, self.seeds, team), np.argsort(self.keys)
+        owners = by_key.take(np.searchsorted(self.keys[by_key], keys), mode="clip")
+        if (is_new := self.keys[owners] != keys).any():
+            owners[is_new] = ann.Search(self.anchors.centers).nearest(points[is_new], 1)[0].ravel()
+        order = np.argsort(owners)
+        starts = np.searchsorted(owners[order], np.arange(len(self.keys) + 1))
+        anchors = self.anchors._replace(points=np.ascontiguousarray(points[order].T), starts=starts)
+        density[valid] = ann.sum_anchors(anchors, order, team)
+        return density

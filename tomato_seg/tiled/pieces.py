@@ -1,0 +1,78 @@
+"""`connected=True` on tiles: split each segment into the pieces whose pixels touch."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from tomato_seg.image.contacts import connected_pieces
+from tomato_seg.runtime.jit import kernel
+from tomato_seg.tiled.boxes import Box, Tiling
+from tomato_seg.tiled.parts import (
+    DROPPED,
+    Parts,
+    Seams,
+    Segments,
+    Sheet,
+    Sieve,
+    Stage,
+    cut_seams,
+    first_rows,
+    near_seams,
+    sew,
+    verdicts,
+)
+from tomato_seg.tiled.runner import task
+from tomato_seg.tiled.shelf import Shelf
+from tomato_seg.tiled.terrain import Stitcher, Surveyor, Terrain
+
+
+def split(stage: Stage, survey: Surveyor, sieve: Sieve, with_colors: bool, stitcher: Stitcher) -> Stage:
+    """Return the connected pieces of the segments. The key of each is its first pixel."""
+    tiling = stitcher.tiling
+    tasks = [
+        task(_split_tile, segments, survey(box.grown(1)), box, sieve, with_colors, tiling, stitcher.shelf)
+        for segments, box in zip(stage, tiling.boxes, strict=True)
+    ]
+    return stitcher.stage(tasks, partial(_join_pieces, sieve=sieve, tiling=tiling))
+
+
+def _split_tile(
+    segments: Segments, terrain: Terrain, tile: Box, sieve: Sieve, with_colors: bool, tiling: Tiling, shelf: Shelf
+) -> tuple[Sheet, tuple[Parts, Seams]]:
+    outer, labels = tile.grown(1), segments.paint()
+    pieces = connected_pieces(labels)
+    count = int(pieces.max()) + 1
+    heights = terrain.grid.view(terrain.heights)[outer.inside(terrain.box)].ravel()
+    first, highest = _first_and_highest(pieces.ravel(), heights, count)
+    keys, peaks = (outer.positions(np.stack(np.unravel_index(at, outer.shape), axis=1)) for at in (first, highest))
+    keys[0] = DROPPED
+    wholes = segments.parts.take(labels.ravel()[highest])
+
+    padded = np.zeros(terrain.box.shape, np.int32)
+    padded[outer.inside(terrain.box)] = pieces
+    sums = terrain.sums(padded, count, tile, with_colors)
+    prominences = np.where(peaks == wholes.peak, wholes.prominence, np.nan)
+    parts = Parts(keys, peaks, heights[highest].astype(np.float64), prominences, sums)
+    shared = np.flatnonzero(near_seams(pieces, outer, tile, 1, count))
+    report = parts.take(shared), cut_seams(pieces, outer, tile, 1, tiling, shared)
+    return Sheet.draw(pieces, parts, shared, sieve, shelf), report
+
+
+@kernel
+def _first_and_highest(pieces: np.ndarray, heights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    first, highest = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    seen = 0
+    for at, piece in enumerate(pieces):
+        if piece > seen:  # Pieces are numbered in the order of their first pixels.
+            seen, first[piece], highest[piece] = piece, at, at
+        elif heights[at] > heights[highest[piece]]:
+            highest[piece] = at
+    return first, highest
+
+
+def _join_pieces(reports: Sequence[tuple[Parts, Seams]], sieve: Sieve, tiling: Tiling) -> list[Parts]:
+    lists, seams = zip(*reports, strict=True)
+    firsts = first_rows(lists)
+    groups = sew(seams, firsts, tiling)
+    return verdicts(sieve(Parts.joined(lists).grouped(groups)), groups, firsts)

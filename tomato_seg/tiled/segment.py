@@ -1,0 +1,92 @@
+"""`segment_tiled`: checks the options, and picks the method."""
+
+import math
+import warnings
+from dataclasses import fields
+from importlib import import_module
+from typing import Any
+
+import dask.array as da
+
+from tomato_seg.files.memory import available_bytes
+from tomato_seg.files.picture import Picture
+from tomato_seg.image.options import Options
+from tomato_seg.runtime.checks import check_choice
+from tomato_seg.tiled.labels import Cut, Result
+from tomato_seg.tiled.runner import Progress, Runner
+from tomato_seg.tiled.shelf import Shelf
+from tomato_seg.tiled.source import LAYOUT, Source
+from tomato_seg.tiled.terrain import Stitcher
+
+METHODS = ("modes",)
+SHELVED_IN_MEMORY = 1 << 26  # Pixels. The work on a larger image waits on disk.
+TILE_BYTES, TILE_BYTES_PER_CHANNEL = 60, 12  # Per pixel of a tile that is being worked on.
+
+
+def segment_tiled(
+    image: Any, *, tile_size: Any = None, workers: int | None = None, progress: Progress | None = None, **options: Any
+) -> da.Array:
+    """Segment an image that is too large for memory, with no seams between its tiles.
+
+    The call reads the image a few times to find the segments, on the active `distributed.Client` or else on threads.
+    The array that it returns paints the labels of a tile when they are asked for.
+
+    Parameters
+    ----------
+    image : dask or zarr array, or Picture
+        Or anything else that has a shape, a dtype and slices. `mask` and `density` may be such arrays too.
+    tile_size : int or sequence of int, optional
+        The side of a tile, or one side per spatial axis; about 4 megapixels by default. Larger tiles take more memory
+        per thread, and leave less to the one global step.
+    workers : int, optional
+        Threads, if there is no client; by default all usable cores, as far as the memory allows.
+    progress : callable, optional
+        Called often with the share done. An exception that it raises abandons the run.
+    **options
+        Those of `segment`, but for `n_segments`, `tau="gap"` and `density="exact"`.
+
+    Returns
+    -------
+    dask array of int32
+        Labels 1..K without gaps, a chunk per tile; 0 is not segmented. They are int64 if K needs it.
+    """
+    runner = Runner(workers, progress)
+    results = segment_frames(image, runner, tile_size, options)
+    is_series = isinstance(image, Picture) and image.is_series
+    return da.stack([result.labels for result in results]) if is_series else results[0].labels
+
+
+def segment_frames(image: Any, runner: Runner, tile_size: Any, options: dict[str, Any]) -> list[Result]:
+    """Return the result for each time point of a picture, or the one for an array."""
+    frames, results = list(image.frames()) if isinstance(image, Picture) else [image], []
+    for index, frame in enumerate(frames):
+        with runner.part(index / len(frames), (index + 1) / len(frames)):
+            results.append(_segment(frame, runner, tile_size, len(frames), **options))
+    return results
+
+
+def _segment(
+    image: Any, runner: Runner, tile_size: Any, frames: int, /, method: str = "modes", **options: Any
+) -> Result:
+    def pick(names: Any) -> dict[str, Any]:
+        return {name: options.pop(name) for name in names if name in options}
+
+    check_choice("method", method, METHODS)
+    layout, build, cut = pick(LAYOUT), Options(**pick(field.name for field in fields(Options))), pick(Cut._fields)
+    if options.pop("n_segments", None) is not None:
+        raise ValueError("n_segments needs the whole hierarchy, which is not kept on tiles; give tau")
+    if options:
+        raise TypeError(f"segment_tiled() got an unexpected keyword argument {next(iter(options))!r}")
+    checked, source = Cut(**cut).checked(), Source.open(image, tile_size, **layout)
+
+    tile_bytes = math.prod(source.tiling.size) * (TILE_BYTES + TILE_BYTES_PER_CHANNEL * source.blank().channels)
+    runner.limit(available_bytes() // tile_bytes)
+    shelf = Shelf(on_disk=runner.client is None and frames * math.prod(source.shape) > SHELVED_IN_MEMORY)
+    with runner.part(0, 0.01):
+        source = source.with_color_space(runner)
+    with runner.part(0.01, 1):
+        run = getattr(import_module(f"tomato_seg.tiled.{method}"), f"segment_{method}")
+        result = run(source, build, checked, Stitcher(source.tiling, runner, shelf))
+    if result.segments == 0 and result.valid:
+        warnings.warn("every cluster was discarded; lower min_size or min_height", stacklevel=4)
+    return result

@@ -1,0 +1,153 @@
+"""An image that is read a box at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Self
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+
+from tomato_seg.files.picture import Picture
+from tomato_seg.image.pixels import Pixels, as_pixels, extremes, find_channel_axis, is_alpha
+from tomato_seg.image.scale import Extent, Scale, known_scale, measure_extent, scale_for
+from tomato_seg.runtime.threads import Team
+from tomato_seg.tiled.boxes import Box, Tiling
+from tomato_seg.tiled.runner import Runner, constant, task
+
+LAYOUT = ("channel_axis", "color_space", "mask", "spacing", "value_range")
+
+
+class Lazy:
+    """Anything with a shape, a dtype and slices: an array of dask, zarr, h5py or NumPy, or an open file."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array if hasattr(array, "shape") and hasattr(array, "dtype") else np.asarray(array)
+        self.shape = self.array.shape
+        if np.isnan(self.shape).any():
+            raise ValueError("the array's shape is not known; call its compute_chunk_sizes() first")
+        self._node = constant(self.array)
+
+    @classmethod
+    def of_pixels(cls, name: str, array: Any, shape: tuple[int, ...]) -> Self:
+        """Return an array that must hold a number for each pixel."""
+        lazy = cls(array)
+        if lazy.shape != shape or lazy.array.dtype.kind not in "biuf":
+            raise ValueError(f"{name} must be an array of the image's spatial shape {shape}, not {lazy.shape}")
+        return lazy
+
+    def read(self, slices: tuple[slice, ...]) -> Delayed:
+        """Return a task that gives this part as a NumPy array."""
+        if isinstance(self.array, da.Array):
+            return dask.delayed(_assemble)(self.array[slices].to_delayed(optimize_graph=False).tolist())
+        if isinstance(self.array, np.ndarray):
+            return constant(self.array[slices])
+        return task(_read, self._node, slices)
+
+
+def _read(array: Any, slices: tuple[slice, ...]) -> np.ndarray:
+    return np.asanyarray(array[slices])
+
+
+def _assemble(blocks: Any, axis: int = 0) -> np.ndarray:
+    """Join nested lists of blocks, as `np.block` would if it kept masks."""
+    if not isinstance(blocks, list):
+        return np.asanyarray(blocks)
+    parts = [_assemble(part, axis + 1) for part in blocks]
+    join: Any = np.ma.concatenate if any(map(np.ma.isMaskedArray, parts)) else np.concatenate
+    return parts[0] if len(parts) == 1 else join(parts, axis)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A large image with every question about its layout answered, and its tiles."""
+
+    data: Lazy
+    mask: Lazy | None  # the user's choice of pixels
+    gaps: Lazy | None  # False where a picture has no data
+    layout: dict[str, Any]  # for `as_pixels`
+    tiling: Tiling
+
+    @classmethod
+    def open(cls, image: Any, tile_size: Any = None, **layout: Any) -> Self:
+        """Check the layout without reading a pixel. What is given overrides what a picture says."""
+        gaps = None
+        if isinstance(image, Picture):
+            image, gaps, layout = image.data, image.mask, _with_tags(image, layout)
+        data, mask = Lazy(image), layout.pop("mask", None)
+        if 0 in data.shape:
+            raise ValueError(f"the image is empty: its shape is {data.shape}")
+        axis = layout["channel_axis"] = find_channel_axis(data.shape, layout.get("channel_axis", "auto"))
+        shape = _spatial(data.shape, axis)
+        chunks = getattr(data.array, "chunksize", getattr(data.array, "chunks", None))
+        chunks = _spatial(chunks, axis) if chunks and np.isscalar(chunks[0]) else None
+        tiling = Tiling.choose(shape, 1 if axis is None else data.shape[axis], tile_size, chunks)
+        masks = [None if array is None else Lazy.of_pixels("mask", array, shape) for array in (mask, gaps)]
+        source = cls(data, masks[0], masks[1], layout, tiling)
+        source.blank()
+        return source
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.tiling.whole
+
+    def blank(self) -> Pixels:
+        """Return one pixel that has this image's type and layout."""
+        shape = [length if axis == self.layout["channel_axis"] else 1 for axis, length in enumerate(self.data.shape)]
+        pixels = as_pixels(np.zeros(shape, self.data.array.dtype), **self.layout)
+        return replace(pixels, is_selected=self.mask is not None)
+
+    def read(self, box: Box) -> Delayed:
+        """Return a task that gives the `Pixels` of a box."""
+        slices = list(box.slices)
+        if self.layout["channel_axis"] is not None:
+            slices.insert(self.layout["channel_axis"], slice(None))
+        masks = [mask and mask.read(box.slices) for mask in (self.mask, self.gaps)]
+        return task(_as_pixels, self.data.read(tuple(slices)), *masks, self.layout)
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Delayed]:
+        """Return a task per tile that calls `function` with its pixels and `arguments`."""
+        return [task(function, self.read(box), *arguments) for box in self.tiling.boxes]
+
+    def with_color_space(self, runner: Runner) -> Self:
+        """Decide for the whole image whether a fourth channel is alpha; a tile alone might judge otherwise."""
+        if self.layout.get("color_space", "auto") != "auto":
+            return self
+        raw = replace(self, layout=self.layout | {"color_space": "raw"})
+        if raw.blank().channels != 4:
+            return self
+        # As in memory, the gaps of a picture are not considered.
+        if is_alpha(runner.gather(replace(raw, gaps=None).each(_fourth_extremes))):
+            return replace(self, layout=self.layout | {"color_space": "rgb"})
+        return raw
+
+    def find_scale(self, runner: Runner) -> Scale:
+        """Return the values that mean black and white."""
+        blank = self.blank()
+        return known_scale(blank) or scale_for(
+            reduce(Extent.union, runner.gather(self.each(_extent))), blank.data.dtype, blank.color_space != "raw"
+        )
+
+
+def _with_tags(picture: Picture, layout: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in layout.items() if not (isinstance(value, str) and value == "auto")}
+    given = {name: value for name, value in given.items() if value is not None or name == "channel_axis"}
+    return {name: getattr(picture, name) for name in LAYOUT if name != "mask"} | given
+
+
+def _spatial(values: Sequence[int], channel_axis: int | None) -> tuple[int, ...]:
+    return tuple(int(value) for axis, value in enumerate(values) if axis != channel_axis)
+
+
+def _as_pixels(data: np.ndarray, mask: np.ndarray | None, gaps: np.ndarray | None, layout: dict[str, Any]) -> Pixels:
+    return as_pixels(data, mask=mask, **layout).within(gaps)
+
+
+def _fourth_extremes(pixels: Pixels) -> tuple[float, int, int, int]:
+    return extremes(pixels.data[..., 3], pixels.valid)
+
+
+def _extent(pixels: Pixels) -> Extent:
+    return measure_extent(pixels, Team(1))
