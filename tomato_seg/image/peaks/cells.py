@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tomato_seg.runtime.jit import kernel
+from tomato_seg.density.samples import run
+from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 
-f32 = np.float32
+f32, u64 = np.float32, np.uint64
 
 
 def cell_shape(width: float, steps: Sequence[float]) -> tuple[int, ...]:
@@ -34,14 +35,15 @@ def cell_means(values: np.ndarray, cell: Sequence[int], team: Team, origin: Sequ
 def interpolate(
     values: np.ndarray, cell: Sequence[int], shape: Sequence[int], team: Team, origin: Sequence[int] | None = None
 ) -> np.ndarray:
-    """Return an image of `shape` that runs linearly between the `values` at the middles of the cells."""
+    """Return an image of `shape` from one value for each cell, as a quadratic spline.
+
+    Straight lines between the cells would leave a chain of false peaks along each diagonal ridge.
+    """
     for axis, (width, phase) in reversed(list(enumerate(zip(cell, _phases(cell, origin), strict=True)))):
         if width > 1:
-            before, rest = np.divmod(2 * (np.arange(shape[axis]) + phase) + 1 - width, 2 * width)
-            ends = np.minimum(np.maximum([before, before + 1], 0), values.shape[axis] - 1).astype(np.uint32)
             source, values = _resized(values, axis, shape[axis])
-            out, shares = _around(values, axis), (rest / (2 * width)).astype(f32)
-            team.split(_stretch, 0, out.shape[0] * out.shape[1], source, ends, shares, out, cost=out.shape[2] / 16)
+            out = _around(values, axis)
+            team.split(_stretch, 0, out.shape[0] * out.shape[1], source, width, phase, out, cost=out.shape[2] / 16)
     return values
 
 
@@ -61,41 +63,78 @@ def _resized(values: np.ndarray, axis: int, size: int) -> tuple[np.ndarray, np.n
 
 @kernel
 def _shrink(start: int, stop: int, values: np.ndarray, width: int, phase: int, out: np.ndarray) -> None:
-    cells, inner = out.shape[1:]
+    """Average along the middle axis, for a range of the places that the first two axes of `out` span."""
+    size, (cells, inner) = values.shape[1], out.shape[1:]
     counts = np.empty(inner, f32)
     for outer in range(start // cells, -(-stop // cells)):
-        for cell in range(max(start - outer * cells, 0), min(stop - outer * cells, cells)):
-            first, last = max(cell * width - phase, 0), min((cell + 1) * width - phase, values.shape[1])
+        source, target = values[outer].ravel(), out[outer].ravel()
+        low, high = max(start - outer * cells, 0), min(stop - outer * cells, cells)
+        if inner == 1 and width == 2 and phase == 0:  # The commonest case vectorises along the row.
+            paired = min(high, size // 2)
+            for at in range(u64(low), u64(paired)):
+                total, count = _added(*_added(f32(0), f32(0), source[at + at]), source[at + at + u64(1)])
+                target[at] = total / count
+            low = max(low, paired)
+        for cell in range(low, high):
+            rows = range(u64(max(cell * width - phase, 0)), u64(min((cell + 1) * width - phase, size)))
             if inner == 1:  # Loops of one step cost more than their work.
                 total = count = f32(0)
-                for at in range(np.uint64(first), np.uint64(last)):
-                    value = values[outer, at, 0]
-                    total += value if value == value else f32(0)
-                    count += f32(value == value)
-                out[outer, cell, 0] = total / count
+                for at in rows:
+                    total, count = _added(total, count, source[at])
+                target[u64(cell)] = total / count
                 continue
+            sums = run(target, cell * inner, inner)
             for i in range(inner):
-                out[outer, cell, i] = counts[i] = 0
-            for at in range(first, last):
-                for i in range(inner):
-                    value = values[outer, at, i]
-                    out[outer, cell, i] += value if value == value else f32(0)
-                    counts[i] += f32(value == value)
+                sums[i] = counts[i] = 0
+            for at in rows:
+                for j in range(u64(inner)):
+                    sums[j], counts[j] = _added(sums[j], counts[j], source[at * u64(inner) + j])
             for i in range(inner):
-                out[outer, cell, i] /= counts[i]
+                sums[i] /= counts[i]
+
+
+@helper
+def _added(total: float, count: float, value: float) -> tuple[float, float]:
+    return total + (value if value == value else f32(0)), count + (f32(1) if value == value else f32(0))
 
 
 @kernel
-def _stretch(start: int, stop: int, values: np.ndarray, ends: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
-    size, inner = out.shape[1:]
+def _stretch(start: int, stop: int, values: np.ndarray, width: int, phase: int, out: np.ndarray) -> None:
+    """Interpolate along the middle axis, for a range of the places that the first two axes of `out` span."""
+    cells, (size, inner) = values.shape[1], out.shape[1:]
+    shares = (np.arange(width) + 0.5) / width
+    backs, forths = (0.5 * (1 - shares) ** 2).astype(f32), (0.5 * shares**2).astype(f32)
+    padded, line = np.empty(cells + 2, f32), np.empty(cells * width, f32)
     for outer in range(start // size, -(-stop // size)):
-        places = range(np.uint64(max(start - outer * size, 0)), np.uint64(min(stop - outer * size, size)))
+        low, high = max(start - outer * size, 0), min(stop - outer * size, size)
+        source, target = values[outer].ravel(), out[outer].ravel()
         if inner == 1:
-            for at in places:
-                before = values[outer, ends[0, at], 0]
-                out[outer, at, 0] = before + shares[at] * (values[outer, ends[1, at], 0] - before)
+            for i in range(cells):
+                padded[i + 1] = source[i]
+            padded[0], padded[-1] = source[0], source[-1]
+            if width == 2:  # A constant width lets the commonest case vectorise.
+                _stretch_line(padded, 2, backs, forths, line)
+            else:
+                _stretch_line(padded, width, backs, forths, line)
+            for j in range(u64(low), u64(high)):
+                target[j] = line[j + u64(phase)]
             continue
-        for at in places:
-            low, high, share = ends[0, at], ends[1, at], shares[at]
+        for at in range(low, high):
+            cell, place = divmod(at + phase, width)
+            before, after = source[max(cell - 1, 0) * inner :], source[min(cell + 1, cells - 1) * inner :]
+            here, row, back, forth = source[cell * inner :], target[at * inner :], backs[place], forths[place]
             for i in range(inner):
-                out[outer, at, i] = values[outer, low, i] + share * (values[outer, high, i] - values[outer, low, i])
+                row[i] = _mixed(before[i], here[i], after[i], back, forth)
+
+
+@helper
+def _stretch_line(padded: np.ndarray, width: int, backs: np.ndarray, forths: np.ndarray, line: np.ndarray) -> None:
+    for cell in range(len(padded) - 2):
+        before, here, after = padded[cell], padded[cell + 1], padded[cell + 2]
+        for place in range(width):
+            line[u64(cell * width + place)] = _mixed(before, here, after, backs[place], forths[place])
+
+
+@helper
+def _mixed(before: float, here: float, after: float, back: float, forth: float) -> float:
+    return here + back * (before - here) + forth * (after - here)

@@ -13,7 +13,7 @@ from tomato_seg.density.samples import CHUNK, run
 from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 
-f32 = np.float32
+f32, u32, u64 = np.float32, np.uint32, np.uint64
 
 
 def blur_reach(sigma: float) -> int:
@@ -61,52 +61,69 @@ def _along_axes(apply: Callable[..., None], values: np.ndarray, taps: Sequence, 
 
 
 @helper
-def _overlap(low: int, high: int, shift: int, span: int) -> tuple[int, int]:
-    """Return the start and length of the part of `low..high` that stays in its `span` when shifted."""
-    base = low - low % span
-    first = max(low, base - shift)
-    return first, max(min(high, base + span - shift) - first, 0)
+def _write_places(low: int, count: int, span: int, places: np.ndarray) -> None:
+    """Write where each of a run of values lies in its `span`: the line, plane or volume that its axis runs through."""
+    done, place = 0, low % span
+    while done < count:
+        part = run(places, done, min(span - place, count - done))
+        for i in range(len(part)):
+            part[i] = place + i
+        done, place = done + len(part), 0
+
+
+@helper
+def _overlap(low: int, count: int, shift: int, size: int) -> tuple[int, int, int]:
+    """Return the part of a run that stays in the array when shifted: its start there and in the run, and its length."""
+    first = max(low + shift, 0)
+    return u64(first), u64(first - low - shift), u64(max(min(low + count + shift, size) - first, 0))
 
 
 @kernel
 def _blur(start: int, stop: int, values: np.ndarray, step: int, span: int, taps: np.ndarray, out: np.ndarray) -> None:
-    weights = np.empty(CHUNK, f32)
-    low = start
-    while low < stop:
-        high = min(low + CHUNK, stop, low - low % span + span)
-        here, sums = run(values, low, high - low), run(out, low, high - low)
-        for i in range(high - low):
-            sums[i], weights[i] = (here[i], f32(1)) if here[i] == here[i] else (f32(0), f32(0))
-        for k in range(2 * len(taps)):
-            shift, tap = (k // 2 + 1) * (step if k % 2 else -step), taps[k // 2]
-            first, count = _overlap(low, high, shift, span)
-            source, target, slot = np.uint64(first + shift), np.uint64(first), np.uint64(first - low)
-            for j in range(np.uint64(count)):
+    sums, weights, places = np.empty(CHUNK, f32), np.empty(CHUNK, f32), np.empty(CHUNK, u32)
+    for low in range(start, stop, CHUNK):
+        count = min(CHUNK, stop - low)
+        _write_places(low, count, span, places)
+        sums[:] = weights[:] = 0
+        for k in range(-len(taps), len(taps) + 1):
+            tap, shift = taps[abs(k) - 1] if k else f32(1), u32(k * step)
+            source, slot, length = _overlap(low, count, k * step, len(values))
+            for j in range(length):
                 value = values[source + j]
-                out[target + j] += tap * value if value == value else f32(0)
-                weights[slot + j] += tap if value == value else f32(0)
-        for i in range(high - low):
-            sums[i] /= weights[i]
-        low = high
+                counts = (value == value) & (u32(places[slot + j] + shift) < u32(span))
+                sums[slot + j] += tap * value if counts else f32(0)
+                weights[slot + j] += tap if counts else f32(0)
+        means = run(out, low, count)
+        for i in range(count):
+            means[i] = sums[i] / weights[i]
 
 
 @kernel
 def _erode(start: int, stop: int, values: np.ndarray, step: int, span: int, costs: np.ndarray, out: np.ndarray) -> None:
     """Take the least of each neighbour plus its cost. Rising costs need values that are not negative."""
-    low = start
-    while low < stop:
-        high = min(low + CHUNK, stop, low - low % span + span)
-        here, least = run(values, low, high - low), run(out, low, high - low)
-        for i in range(high - low):
-            least[i] = here[i]
-        for k in range(2 * len(costs)):
-            shift, cost = (k // 2 + 1) * (step if k % 2 else -step), costs[k // 2]
-            first, count = _overlap(low, high, shift, span)
-            source, target, improvable = np.uint64(first + shift), np.uint64(first), np.int32(0)
-            for j in range(np.uint64(count)):
-                value, best = values[source + j] + cost, out[target + j]
-                out[target + j] = value if (value < best) | (best != best) else best
-                improvable |= np.int32(best > cost)
-            if cost > 0 and count == high - low and not improvable:
+    least, places = np.empty(CHUNK, f32), np.empty(CHUNK, u32)
+    for low in range(start, stop, CHUNK):
+        count = min(CHUNK, stop - low)
+        _write_places(low, count, span, places)
+        here, result = run(values, low, count), run(out, low, count)
+        for i in range(count):
+            least[i] = here[i] if here[i] == here[i] else f32(np.inf)
+        for k, cost in enumerate(costs):
+            if cost > 0 and k % 2 == 0 and not _any_above(least, count, cost):
                 break
-        low = high
+            for offset in (-(k + 1) * step, (k + 1) * step):
+                source, slot, length = _overlap(low, count, offset, len(values))
+                for j in range(length):
+                    value, best = values[source + j] + cost, least[slot + j]
+                    is_near = u32(places[slot + j] + u32(offset)) < u32(span)
+                    least[slot + j] = min(best, value if is_near & (value == value) else f32(np.inf))
+        for i in range(count):
+            result[i] = least[i] if least[i] < f32(np.inf) else f32(np.nan)
+
+
+@helper
+def _any_above(values: np.ndarray, count: int, level: float) -> bool:
+    found = u32(0)
+    for i in range(count):
+        found = u32(found | u32(values[i] > level))
+    return bool(found)

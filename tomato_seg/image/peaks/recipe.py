@@ -4,11 +4,11 @@ import math
 from typing import NamedTuple
 
 from tomato_seg.image.options import LARGEST_SIGMA
-from tomato_seg.image.peaks.cells import cell_shape
+from tomato_seg.image.peaks.cells import cell_shape, coarser
 from tomato_seg.image.peaks.filters import blur_reach
 
 # Lengths, in object sizes.
-SIGMA = 0.08  # The least smoothing of the brightness,
+SIGMA = 0.07  # The least smoothing of the brightness,
 NOISY_SIGMA = 0.5  # what is added for each contrast of noise,
 WIDEST_SIGMA = 0.2  # and the most.
 CELL = 0.25  # The background and the threshold are found on cells this wide.
@@ -16,6 +16,8 @@ GROUND_REACH = 1.25  # What holds a box that reaches this far is background.
 FARTHEST = 2.0  # Distances stop growing here.
 ROUNDING = 0.06  # Smoothing of the height, which evens out the steps of a pixelated outline.
 
+ACROSS = 9  # Blocks across an object, at least.
+BLOCK_SIGMAS = 1.6  # The widest block.
 GROUND_SIGMA = 0.7  # In cells.
 SMALLEST_SHARE = 0.1  # Of the box around a typical object.
 TAU = 0.03
@@ -34,6 +36,17 @@ class Recipe(NamedTuple):
     ground: float = 0.0  # the background, unless the threshold finds it locally
 
     @property
+    def block(self) -> tuple[int, ...]:
+        """The pixels that are averaged first, since the smoothing would mix them anyway. Large objects cost less."""
+        width = min(self.size / ACROSS, BLOCK_SIGMAS * self.sigma) if self.foreground == "threshold" else 1
+        return tuple(max(math.floor(width / step), 1) for step in self.steps)
+
+    @property
+    def reduced(self) -> "Recipe":
+        """The recipe for the means of the blocks."""
+        return self._replace(steps=coarser(self.steps, self.block))
+
+    @property
     def cell(self) -> tuple[int, ...]:
         return cell_shape(CELL * self.size, self.steps)
 
@@ -50,11 +63,12 @@ class Recipe(NamedTuple):
     @property
     def reach(self) -> tuple[int, ...]:
         """The halo that a tile needs along each axis, counting the pixel that `load_brightness` looks around."""
-        reach = []
-        for step, width, ground in zip(self.steps, self.cell, self.ground_reach, strict=True):
-            cells = blur_reach(GROUND_SIGMA) + 2 * ground + 3  # The top, the interpolation, and a cut cell.
+        small, reach = self.reduced, []
+        for block, step, cell, ground in zip(self.block, small.steps, small.cell, small.ground_reach, strict=True):
+            # The top, the interpolation and a cell that the tile cuts each add one; the last two also to the blocks.
+            cells = blur_reach(GROUND_SIGMA) + 2 * ground + 3 if self.foreground == "threshold" else 0
             blurs = blur_reach(self.sigma / step) + blur_reach(ROUNDING * self.size / step)
-            reach.append(1 + blurs + cells * width * (self.foreground == "threshold") + math.ceil(self.farthest / step))
+            reach.append(1 + block * (2 + blurs + cells * cell + math.ceil(self.farthest / step)))
         return tuple(reach)
 
     def pixels(self, length: float) -> list[float]:

@@ -21,13 +21,15 @@ from tomato_seg.runtime.threads import Team
 f32 = np.float32
 
 EDGE = 0.52  # An object ends at this share of the way from the background to the nearby top.
+CORE = 0.1  # Distances start where this share of the rise is margin, which opens the dim seams between objects.
+RIM = 0.04  # In object sizes: added to the distance, so that the brightness still counts outside the cores.
 # In typical contrasts.
 FAINTEST = 0.2  # The lowest threshold, which leaves out haze.
 BRIGHTEST = 4.0  # The highest top, so that a bright speck does not cut away the object around it.
-LIFT = 0.1  # Added to the brightness, so that its logarithm stays calm near the background.
+LIFT = 0.7  # Added to the brightness, so that its logarithm stays calm near the background.
 # In deviations of the noise.
 NOISE_FLOOR = 2.0  # The lowest threshold.
-SIGNIFICANT = 5.0  # The lowest top.
+SIGNIFICANT = 4.0  # The lowest top.
 NOISE_LIFT = 10.0  # Added to the brightness, so that noise makes no prominent peak,
 LONE_NOISE_LIFT = 60.0  # and more where no distance steadies it.
 
@@ -55,49 +57,64 @@ def find_ground(means: np.ndarray, recipe: Recipe, team: Team) -> np.ndarray:
 def find_foreground(
     brightness: np.ndarray, recipe: Recipe, team: Team, origin: Sequence[int] | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return which pixels lie in objects, small gaps in the data included, and their rise over the background."""
-    smooth = blur(brightness, recipe.pixels(recipe.sigma), team)
+    """Return a margin that is positive in objects, even at small gaps in the data, and the rise over the ground."""
     if recipe.foreground != "threshold":
         inside = brightness == brightness if recipe.foreground == "mask" else brightness > recipe.ground
-        return inside, smooth - f32(recipe.ground)
-    means = cell_means(smooth, recipe.cell, team, origin)
+        if recipe.height == "distance":
+            return inside.astype(f32), np.empty_like(brightness)
+        return inside.astype(f32), blur(brightness, recipe.pixels(recipe.sigma), team) - f32(recipe.ground)
+    smooth, cell = blur(brightness, recipe.pixels(recipe.sigma), team), recipe.cell
+    means = cell_means(smooth, cell, team, origin)
     ground = find_ground(means, recipe, team)
     top = dilate(means - ground, [1] * means.ndim, team)
     floor, significant = max(NOISE_FLOOR * recipe.noise, FAINTEST * recipe.contrast), SIGNIFICANT * recipe.noise
     edge = np.maximum(f32(EDGE) * np.minimum(top, f32(BRIGHTEST * recipe.contrast)), f32(floor))
     edge[~(top >= significant)] = max(floor, significant)
-    rise = interpolate(ground, recipe.cell, smooth.shape, team, origin)
-    np.subtract(smooth, rise, out=rise)
-    return rise > interpolate(edge, recipe.cell, smooth.shape, team, origin), rise
+    ground, edge = (interpolate(level, cell, smooth.shape, team, origin) for level in (ground, edge))
+    rise = np.subtract(smooth, ground, out=ground)
+    return np.subtract(rise, edge, out=edge), rise
+
+
+def find_relief(margin: np.ndarray, rise: np.ndarray, recipe: Recipe, team: Team) -> np.ndarray:
+    """Return the logarithm of the height, which is about 1 at the top of a typical object. `rise` is overwritten.
+
+    The height is the distance to the background, the root of the brightness, or their product.
+    """
+    core = margin > (f32(CORE) * np.abs(rise) if recipe.foreground == "threshold" else 0)
+    lift = LIFT * recipe.contrast + (LONE_NOISE_LIFT if recipe.height == "intensity" else NOISE_LIFT) * recipe.noise
+    unit = f32(1 if recipe.height == "intensity" else 2 / recipe.size)
+    heights = rise
+    if recipe.height == "distance":
+        heights.fill(unit)
+    else:
+        scale = f32(unit**2 / (recipe.contrast + lift))
+        team.split(_root, 0, rise.size, rise.ravel(), f32(lift), scale, cost=0.05)
+    if recipe.height != "intensity":
+        depth = distance(core, recipe.steps, recipe.farthest, team)
+        heights *= np.add(depth, f32(RIM * recipe.size), out=depth)
+    heights = blur(heights, recipe.pixels(ROUNDING * recipe.size), team)
+    return np.log(heights, out=heights)
 
 
 def find_heights(brightness: np.ndarray, recipe: Recipe, team: Team, origin: Sequence[int] | None = None) -> np.ndarray:
-    """Return the logarithm of the height in the foreground, and NaN elsewhere. `origin` is where a tile starts.
-
-    The height is the distance to the background, the root of the brightness, or their product. It is about 1 at the
-    top of a typical object.
-    """
-    inside, heights = find_foreground(brightness, recipe, team, origin)
-    lift = LIFT * recipe.contrast + (LONE_NOISE_LIFT if recipe.height == "intensity" else NOISE_LIFT) * recipe.noise
-    if recipe.height == "distance":
-        heights.fill(1)
-    else:
-        team.split(_root, 0, heights.size, heights.ravel(), f32(lift), f32(1 / (recipe.contrast + lift)), cost=0.05)
-    if recipe.height != "intensity":
-        heights *= distance(inside, recipe.steps, recipe.farthest, team)
-    heights = blur(heights, recipe.pixels(ROUNDING * recipe.size), team)
-    unit = f32(1 if recipe.height == "intensity" else 2 / recipe.size)
-    team.split(_logarithm, 0, heights.size, heights.ravel(), unit, inside.ravel(), brightness.ravel(), cost=0.2)
+    """Return the relief in the foreground, and NaN elsewhere. `origin` is where a tile starts in the whole image."""
+    block, reduced = recipe.block, recipe.reduced
+    corner = None if origin is None else [at // width for at, width in zip(origin, block, strict=True)]
+    margin, rise = find_foreground(cell_means(brightness, block, team, origin), reduced, team, corner)
+    heights = interpolate(find_relief(margin, rise, reduced, team), block, brightness.shape, team, origin)
+    margin = interpolate(margin, block, brightness.shape, team, origin)
+    team.split(_hide_background, 0, heights.size, heights.ravel(), margin.ravel(), brightness.ravel(), cost=0.05)
     return heights
 
 
 @kernel
-def _root(start: int, stop: int, rise: np.ndarray, lift: float, unit: float) -> None:
+def _root(start: int, stop: int, rise: np.ndarray, lift: float, scale: float) -> None:
     for at in range(np.uint64(start), np.uint64(stop)):
-        rise[at] = np.sqrt(((rise[at] if rise[at] > 0 else f32(0)) + lift) * unit)
+        rise[at] = np.sqrt(((rise[at] if rise[at] > 0 else f32(0)) + lift) * scale)
 
 
 @kernel
-def _logarithm(start: int, stop: int, heights: np.ndarray, unit: float, inside: np.ndarray, data: np.ndarray) -> None:
+def _hide_background(start: int, stop: int, heights: np.ndarray, margin: np.ndarray, brightness: np.ndarray) -> None:
     for at in range(np.uint64(start), np.uint64(stop)):
-        heights[at] = np.log(heights[at] * unit) if inside[at] and data[at] == data[at] else f32(np.nan)
+        height = heights[at]
+        heights[at] = height if (margin[at] > 0) & (brightness[at] == brightness[at]) else f32(np.nan)

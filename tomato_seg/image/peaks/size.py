@@ -2,51 +2,99 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.image.peaks.cells import cell_means, cell_shape, coarser
-from tomato_seg.image.peaks.filters import blur, dilate, distance
+from tomato_seg.image.grid import as_three
+from tomato_seg.image.peaks.cells import cell_means, coarser
+from tomato_seg.image.peaks.filters import dilate, distance
 from tomato_seg.image.peaks.recipe import Recipe
 from tomato_seg.image.peaks.relief import SIGNIFICANT, find_foreground, find_ground
+from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
 SMALLEST = 3.0
 UNKNOWN = 16.0  # The size where there is nothing to measure.
-TRIAL = 8  # The pixels across an object in a trial.
+BAND = 1.75  # A low guess of the object size, in values of the strongest octave: trials recover better from too low.
+WHITE = 1.3  # Allows for noise that is not quite white.
+TAIL = 0.1  # The weight of contrast that still grows at the coarsest octave, which is more likely the lighting.
+TRIAL = 4.5  # The values across an object in a trial, at least.
+AGREE = 0.6  # The ratio within which a trial confirms its size.
 QUARTILE = 0.3186  # A quarter of Gaussian noise lies within this many deviations.
 FLAT = 1e-3  # A difference in brightness that is only rounding.
 
 
-def rough_size(sample: np.ndarray, steps: Sequence[float], team: Team) -> float:
-    """Return the octave of detail that holds most contrast beyond white noise, as an object size."""
-    energies, averaged = [], []
-    level, cell, width = sample, (1,) * sample.ndim, 1
-    while max(level.shape) >= 6:
-        detail = level - blur(level, [width / length for length in coarser(steps, cell)], team)
-        detail = known(detail[tuple(slice(1, -1) if size > 4 else slice(None) for size in level.shape)])
-        energies.append(float(detail.var()) if len(detail) else 0.0)
-        averaged.append(math.prod(cell))
-        width *= 2
-        halve = [1 + (1.4 * step <= width and n > 1) for step, n in zip(coarser(steps, cell), level.shape, strict=True)]
-        level, cell = cell_means(level, halve, team), tuple(a * b for a, b in zip(cell, halve, strict=True))
-    if len(energies) < 2:
+class Octave(NamedTuple):
+    """One level of a pyramid of means."""
+
+    values: np.ndarray
+    steps: tuple[float, ...]
+    width: float  # of a value, along the axes that are fine enough to be halved
+
+
+def pyramid(sample: np.ndarray, steps: tuple[float, ...], team: Team) -> list[Octave]:
+    """Return the sample, halved again and again. Coarse axes wait for the others to catch up."""
+    octaves = [Octave(sample, steps, min(steps))]
+    while max(octaves[-1].values.shape) >= 8:
+        values, steps, width = octaves[-1]
+        halve = [1 + (step <= 1.45 * width) for step in steps]
+        octaves.append(Octave(cell_means(values, halve, team), coarser(steps, halve), 2 * width))
+    return octaves
+
+
+def rough_size(octaves: list[Octave]) -> float:
+    """Return the object size of the octave that holds most contrast beyond that of white noise."""
+    energies, whites = np.array([_energy(octave) for octave in octaves]).T
+    if whites[0] == 0:
         return UNKNOWN
-    excess = energies - 1.3 * energies[0] / np.array(averaged)
-    # Contrast that still grows at the coarsest octave is more likely the lighting than an object.
-    crests = excess * np.append(excess[:-1] >= excess[1:], 0.1)
-    return 4.0 * 2 ** int(crests.argmax()) if crests.max() > 0 else UNKNOWN
+    excess = energies - WHITE * energies[0] * whites / whites[0]
+    crests = excess * np.append(excess[:-1] >= excess[1:], TAIL)
+    return BAND * octaves[crests.argmax()].width if crests.max() > 0 else UNKNOWN
+
+
+def _energy(octave: Octave) -> tuple[float, float]:
+    """Return the variance of the Laplacian, and what white noise of one deviation in a unit of volume would give."""
+    shape = octave.values.shape
+    weights = [min(octave.width / step, 1) ** 2 * (n > 2) for step, n in zip(octave.steps, shape, strict=True)]
+    total = 2 * sum(weights) or 1
+    shares = np.array([0] * (3 - len(shape)) + [weight / total for weight in weights], np.float32)
+    volume = np.ascontiguousarray(octave.values).reshape(as_three(shape, 1))
+    white = (1 + 2 * sum((weight / total) ** 2 for weight in weights)) / math.prod(octave.steps)
+    return (_laplacian_variance(volume, shares), white) if any(weights) else (0, 0)
+
+
+@kernel
+def _laplacian_variance(volume: np.ndarray, shares: np.ndarray) -> float:
+    dz, dy, dx = int(shares[0] > 0), int(shares[1] > 0), int(shares[2] > 0)
+    depth, height, width = volume.shape[0], volume.shape[1], volume.shape[2] - 2 * dx
+    counts, sums, squares = np.zeros(width, np.float32), np.zeros(width, np.float32), np.zeros(width, np.float32)
+    for z in range(dz, depth - dz):
+        for y in range(dy, height - dy):
+            left, here, right = volume[z, y], volume[z, y, dx:], volume[z, y, 2 * dx :]
+            up, down = volume[z, y - dy, dx:], volume[z, y + dy, dx:]
+            front, back = volume[z - dz, y, dx:], volume[z + dz, y, dx:]
+            for x in range(width):
+                around = shares[0] * (front[x] + back[x]) + shares[1] * (up[x] + down[x])
+                detail = here[x] - around - shares[2] * (left[x] + right[x])
+                counts[x] += np.float32(detail == detail)
+                detail = detail if detail == detail else np.float32(0)
+                sums[x] += detail
+                squares[x] += detail * detail
+    count = max(counts.sum(), 1)
+    return squares.sum() / count - (sums.sum() / count) ** 2
 
 
 def size_of_blobs(sample: np.ndarray, steps: tuple[float, ...], team: Team) -> float:
     """Return the width of the objects that are found on a reduced copy, once it agrees with the size assumed."""
-    size = rough_size(sample, steps, team)
+    octaves = pyramid(sample, steps, team)
+    size = rough_size(octaves)
     for _ in range(4):
-        cell = cell_shape(size / TRIAL, steps)
-        small = cell_means(sample, cell, team)
-        trial = with_levels(Recipe(size, coarser(steps, cell)), small, team).with_sigma()
-        size = typical_width(find_foreground(small, trial, team)[0], trial.steps, trial.farthest, team) or size
-        if 0.6 < size / trial.size < 1.7:
+        small = next((octave for octave in reversed(octaves) if octave.width * TRIAL <= size), octaves[0])
+        trial = with_levels(Recipe(size, small.steps), small.values, team).with_sigma()
+        inside = find_foreground(small.values, trial, team)[0] > 0
+        size = typical_width(inside, trial.steps, trial.farthest, team) or size
+        if AGREE < size / trial.size < 1 / AGREE:
             break
     return max(size, SMALLEST)
 
@@ -81,7 +129,7 @@ def with_levels(recipe: Recipe, sample: np.ndarray, team: Team) -> Recipe:
         low, mean = float(values.min()), float(values.mean(dtype=np.float64))
         return recipe._replace(noise=noise, contrast=max(2 * (mean - low), FLAT), ground=2 * low - mean)
     rise = means - find_ground(means, recipe, team)
-    least = max((SIGNIFICANT - 1) * noise, FLAT)
+    least = max(SIGNIFICANT * noise, FLAT)
     tall = rise[rise > least]
     return recipe._replace(noise=noise, contrast=_middle(tall, np.sqrt(tall)) if len(tall) else least)
 
@@ -93,9 +141,12 @@ def known(values: np.ndarray) -> np.ndarray:
 
 def _noise(values: np.ndarray) -> float:
     """Return the deviation of noise, from the calmest quarter of the second differences along the two longest axes."""
-    for axis in np.argsort(values.shape, kind="stable")[-2:]:
-        if values.shape[axis] > 2:
-            values = np.diff(values, 2, axis) / np.float32(math.sqrt(6))
+    axes = [axis for axis in sorted(range(values.ndim), key=values.shape.__getitem__)[-2:] if values.shape[axis] > 2]
+    stride = math.ceil(math.sqrt(values.size / 4096))  # A few thousand differences are enough.
+    for axis in axes:
+        lines = values.swapaxes(0, axis)
+        bends = lines[:-2:stride] + lines[2::stride] - 2 * lines[1:-1:stride]
+        values = bends.swapaxes(0, axis) / np.float32(math.sqrt(6))
     sizes = np.abs(known(values))
     return float(np.partition(sizes, len(sizes) // 4)[len(sizes) // 4]) / QUARTILE if len(sizes) >= 16 else 0.0
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tomato_seg.image.options import Options
-from tomato_seg.image.peaks.cells import cell_shape, coarser
+from tomato_seg.image.peaks.cells import cell_means, cell_shape, coarser
 from tomato_seg.image.peaks.filters import blur
 from tomato_seg.image.peaks.recipe import Recipe, rounded
 from tomato_seg.image.peaks.size import known, size_of_blobs, size_of_shapes, with_levels
@@ -51,7 +51,8 @@ def survey(
     if recipe.foreground != "binary":
         # This sample depends on the size alone, so that giving the size that was found repeats the result.
         sample = next(sample for sample in samples() if size <= sample.widest)
-        recipe = with_levels(recipe._replace(steps=sample.steps), sample.values, team)._replace(steps=steps)
+        small = recipe._replace(steps=sample.steps, sigma=size)
+        recipe = with_levels(small.reduced, cell_means(sample.values, small.block, team), team)._replace(steps=steps)
     return recipe.with_sigma(options.sigma)
 
 
