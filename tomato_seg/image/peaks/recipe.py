@@ -18,6 +18,7 @@ ROUNDING = 0.06  # Smoothing of the height, which evens out the steps of a pixel
 
 ACROSS = 9  # Blocks across an object, at least.
 BLOCK_SIGMAS = 1.6  # The widest block.
+LEAST_SIGMA = 0.5  # In pixels.
 GROUND_SIGMA = 0.7  # In cells.
 SMALLEST_SHARE = 0.1  # Of the box around a typical object.
 TAU = 0.03
@@ -79,13 +80,13 @@ class Recipe(NamedTuple):
         """Return the recipe with this smoothing, or else with the one that its size and noise call for."""
         if sigma is None:
             share = min(math.hypot(SIGMA, NOISY_SIGMA * self.noise / self.contrast), WIDEST_SIGMA)
-            sigma = 0 if self.foreground == "binary" else min(rounded(share * self.size), LARGEST_SIGMA)
+            sigma = 0 if self.foreground == "binary" else min(rounded(max(share * self.size, LEAST_SIGMA)), LARGEST_SIGMA)
         return self._replace(sigma=float(sigma))
 
     def min_size(self, shape: tuple[int, ...]) -> int:
         """Return the pixel count below which a cluster is no object."""
         box = math.prod(min(max(width, 1), size) for width, size in zip(self.pixels(self.size), shape, strict=True))
-        return max(round(SMALLEST_SHARE * box), 1)
+        return max(round(SMALLEST_SHARE * box), min(3, math.prod(shape)))
 
 
 def rounded(length: float) -> float:

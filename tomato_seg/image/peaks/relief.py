@@ -3,6 +3,7 @@
 Together they look no further than `Recipe.reach`, so a tile with that halo gets the same bits as the whole image.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +21,11 @@ from tomato_seg.runtime.threads import Team
 
 f32 = np.float32
 
+GLARE = 5.0  # Light that even black lets through, of 100.
 EDGE = 0.52  # An object ends at this share of the way from the background to the nearby top.
+PAD=0.
+FOCUS = 1.15  # A cell counts for at most this many times its surroundings, so that foci do not raise the top.
+LONE_LIFT=0.
 CORE = 0.1  # Distances start where this share of the rise is margin, which opens the dim seams between objects.
 RIM = 0.04  # In object sizes: added to the distance, so that the brightness still counts outside the cores.
 # In typical contrasts.
@@ -43,15 +48,26 @@ def load_brightness(pixels: Pixels, scale: Scale, dark_objects: bool, team: Team
     mean = mean.reshape(pixels.shape)
     if pixels.valid is not None:
         mean[~pixels.valid] = np.nan
-    if dark_objects:
+    if dark_objects and scale.is_rgb:
+        # Stains absorb, so their amount is the optical density, which also sets nuclei apart from paler tissue.
+        mean = np.log(f32(RAW_SPAN + GLARE) / (mean + f32(GLARE))) * f32(RAW_SPAN / math.log(1 + RAW_SPAN / GLARE))
+    elif dark_objects:
         np.subtract(f32(RAW_SPAN), mean, out=mean)
     return without_spikes(mean, team)
 
 
-def find_ground(means: np.ndarray, recipe: Recipe, team: Team) -> np.ndarray:
-    """Return the background under the `means` of the cells: what is left once all that is narrow is shaved off."""
-    calm = blur(means, [GROUND_SIGMA] * means.ndim, team)
-    return dilate(erode(calm, recipe.ground_reach, team), recipe.ground_reach, team)
+def find_ground(means: np.ndarray, recipe: Recipe, team: Team) -> tuple[np.ndarray, np.ndarray]:
+    """Return the background under the `means` of the cells, and the smoothed means that it was found from.
+
+    The background is what is left once all that is too narrow for a box is shaved off.
+    """
+    calm, reach = blur(means, [GROUND_SIGMA] * means.ndim, team), recipe.ground_reach
+    # The box may hang over the image's edge, or light that rises towards it would count as an object.
+    overhang = [int(far*PAD) for far in reach]
+    inner = tuple(slice(over, over + size) for over, size in zip(overhang, means.shape, strict=True))
+    padded = np.full([size + 2 * over for over, size in zip(overhang, means.shape, strict=True)], np.nan, f32)
+    padded[inner] = calm
+    return dilate(erode(padded, reach, team), reach, team)[inner].copy(), calm
 
 
 def find_foreground(
@@ -65,8 +81,8 @@ def find_foreground(
         return inside.astype(f32), blur(brightness, recipe.pixels(recipe.sigma), team) - f32(recipe.ground)
     smooth, cell = blur(brightness, recipe.pixels(recipe.sigma), team), recipe.cell
     means = cell_means(smooth, cell, team, origin)
-    ground = find_ground(means, recipe, team)
-    top = dilate(means - ground, [1] * means.ndim, team)
+    ground, calm = find_ground(means, recipe, team)
+    top = dilate(np.minimum(means - ground, f32(FOCUS) * (calm - ground)), [1] * means.ndim, team)
     floor, significant = max(NOISE_FLOOR * recipe.noise, FAINTEST * recipe.contrast), SIGNIFICANT * recipe.noise
     edge = np.maximum(f32(EDGE) * np.minimum(top, f32(BRIGHTEST * recipe.contrast)), f32(floor))
     edge[~(top >= significant)] = max(floor, significant)
@@ -81,7 +97,8 @@ def find_relief(margin: np.ndarray, rise: np.ndarray, recipe: Recipe, team: Team
     The height is the distance to the background, the root of the brightness, or their product.
     """
     core = margin > (f32(CORE) * np.abs(rise) if recipe.foreground == "threshold" else 0)
-    lift = LIFT * recipe.contrast + (LONE_NOISE_LIFT if recipe.height == "intensity" else NOISE_LIFT) * recipe.noise
+    lift = LIFT * recipe.contrast + NOISE_LIFT * recipe.noise
+    if recipe.height == "intensity": lift=LONE_LIFT*recipe.contrast+LONE_NOISE_LIFT*recipe.noise
     unit = f32(1 if recipe.height == "intensity" else 2 / recipe.size)
     heights = rise
     if recipe.height == "distance":

@@ -17,6 +17,8 @@ from tomato_seg.runtime.threads import Team
 SMALLEST = 3.0
 UNKNOWN = 16.0  # The size where there is nothing to measure.
 BAND = 1.75  # A low guess of the object size, in values of the strongest octave: trials recover better from too low.
+CLUT=1.
+SHARE=.5
 WHITE = 1.3  # Allows for noise that is not quite white.
 TAIL = 0.1  # The weight of contrast that still grows at the coarsest octave, which is more likely the lighting.
 TRIAL = 4.5  # The values across an object in a trial, at least.
@@ -128,8 +130,8 @@ def with_levels(recipe: Recipe, sample: np.ndarray, team: Team) -> Recipe:
         # The background is hidden. An outline lies about half way up, so mirror the objects' mean in their lowest.
         low, mean = float(values.min()), float(values.mean(dtype=np.float64))
         return recipe._replace(noise=noise, contrast=max(2 * (mean - low), FLAT), ground=2 * low - mean)
-    rise = means - find_ground(means, recipe, team)
-    least = max(SIGNIFICANT * noise, FLAT)
+    rise = means - find_ground(means, recipe, team)[0]
+    least = max(SIGNIFICANT * noise, _clutter(known(rise)), FLAT)
     tall = rise[rise > least]
     return recipe._replace(noise=noise, contrast=_middle(tall, np.sqrt(tall)) if len(tall) else least)
 
@@ -137,6 +139,14 @@ def with_levels(recipe: Recipe, sample: np.ndarray, team: Team) -> Recipe:
 def known(values: np.ndarray) -> np.ndarray:
     """Return the values that are not NaN, in one row."""
     return values[values == values]
+
+
+def _clutter(rise: np.ndarray) -> float:
+    """Return the background's own unevenness if the objects stand far above it; 0 if they fill the field themselves."""
+    if not len(rise):
+        return 0.0
+    usual, energy = float(np.partition(rise, len(rise) // 2)[len(rise) // 2]), np.square(rise)
+    return SIGNIFICANT * usual if energy[rise > SIGNIFICANT * usual].sum() > SHARE * energy.sum() else 0.0
 
 
 def _noise(values: np.ndarray) -> float:
