@@ -106,6 +106,7 @@ FIELDS = {
     "flat": {"dome": 0, "dim": 0.05, "texture": 0, "cover": 0.35},
     "mixed sizes": {"vary": 0.4},
     "mixed brightness": {"dim": 0.7, "noise": 0.05},
+    "crowded, mixed brightness": {"cover": 0.6, "dim": 0.7, "noise": 0.05},
     "textured": {"texture": 0.35, "size": 30, "dome": 0.1, "noise": 0.05},
     "bright foci": {"spots": 1.5, "size": 36, "dome": 0.1, "blur": 0.025, "noise": 0.05},
     "dark nucleoli": {"spots": -0.7, "size": 36, "dome": 0.1, "blur": 0.025, "noise": 0.05},

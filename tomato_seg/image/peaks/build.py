@@ -27,13 +27,16 @@ def build_peaks(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
     options.allow_only(OPTIONS, "peaks")
     window = int(options.window or WINDOW)
     grid = Grid.around(pixels.shape, [window // 2] * len(pixels.shape))
-    brightness = load_brightness(pixels, find_scale(pixels, team), options.dark_objects, team)
+    scale = find_scale(pixels, team)
+    brightness = load_brightness(pixels, scale, options.dark_objects, team)
 
     def read(box: Box, cell: tuple[int, ...]) -> np.ndarray:
         return cell_means(brightness[box], cell, team)
 
     team.done = 0.1
-    recipe = survey(read, pixels.shape, pixels.spacing, pixels.is_selected, options, team)
+    recipe = survey(
+        read, pixels.shape, pixels.spacing, options, team, is_selected=pixels.is_selected, is_rgb=scale.is_rgb
+    )
 
     team.done = 0.2
     heights, colors = grid.new(np.nan, np.float32), grid.new(VOID, np.float32, 1)

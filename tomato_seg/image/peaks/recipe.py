@@ -16,12 +16,15 @@ GROUND_REACH = 1.25  # What holds a box that reaches this far is background.
 FARTHEST = 2.0  # Distances stop growing here.
 ROUNDING = 0.06  # Smoothing of the height, which evens out the steps of a pixelated outline.
 
-ACROSS = 9  # Blocks across an object, at least.
+ACROSS = 9  # Blocks across an object, at least;
+GIVEN_ACROSS = 32  # more where an exact outline is given.
 BLOCK_SIGMAS = 1.6  # The widest block.
 LEAST_SIGMA = 0.5  # In pixels.
 GROUND_SIGMA = 0.7  # In cells.
 SMALLEST_SHARE = 0.1  # Of the box around a typical object.
 TAU = 0.03
+# In typical contrasts: the lowest threshold, which leaves out haze, and in a stain the tissue around the nuclei.
+FAINTEST, FAINTEST_STAIN = 0.22, 0.5
 
 
 class Recipe(NamedTuple):
@@ -35,11 +38,13 @@ class Recipe(NamedTuple):
     noise: float = 0.0  # the standard deviation of a cell's mean
     contrast: float = 1.0  # how far a typical object rises above the background
     ground: float = 0.0  # the background, unless the threshold finds it locally
+    faintest: float = FAINTEST
 
     @property
     def block(self) -> tuple[int, ...]:
         """The pixels that are averaged first, since the smoothing would mix them anyway. Large objects cost less."""
-        width = min(self.size / ACROSS, BLOCK_SIGMAS * self.sigma) if self.foreground == "threshold" else 1
+        is_given = self.foreground != "threshold"
+        width = self.size / GIVEN_ACROSS if is_given else min(self.size / ACROSS, BLOCK_SIGMAS * self.sigma)
         return tuple(max(math.floor(width / step), 1) for step in self.steps)
 
     @property
@@ -62,6 +67,14 @@ class Recipe(NamedTuple):
         return max(FARTHEST * self.size, 2.0)
 
     @property
+    def lift(self) -> float:
+        """What is added to the brightness before its root is taken, so that noise makes no prominent peak."""
+        if self.height == "both":
+            return 0.7 * self.contrast + 10 * self.noise
+        # A mask may hold plain background, where there is nothing but noise.
+        return 0.01 * self.contrast + (45 if self.foreground == "mask" else 10) * self.noise
+
+    @property
     def reach(self) -> tuple[int, ...]:
         """The halo that a tile needs along each axis, counting the pixel that `load_brightness` looks around."""
         small, reach = self.reduced, []
@@ -80,7 +93,9 @@ class Recipe(NamedTuple):
         """Return the recipe with this smoothing, or else with the one that its size and noise call for."""
         if sigma is None:
             share = min(math.hypot(SIGMA, NOISY_SIGMA * self.noise / self.contrast), WIDEST_SIGMA)
-            sigma = 0 if self.foreground == "binary" else min(rounded(max(share * self.size, LEAST_SIGMA)), LARGEST_SIGMA)
+            sigma = (
+                0 if self.foreground == "binary" else min(rounded(max(share * self.size, LEAST_SIGMA)), LARGEST_SIGMA)
+            )
         return self._replace(sigma=float(sigma))
 
     def min_size(self, shape: tuple[int, ...]) -> int:

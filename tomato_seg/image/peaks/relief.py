@@ -21,22 +21,16 @@ from tomato_seg.runtime.threads import Team
 
 f32 = np.float32
 
-GLARE = 5.0  # Light that even black lets through, of 100.
+GLARE = 5.0  # The light that even black lets through, of 100.
 EDGE = 0.52  # An object ends at this share of the way from the background to the nearby top.
-PAD=0.
 FOCUS = 1.15  # A cell counts for at most this many times its surroundings, so that foci do not raise the top.
-LONE_LIFT=0.
-CORE = 0.1  # Distances start where this share of the rise is margin, which opens the dim seams between objects.
+CORE = 0.1  # Distances start where the margin is this share of the rise, which opens the dim seams between objects.
 RIM = 0.04  # In object sizes: added to the distance, so that the brightness still counts outside the cores.
 # In typical contrasts.
-FAINTEST = 0.2  # The lowest threshold, which leaves out haze.
-BRIGHTEST = 4.0  # The highest top, so that a bright speck does not cut away the object around it.
-LIFT = 0.7  # Added to the brightness, so that its logarithm stays calm near the background.
+BRIGHTEST = 4.0  # The highest top, so that a very bright speck does not cut away the objects around it.
 # In deviations of the noise.
 NOISE_FLOOR = 2.0  # The lowest threshold.
 SIGNIFICANT = 4.0  # The lowest top.
-NOISE_LIFT = 10.0  # Added to the brightness, so that noise makes no prominent peak,
-LONE_NOISE_LIFT = 60.0  # and more where no distance steadies it.
 
 
 def load_brightness(pixels: Pixels, scale: Scale, dark_objects: bool, team: Team) -> np.ndarray:
@@ -63,7 +57,7 @@ def find_ground(means: np.ndarray, recipe: Recipe, team: Team) -> tuple[np.ndarr
     """
     calm, reach = blur(means, [GROUND_SIGMA] * means.ndim, team), recipe.ground_reach
     # The box may hang over the image's edge, or light that rises towards it would count as an object.
-    overhang = [int(far*PAD) for far in reach]
+    overhang = [2 * far // 5 for far in reach]
     inner = tuple(slice(over, over + size) for over, size in zip(overhang, means.shape, strict=True))
     padded = np.full([size + 2 * over for over, size in zip(overhang, means.shape, strict=True)], np.nan, f32)
     padded[inner] = calm
@@ -74,16 +68,11 @@ def find_foreground(
     brightness: np.ndarray, recipe: Recipe, team: Team, origin: Sequence[int] | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a margin that is positive in objects, even at small gaps in the data, and the rise over the ground."""
-    if recipe.foreground != "threshold":
-        inside = brightness == brightness if recipe.foreground == "mask" else brightness > recipe.ground
-        if recipe.height == "distance":
-            return inside.astype(f32), np.empty_like(brightness)
-        return inside.astype(f32), blur(brightness, recipe.pixels(recipe.sigma), team) - f32(recipe.ground)
     smooth, cell = blur(brightness, recipe.pixels(recipe.sigma), team), recipe.cell
     means = cell_means(smooth, cell, team, origin)
     ground, calm = find_ground(means, recipe, team)
     top = dilate(np.minimum(means - ground, f32(FOCUS) * (calm - ground)), [1] * means.ndim, team)
-    floor, significant = max(NOISE_FLOOR * recipe.noise, FAINTEST * recipe.contrast), SIGNIFICANT * recipe.noise
+    floor, significant = max(NOISE_FLOOR * recipe.noise, recipe.faintest * recipe.contrast), SIGNIFICANT * recipe.noise
     edge = np.maximum(f32(EDGE) * np.minimum(top, f32(BRIGHTEST * recipe.contrast)), f32(floor))
     edge[~(top >= significant)] = max(floor, significant)
     ground, edge = (interpolate(level, cell, smooth.shape, team, origin) for level in (ground, edge))
@@ -91,21 +80,16 @@ def find_foreground(
     return np.subtract(rise, edge, out=edge), rise
 
 
-def find_relief(margin: np.ndarray, rise: np.ndarray, recipe: Recipe, team: Team) -> np.ndarray:
-    """Return the logarithm of the height, which is about 1 at the top of a typical object. `rise` is overwritten.
+def find_relief(core: np.ndarray, rise: np.ndarray, recipe: Recipe, team: Team) -> np.ndarray:
+    """Return the logarithm of the height, which is about 1 at the top of a typical object.
 
-    The height is the distance to the background, the root of the brightness, or their product.
+    The height is the distance to the outside of the `core`, the root of the `rise`, or their product.
     """
-    core = margin > (f32(CORE) * np.abs(rise) if recipe.foreground == "threshold" else 0)
-    lift = LIFT * recipe.contrast + NOISE_LIFT * recipe.noise
-    if recipe.height == "intensity": lift=LONE_LIFT*recipe.contrast+LONE_NOISE_LIFT*recipe.noise
-    unit = f32(1 if recipe.height == "intensity" else 2 / recipe.size)
-    heights = rise
-    if recipe.height == "distance":
-        heights.fill(unit)
-    else:
-        scale = f32(unit**2 / (recipe.contrast + lift))
-        team.split(_root, 0, rise.size, rise.ravel(), f32(lift), scale, cost=0.05)
+    unit = 1 if recipe.height == "intensity" else 2 / recipe.size
+    heights = np.full(core.shape, unit, f32)
+    if recipe.height != "distance":
+        scale = f32(unit**2 / (recipe.contrast + recipe.lift))
+        team.split(_root, 0, rise.size, rise.ravel(), f32(recipe.lift), scale, heights.ravel(), cost=0.05)
     if recipe.height != "intensity":
         depth = distance(core, recipe.steps, recipe.farthest, team)
         heights *= np.add(depth, f32(RIM * recipe.size), out=depth)
@@ -116,18 +100,25 @@ def find_relief(margin: np.ndarray, rise: np.ndarray, recipe: Recipe, team: Team
 def find_heights(brightness: np.ndarray, recipe: Recipe, team: Team, origin: Sequence[int] | None = None) -> np.ndarray:
     """Return the relief in the foreground, and NaN elsewhere. `origin` is where a tile starts in the whole image."""
     block, reduced = recipe.block, recipe.reduced
-    corner = None if origin is None else [at // width for at, width in zip(origin, block, strict=True)]
-    margin, rise = find_foreground(cell_means(brightness, block, team, origin), reduced, team, corner)
-    heights = interpolate(find_relief(margin, rise, reduced, team), block, brightness.shape, team, origin)
-    margin = interpolate(margin, block, brightness.shape, team, origin)
+    means = cell_means(brightness, block, team, origin)
+    if recipe.foreground == "threshold":
+        corner = None if origin is None else [at // width for at, width in zip(origin, block, strict=True)]
+        margin, rise = find_foreground(means, reduced, team, corner)
+        core = margin > f32(CORE) * np.abs(rise)
+        margin = interpolate(margin, block, brightness.shape, team, origin)
+    else:
+        margin = (brightness == brightness if recipe.foreground == "mask" else brightness > recipe.ground).astype(f32)
+        core = cell_means(margin, block, team, origin) == 1
+        rise = blur(means, reduced.pixels(recipe.sigma), team) - f32(recipe.ground)
+    heights = interpolate(find_relief(core, rise, reduced, team), block, brightness.shape, team, origin)
     team.split(_hide_background, 0, heights.size, heights.ravel(), margin.ravel(), brightness.ravel(), cost=0.05)
     return heights
 
 
 @kernel
-def _root(start: int, stop: int, rise: np.ndarray, lift: float, scale: float) -> None:
+def _root(start: int, stop: int, rise: np.ndarray, lift: float, scale: float, out: np.ndarray) -> None:
     for at in range(np.uint64(start), np.uint64(stop)):
-        rise[at] = np.sqrt(((rise[at] if rise[at] > 0 else f32(0)) + lift) * scale)
+        out[at] = np.sqrt(((rise[at] if rise[at] > 0 else f32(0)) + lift) * scale)
 
 
 @kernel

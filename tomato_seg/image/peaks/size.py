@@ -17,8 +17,6 @@ from tomato_seg.runtime.threads import Team
 SMALLEST = 3.0
 UNKNOWN = 16.0  # The size where there is nothing to measure.
 BAND = 1.75  # A low guess of the object size, in values of the strongest octave: trials recover better from too low.
-CLUT=1.
-SHARE=.5
 WHITE = 1.3  # Allows for noise that is not quite white.
 TAIL = 0.1  # The weight of contrast that still grows at the coarsest octave, which is more likely the lighting.
 TRIAL = 4.5  # The values across an object in a trial, at least.
@@ -87,13 +85,13 @@ def _laplacian_variance(volume: np.ndarray, shares: np.ndarray) -> float:
     return squares.sum() / count - (sums.sum() / count) ** 2
 
 
-def size_of_blobs(sample: np.ndarray, steps: tuple[float, ...], team: Team) -> float:
+def size_of_blobs(sample: np.ndarray, recipe: Recipe, team: Team) -> float:
     """Return the width of the objects that are found on a reduced copy, once it agrees with the size assumed."""
-    octaves = pyramid(sample, steps, team)
+    octaves = pyramid(sample, recipe.steps, team)
     size = rough_size(octaves)
     for _ in range(4):
         small = next((octave for octave in reversed(octaves) if octave.width * TRIAL <= size), octaves[0])
-        trial = with_levels(Recipe(size, small.steps), small.values, team).with_sigma()
+        trial = with_levels(Recipe(size, small.steps, faintest=recipe.faintest), small.values, team).with_sigma()
         inside = find_foreground(small.values, trial, team)[0] > 0
         size = typical_width(inside, trial.steps, trial.farthest, team) or size
         if AGREE < size / trial.size < 1 / AGREE:
@@ -142,11 +140,11 @@ def known(values: np.ndarray) -> np.ndarray:
 
 
 def _clutter(rise: np.ndarray) -> float:
-    """Return the background's own unevenness if the objects stand far above it; 0 if they fill the field themselves."""
+    """Return how far the background's own texture rises, if the objects tower over it; 0 if it may be the objects."""
     if not len(rise):
         return 0.0
     usual, energy = float(np.partition(rise, len(rise) // 2)[len(rise) // 2]), np.square(rise)
-    return SIGNIFICANT * usual if energy[rise > SIGNIFICANT * usual].sum() > SHARE * energy.sum() else 0.0
+    return SIGNIFICANT * usual if energy[rise > 2 * SIGNIFICANT * usual].sum() > energy.sum() / 2 else 0.0
 
 
 def _noise(values: np.ndarray) -> float:

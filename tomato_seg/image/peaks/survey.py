@@ -10,7 +10,7 @@ import numpy as np
 from tomato_seg.image.options import Options
 from tomato_seg.image.peaks.cells import cell_means, cell_shape, coarser
 from tomato_seg.image.peaks.filters import blur
-from tomato_seg.image.peaks.recipe import Recipe, rounded
+from tomato_seg.image.peaks.recipe import FAINTEST, FAINTEST_STAIN, Recipe, rounded
 from tomato_seg.image.peaks.size import known, size_of_blobs, size_of_shapes, with_levels
 from tomato_seg.runtime.threads import Team
 
@@ -18,6 +18,7 @@ SAMPLE = 1 << 20  # Values in a sample, at most.
 OVERVIEW = 1 << 16
 ZOOM = 3  # Each sample's cells are this much wider than the last one's.
 ACROSS = 5  # A sample can speak for objects that fit this many times across it.
+LARGEST = 100_000  # Object size.
 FULL = 0.9  # A mask that covers more than this outlines no objects.
 
 Box = tuple[slice, ...]
@@ -32,18 +33,28 @@ class Sample(NamedTuple):
 
 
 def survey(
-    read: Reader, shape: tuple[int, ...], spacing: Sequence[float], is_selected: bool, options: Options, team: Team
+    read: Reader,
+    shape: tuple[int, ...],
+    spacing: Sequence[float],
+    options: Options,
+    team: Team,
+    *,
+    is_selected: bool,
+    is_rgb: bool,
 ) -> Recipe:
     """Return the recipe for an image that need not be in memory. `is_selected` says that it has a user's mask."""
+    if options.object_size is not None and not 1 <= options.object_size <= LARGEST:
+        raise ValueError(f"object_size must be from 1 to {LARGEST} pixels, not {options.object_size!r}")
     steps = tuple(size / min(spacing) for size in spacing)
     sample_at = _sampler(read, shape, steps, team)
 
     def samples() -> Iterator[Sample]:
         return map(sample_at, range(64))
 
-    recipe = _choose_foreground(Recipe(0, steps), sample_at(0).values, is_selected, options.height)
+    recipe = Recipe(0, steps, faintest=FAINTEST_STAIN if is_rgb and options.dark_objects else FAINTEST)
+    recipe = _choose_foreground(recipe, sample_at(0).values, is_selected, options.height)
     if options.object_size is None:
-        sizes = ((rounded(_measure_size(recipe, sample, team)), sample) for sample in samples())
+        sizes = ((rounded(min(_measure_size(recipe, sample, team), LARGEST)), sample) for sample in samples())
         size = next(size for size, sample in sizes if size <= sample.widest)
     else:
         size = float(options.object_size)
@@ -80,7 +91,7 @@ def _measure_size(recipe: Recipe, sample: Sample, team: Team) -> float:
         return size_of_shapes(values > recipe.ground, sample.steps, team)
     if recipe.foreground == "mask" and (recipe.height == "distance" or not _is_full(values)):
         return size_of_shapes(values == values, sample.steps, team)
-    return size_of_blobs(values, sample.steps, team)
+    return size_of_blobs(values, recipe._replace(steps=sample.steps), team)
 
 
 def _sampler(read: Reader, shape: tuple[int, ...], steps: tuple[float, ...], team: Team) -> Callable[[int], Sample]:
