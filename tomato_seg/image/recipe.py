@@ -27,13 +27,13 @@ class Factors(NamedTuple):
     linear_tau: float
 
 
-COLOR = Factors(bandwidth=0.08, threshold=0.18, edge=1.2, log_tau=1.25, linear_tau=0.35)
-BANDS = Factors(bandwidth=0.08, threshold=0.35, edge=1.2, log_tau=1.0, linear_tau=0.35)  # More bands, more noise.
-GREY = Factors(bandwidth=0.06, threshold=0.12, edge=1.2, log_tau=0.7, linear_tau=0.35)
+COLOR = Factors(bandwidth=0.06, threshold=0.13, edge=1.5, log_tau=1.4, linear_tau=0.35)
+BANDS = Factors(bandwidth=0.08, threshold=0.3, edge=1.5, log_tau=1.0, linear_tau=0.35)  # More bands, more noise.
+GREY = Factors(bandwidth=0.05, threshold=0.06, edge=1.5, log_tau=0.85, linear_tau=0.35)
 COLORFUL = 0.3  # The share of the spread off the first axis from which an image is fully in colour.
 LATTICE_SHARE = 0.9  # The lattice serves where three principal axes hold this much.
-VIVID, FAINT = 30.0, 4.0  # Spreads in Luv units.
-SIGMA = 1.25
+TYPICAL, FAINT = 30.0, 4.0  # Spreads in Luv units.
+SIGMA = 1.75
 MIN_SIZE = 100
 
 
@@ -72,9 +72,9 @@ class Recipe(NamedTuple):
         factors = Factors(*(round(grey + (full - grey) * colorful, 4) for grey, full in pairs))
         size = contrast = max(spread.total, 1e-3)
         if scale.is_rgb:
-            # Vivid colours elsewhere do not make an edge less visible, and one 8-bit step is never an edge.
-            size = min(size, math.sqrt(VIVID * size))
-            size, contrast = max(size, FAINT / 4), max(size, FAINT)
+            # Luv is perceptual, so lean towards a typical photograph; and one 8-bit step is never an edge.
+            leaning = math.sqrt(TYPICAL * size)
+            size, contrast = max(min(size, leaning), FAINT / 4), max(min(1.3 * size, leaning), FAINT)
         density = options.density if isinstance(options.density, str) else "given"
         if density == "auto":
             density = "lattice" if spread.share(3) >= LATTICE_SHARE else "ann"
