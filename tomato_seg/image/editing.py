@@ -1,0 +1,133 @@
+"""Moving one segment of a cut a step down or up the hierarchy, while all the others stay as they are."""
+
+from typing import Any
+
+import numpy as np
+
+from tomato_seg.core.hierarchy import number
+from tomato_seg.image.hierarchy import ImageHierarchy
+from tomato_seg.image.lineage import weigh_merges
+from tomato_seg.runtime.checks import check_count
+from tomato_seg.runtime.threads import Team
+
+
+def split_segment(tree: ImageHierarchy, labels: Any, label: int, *, min_size: int | None = None) -> np.ndarray:
+    """Split one segment in two, by undoing the last merge in it that joined two parts of at least `min_size`.
+
+    Parameters
+    ----------
+    tree : Hierarchy
+        From `build_hierarchy`.
+    labels : ndarray of int
+        A cut of `tree`, edited or not. It is never changed.
+    label : int
+        The segment.
+    min_size : int, optional
+        The smallest part, in pixels; by default that of the method.
+
+    Returns
+    -------
+    ndarray of int32
+        The larger part keeps `label`, and the other gets the highest label plus one.
+
+    Raises
+    ------
+    ValueError
+        If the hierarchy holds no such parts.
+    """
+    edited, inside, sizes = _open(tree, labels, label)
+    min_size = max(tree.default_min_size if min_size is None else check_count("min_size", min_size, least=0), 1)
+    with Team(tree.workers) as team:
+        parts = _finer_parts(tree, sizes, min_size, team)
+        pieces = np.zeros(edited.shape, np.int32)
+        pieces[inside] = np.append(parts, 0)[tree.basins[inside]]
+        patches = tree.patches(pieces, team)
+    large = np.flatnonzero(patches.sizes[1:] >= min_size) + 1
+    if len(large) < 2:
+        raise ValueError(f"segment {label} holds no two parts of at least {min_size} pixels; lower the minimum size")
+    # Specks go with the part that they touch, as with small="merge".
+    groups = patches.absorb_small(min_size)
+    sides = groups[large]
+    second = sides[np.argsort(-patches.grouped(groups).sizes[sides], kind="stable")[1]]
+    edited[(groups == second)[pieces]] = edited.max() + 1
+    return edited
+
+
+def merge_segment(tree: ImageHierarchy, labels: Any, label: int) -> np.ndarray:
+    """Merge one segment with the next that the hierarchy joins it to, or else with its most similar neighbour.
+
+    Parameters
+    ----------
+    tree, labels, label
+        As for `split_segment`.
+
+    Returns
+    -------
+    ndarray of int32
+        The smaller of the two segments takes the label of the larger, and its own falls out of use.
+
+    Raises
+    ------
+    ValueError
+        If no segment is connected to this one or touches it.
+    """
+    edited, inside, sizes = _open(tree, labels, label)
+    with Team(tree.workers) as team:
+        patches = tree.patches(edited, team)
+        relatives = _next_relatives(tree, np.where(inside, 0, edited), sizes, team)
+    pairs = patches.by_similarity()
+    neighbors = (pairs[(pairs == label).any(axis=1)].sum(axis=1) - label).tolist()
+    touching = set(neighbors)
+    choices = [other for other in relatives if other in touching] or relatives or neighbors
+    if not choices:
+        raise ValueError(f"segment {label} touches no other segment")
+    kept, dropped = sorted((label, choices[0]), key=lambda own: (-patches.sizes[own], own))
+    edited[edited == dropped] = kept
+    return edited
+
+
+def _open(tree: ImageHierarchy, labels: Any, label: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a copy of the labels, the segment's pixels, and how many of them each basin holds."""
+    array = np.asarray(labels)
+    if array.shape != tree.basins.shape or array.dtype.kind not in "iu" or not 0 <= array.min() <= array.max() < 2**24:
+        raise ValueError(f"labels must be integers from 0 to {2**24 - 1:,}, of the shape {tree.basins.shape}")
+    inside = array == check_count("label", label)
+    if not inside.any():
+        raise ValueError(f"there is no segment {label}")
+    sizes = np.bincount(tree.basins[inside] + 1, minlength=len(tree.merges.link) + 1)[1:]
+    return array.astype(np.int32, order="C"), inside, sizes
+
+
+def _finer_parts(tree: ImageHierarchy, sizes: np.ndarray, min_size: int, team: Team) -> np.ndarray:
+    """Return the part of each basin in the coarsest state where two parts of a segment have `min_size`, if any does."""
+    merges = tree.merges
+    joined = merges.level < np.inf
+    clusters = merges.clusters(joined, team)
+    if np.count_nonzero(np.bincount(clusters.of_node, sizes) >= min_size) < 2:
+        order = merges.merge_order()
+        lighter = weigh_merges(merges.link, order, sizes.copy())[:, 0]
+        steps = np.flatnonzero((lighter >= min_size) & (merges.level[order] > 0))
+        if len(steps):
+            later = order[steps[-1] + 1 :]
+            joined[order[steps[-1]]] = False
+            joined[later] = (sizes[later] > 0) & (sizes[merges.link[later]] > 0)
+            clusters = merges.clusters(joined, team)
+    return number(np.bincount(clusters.of_node, sizes) > 0)[clusters.of_node]
+
+
+def _next_relatives(tree: ImageHierarchy, others: np.ndarray, sizes: np.ndarray, team: Team) -> list[int]:
+    """Return the segments that the first merge to reach any joins to this one; those at its saddle come first."""
+    merges, order = tree.merges, tree.merges.merge_order()
+    owners = np.zeros(len(sizes) + 1, np.int32)
+    owners[tree.basins] = others
+    owners = owners[:-1] * (sizes == 0)
+    has_own = weigh_merges(merges.link, order, sizes.copy())[:, 1] > 0
+    has_other = weigh_merges(merges.link, order, owners.astype(np.int64))[:, 1] > 0
+    steps = np.flatnonzero(has_own & has_other)
+    if not len(steps):
+        return []
+    joined = np.zeros(len(sizes), bool)
+    joined[order[: steps[0] + 1]] = True
+    cluster, node = merges.clusters(joined, team).of_node, order[steps[0]]
+    found = [owners[merges.link[node]], owners[node], *np.unique(owners[cluster == cluster[node]])]
+    return [int(other) for other in found if other]
