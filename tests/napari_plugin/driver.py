@@ -1,0 +1,71 @@
+"""Works the widget as a user does."""
+
+import numpy as np
+from napari.utils.notifications import notification_manager
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtWidgets import QApplication
+
+LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+
+
+class Driver:
+    def __init__(self, viewer, qtbot):
+        self.viewer, self.qtbot = viewer, qtbot
+        self.widget = viewer.window.add_plugin_dock_widget("tomato-seg")[1]
+
+    @property
+    def layer(self):
+        return self.widget.bench.output.layer
+
+    @property
+    def tree(self):
+        return self.widget.bench.session.trees[self.widget.bench.frame]
+
+    def wait(self):
+        self.qtbot.waitUntil(lambda: not self.widget.is_busy, timeout=300_000)  # The first build compiles.
+        QApplication.processEvents()
+
+    def segment(self, data=None, method=None, **layer):
+        if data is not None:
+            self.viewer.add_image(data, **{"name": "image"} | layer)
+        if method is not None:
+            self.widget.options.method.setCurrentText(method)
+        self.qtbot.mouseClick(self.widget.segment, LEFT)
+        self.wait()
+
+    def press(self, name):
+        self.qtbot.mouseClick(self.widget.buttons[name], LEFT)
+        self.wait()
+
+    def set(self, **values):
+        for name, value in values.items():
+            getattr(self.widget.sliders, name).box.setValue(value)
+        self.wait()
+
+    def errors(self):
+        """Return the error notifications since the last call."""
+        messages = [record.message for record in notification_manager.records if str(record.severity) == "error"]
+        notification_manager.records.clear()
+        return messages
+
+    def click_pixel(self, pixel, modifier=PLAIN):
+        canvas = self.viewer.window._qt_viewer.canvas
+        self.viewer.reset_view()
+        QApplication.processEvents()
+        world = self.layer.data_to_world(pixel)[:-3:-1]
+        x, y, *_ = canvas.view.transform.map(canvas.view.scene.transform.map(world))
+        self.qtbot.mouseClick(canvas.native, LEFT, modifier, QPoint(round(x), round(y)))
+        self.wait()
+
+    def press_key(self, key):
+        self.qtbot.keyClick(self.viewer.window._qt_viewer.canvas.native, key)
+        self.wait()
+
+    def on_plot(self, axes, point):
+        """Return where a point of the plot's data is on its canvas."""
+        canvas = self.widget.plot.canvas
+        x, y = axes.transData.transform(point) / canvas.device_pixel_ratio
+        return QPoint(round(x), round(canvas.height() - y))
+
+    def colors(self):
+        return np.asarray(self.layer.colormap.map(self.layer.data))

@@ -1,0 +1,220 @@
+import threading
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tomato_seg as ts
+from tomato_seg import api
+from tomato_seg.napari_plugin import session
+
+
+@pytest.fixture
+def endless_build(monkeypatch):
+    """A build that reports 40% until it is cancelled."""
+    started, ended = threading.Event(), threading.Event()
+
+    def build(image, *, progress, **options):
+        started.set()
+        try:
+            for _ in range(20_000):
+                progress(0.4)
+                time.sleep(0.001)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(session, "build_hierarchy", build)
+    return started, ended
+
+
+@pytest.mark.parametrize("method", api.METHODS)
+def test_segment_gives_the_labels_of_the_api_and_shows_its_method_options(app, photo, method):
+    app.segment(photo, method)
+    assert_array_equal(app.layer.data, ts.segment(photo, method=method))
+    options = app.widget.options
+    assert not any(field.isVisible() for field in options.fields.values())
+    options.advanced.click()
+    shown = {name for name, field in options.fields.items() if field.isVisible() and len(field.toolTip()) > 20}
+    assert {"sigma", "color_space", "value_range"} <= shown
+    for name, owner in {"bandwidth": "modes", "max_segments": "regions", "dark_objects": "peaks"}.items():
+        assert (name in shown) == (method == owner)
+
+
+def test_the_sample_opens_and_its_segments_are_drawn(app):
+    app.viewer.open_sample("tomato-seg", "coffee")
+    app.segment()
+    app.layer.opacity = 1
+    drawn = app.viewer.screenshot(flash=False)[..., :3].reshape(-1, 3).astype(int)
+    for label in np.argsort(-np.bincount(app.layer.data.ravel())[1:])[:5] + 1:
+        assert (np.abs(drawn - app.layer.get_color(label)[:3] * 255).max(axis=1) <= 1).sum() > 100
+
+
+def test_advanced_options_show_what_was_chosen_and_pass_on_what_is_typed(app, photo):
+    app.segment(photo)
+    fields = app.widget.options.fields
+    assert fields["bandwidth"].placeholderText() == f"auto: {ts.build_hierarchy(photo).bandwidth:.4g}"
+    app.set(min_size=30)
+    fields["bandwidth"].setText("4.5")
+    fields["window"].setText("3")
+    app.segment()
+    assert len(app.viewer.layers) == 2
+    assert_array_equal(app.layer.data, ts.segment(photo, bandwidth=4.5, window=3, min_size=30))
+
+
+@pytest.mark.parametrize(("text", "cause"), [("4", "window must be odd"), ("wide", "window must be a number")])
+def test_a_bad_option_is_a_notification_that_names_it(app, photo, text, cause):
+    app.widget.options.fields["window"].setText(text)
+    app.segment(photo)
+    (message,) = app.errors()
+    assert cause in message
+    assert len(app.viewer.layers) == 1
+    assert app.widget.segment.isVisible()
+
+
+def test_segment_without_an_image_says_so(app):
+    app.segment()
+    (message,) = app.errors()
+    assert "no image layer" in message
+
+
+def test_sliders_recut_one_layer_without_a_new_build(app, photo, monkeypatch):
+    app.segment(photo)
+    layer, tree, sliders = app.layer, ts.build_hierarchy(photo), app.widget.sliders
+    monkeypatch.setattr(session, "build_hierarchy", None)
+    sliders.tau.slider.setValue(250)
+    app.wait()
+    assert_array_equal(layer.data, tree.cut(tau=sliders.tau.value))
+    assert sliders.count.value == layer.data.max()
+    app.set(count=7, min_size=20)
+    cut = tree.partition(n_segments=7, min_size=20)
+    assert_array_equal(layer.data, cut.labels)
+    assert sliders.tau.value == pytest.approx(cut.tau, abs=1e-3)
+    sliders.merge_small.click()
+    sliders.connected.click()
+    app.wait()
+    assert_array_equal(layer.data, tree.cut(n_segments=7, min_size=20, small="merge", connected=True))
+    assert list(app.viewer.layers)[1:] == [layer]
+
+
+@pytest.mark.filterwarnings("ignore:n_segments=")
+def test_a_count_out_of_reach_is_explained(app, blocks):
+    app.segment(blocks)
+    app.set(count=500)
+    assert "5 segments, the nearest to 500" in app.widget.status.text()
+
+
+def test_a_rapid_drag_skips_stale_values_and_ends_on_the_last(app, photo):
+    app.segment(photo)
+    updates = []
+    app.layer.events.data.connect(lambda: updates.append(1))
+    for notch in range(100, 400, 3):
+        app.widget.sliders.tau.slider.setValue(notch)
+    app.wait()
+    assert len(updates) == 2  # The one that had started, and the last.
+    assert_array_equal(app.layer.data, ts.segment(photo, tau=app.widget.sliders.tau.value))
+
+
+def test_the_largest_segment_keeps_its_colour_and_the_selection_as_labels_change(app, photo):
+    app.segment(photo)
+    app.set(tau=0.3)
+    labels, colors = app.layer.data, app.colors()
+    largest = app.layer.selected_label = int(np.bincount(labels.ravel())[1:].argmax()) + 1
+    app.set(tau=0.5)
+    (now,) = np.unique(app.layer.data[labels == largest])
+    assert now != largest
+    assert app.layer.selected_label == now
+    assert_array_equal(app.colors()[labels == largest], colors[labels == largest])
+    app.set(tau=0.3)
+    assert_array_equal(app.colors(), colors)
+
+
+@pytest.mark.parametrize("how", ["brush", "in place", "new array"])
+def test_a_layer_changed_by_hand_is_never_overwritten(app, photo, how):
+    app.segment(photo)
+    painted = app.layer
+    if how == "brush":
+        painted.paint((40, 40), 999)
+    elif how == "in place":
+        painted.data[40, 40] = 999
+    else:
+        painted.data = painted.data * 2
+    kept = painted.data.copy()
+    app.set(tau=0.4)
+    app.segment()
+    assert_array_equal(painted.data, kept)
+    assert [layer.name for layer in app.viewer.layers] == ["image", "image segments (edited)", "image segments"]
+    assert_array_equal(app.layer.data, ts.segment(photo, tau=0.4))
+
+
+def test_a_removed_result_comes_back_with_the_next_cut(app, photo):
+    app.segment(photo)
+    app.viewer.layers.remove(app.layer)
+    app.press("Split")
+    (message,) = app.errors()
+    assert "was removed" in message
+    app.set(tau=0.4)
+    assert_array_equal(app.viewer.layers[-1].data, ts.segment(photo, tau=0.4))
+
+
+def test_a_build_shows_progress_and_can_be_cancelled(app, photo, endless_build, monkeypatch):
+    app.viewer.add_image(photo)
+    app.widget.segment.click()
+    app.qtbot.waitUntil(lambda: app.widget.progress.value() == 40)
+    assert app.widget.cancel.isVisible()
+    app.widget.cancel.click()
+    assert endless_build[1].wait(5)
+    app.wait()
+    assert len(app.viewer.layers) == 1
+    monkeypatch.setattr(session, "build_hierarchy", ts.build_hierarchy)
+    app.segment()
+    assert len(app.viewer.layers) == 2
+
+
+@pytest.mark.parametrize("gone", ["source", "widget"])
+def test_a_build_stops_when_its_source_or_the_widget_goes(app, photo, endless_build, gone):
+    app.viewer.add_image(photo)
+    app.widget.segment.click()
+    assert endless_build[0].wait(5)
+    if gone == "source":
+        app.viewer.layers.pop()
+    else:
+        app.viewer.window.remove_dock_widget(app.widget)
+    assert endless_build[1].wait(5)
+    app.wait()
+    assert len(app.viewer.layers) == (gone == "widget")
+
+
+def test_removing_the_source_leaves_an_ordinary_labels_layer(app, photo):
+    app.segment(photo)
+    layer = app.layer
+    app.viewer.layers.remove("image")
+    assert not app.widget.results.isVisible()
+    assert list(app.viewer.layers) == [layer]
+    assert not any(callback.__module__.startswith("tomato_seg") for callback in layer.mouse_drag_callbacks)
+    assert not layer.keymap
+
+
+def test_the_choice_of_layers_follows_renames_and_moves(app, photo, blocks):
+    first, second = app.viewer.add_image(photo), app.viewer.add_image(blocks)
+    app.widget.source.image.setCurrentIndex(1)
+    second.name = "renamed"
+    app.viewer.layers.move(1, 0)
+    app.viewer.layers.remove(first)
+    assert app.widget.source.image.currentText() == "renamed"
+    app.segment()
+    assert_array_equal(app.layer.data, ts.segment(blocks))
+
+
+@pytest.mark.filterwarnings("ignore:every cluster")
+@pytest.mark.parametrize("method", api.METHODS)
+def test_flat_and_wholly_masked_images_do_no_harm(app, method):
+    flat = np.full((20, 30), 7, np.uint8)
+    app.segment(flat, method)
+    assert_array_equal(app.layer.data, ts.segment(flat, method=method))
+    app.viewer.add_labels(np.zeros((20, 30), np.uint8), name="mask")
+    app.widget.source.mask.setCurrentText("mask")
+    app.segment()
+    app.set(tau=0.5)
+    app.set(count=3)
+    assert not app.layer.data.any()

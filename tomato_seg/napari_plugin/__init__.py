@@ -1,0 +1,1 @@
+"""The napari plugin: build a hierarchy once, then cut it with sliders."""

@@ -1,0 +1,21 @@
+name: tomato-seg
+display_name: ToMATo
+categories: [Segmentation]
+contributions:
+  commands:
+    - id: tomato-seg.widget
+      title: Segment an image
+      python_name: tomato_seg.napari_plugin.widget:SegmentWidget
+    - id: tomato-seg.coffee
+      title: Open a photograph of a cup of coffee
+      python_name: tomato_seg.napari_plugin.sample:coffee
+  widgets:
+    - command: tomato-seg.widget
+      display_name: Segment
+  sample_data:
+    - command: tomato-seg.coffee
+      key: coffee
+      display_name: Coffee
+  menus:
+    napari/layers/segment:
+      - command: tomato-seg.widget

@@ -1,0 +1,165 @@
+"""The Labels layer that follows the sliders."""
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels
+from napari.utils.colormaps import CyclicLabelColormap
+from qtpy.QtCore import QObject, Signal
+
+from tomato_seg.napari_plugin.placement import Placement
+from tomato_seg.napari_plugin.selection import Selection
+from tomato_seg.napari_plugin.session import Cuts
+from tomato_seg.render.palette import palette
+from tomato_seg.results import Table
+
+SPLIT_KEY, MERGE_KEY = "S", "J"
+_SPARE_COLORS = 256  # For the labels that splits and the brush add.
+_MOST_COLORS = 65_535  # napari's limit; beyond it, colours repeat by label.
+_CLICK_SLACK = 4  # Screen pixels that the mouse may slip during a click.
+_LOOKS = ("opacity", "blending", "contour", "rendering")
+
+
+def segment_colormap(ranks: np.ndarray) -> CyclicLabelColormap:
+    """Colour each label by its rank. The palette's first colours differ the most, and go to the largest segments."""
+    colors = palette().colors
+    entries = np.concatenate([[0], ranks, len(ranks) + np.arange(_SPARE_COLORS)])[:_MOST_COLORS]
+    rgba = np.ones((len(entries), 4), np.float32)
+    rgba[:, :3], rgba[0] = colors[entries % len(colors)] / 255, 0
+    return CyclicLabelColormap(colors=rgba)
+
+
+class LiveLayer(QObject):
+    """Shows each cut in one layer. A layer that was changed by hand is left as it is, and a new one takes over."""
+
+    edited = Signal()
+    selected = Signal()
+    split_asked = Signal()
+    merge_asked = Signal()
+
+    def __init__(self, viewer: Any, selection: Selection, parent: QObject) -> None:
+        super().__init__(parent)
+        self.selection, self.placement = selection, Placement(selection)
+        self.layer: Any = None
+        self._viewer = viewer
+        self._cuts: Cuts | None = None
+        self._data: np.ndarray | None = None
+        self._table: Table | None = None
+        self.is_painted = False
+
+    @property
+    def is_shown(self) -> bool:
+        return self.layer is not None and self.layer in self._viewer.layers
+
+    @property
+    def frames(self) -> np.ndarray:
+        """The labels as they are now, edits and all, with a first axis for time."""
+        if not self.is_shown:
+            raise ValueError("the layer of segments was removed; move a slider to get a new one")
+        return self.placement.gather(self.layer.data)
+
+    def fits(self, selection: Selection) -> bool:
+        """Return whether results of `selection` would lie on the same pixels, and so can take this layer."""
+        own = self.selection
+        is_alike = (own.axes, own.level, own.frame) == (selection.axes, selection.level, selection.frame)
+        return is_alike and own.layers[0] == selection.layers[0] and self.placement.shape == selection.shape
+
+    def show(self, cuts: Cuts, frame: int) -> None:
+        self._table, data, colormap = None, self.placement.spread(cuts.draft), segment_colormap(cuts.ranks[frame])
+        if self.is_shown and not self._is_changed():
+            if len(self.layer.features):
+                self.layer.features = {}
+            self._recolor(colormap)
+            self.layer.data = data
+        else:
+            self._add_layer(data, colormap)
+        self._cuts, self._data = cuts, data
+
+    def show_frame(self, frame: int) -> None:
+        """Labels start again at 1 in each frame, so their colours and rows are those of the frame on show."""
+        if self.is_shown and self._cuts is not None:
+            self._recolor(segment_colormap(self._cuts.ranks[frame]))
+            if self._table is not None:
+                self.show_table(self._table, frame)
+
+    def show_table(self, table: Table, frame: int) -> None:
+        if self.is_shown:
+            # napari finds a label's row by the column "index".
+            self.layer.features = {**table, "index": np.where(table.get("frame", frame) == frame, table["label"], -1)}
+            self._table = table
+
+    def paint(self, frame: int, where: np.ndarray, label: int) -> None:
+        """Change pixels as a brush would, so that napari's undo takes it back."""
+        self.layer.data_setitem(self.placement.indices(frame, where), label)
+
+    def follow_source(self) -> None:
+        """Move the layer to where its source is now."""
+        if self.is_shown:
+            for name, value in self.placement.transforms().items():
+                setattr(self.layer, name, value)
+
+    def release(self) -> None:
+        """Leave the layer as an ordinary one."""
+        if self.layer is not None:
+            self.layer.events.disconnect(self)
+            self.layer.mouse_drag_callbacks.remove(self._on_mouse)
+            for key in (SPLIT_KEY, MERGE_KEY):
+                self.layer.bind_key(key, None, overwrite=True)
+        self.layer = self._cuts = self._data = self._table = None
+
+    def _is_changed(self) -> bool:
+        """Scripts and other plugins write into the array without an event, so look at the pixels too."""
+        if self.is_painted or self._cuts is None or self.layer.data is not self._data:
+            return True
+        return not np.array_equal(self._cuts.draft, self._cuts.frames)
+
+    def _recolor(self, colormap: CyclicLabelColormap) -> None:
+        colormap.use_selection, colormap.selection = self.layer.show_selected_label, self.layer.selected_label
+        with self.layer.events.selected_label.blocker(self._on_selected):
+            self.layer.colormap = colormap
+
+    def _add_layer(self, data: np.ndarray, colormap: CyclicLabelColormap) -> None:
+        name, looks = f"{self.selection.layers[0].name} segments", {}
+        if self.selection.frame is not None:
+            name += f" t={self.selection.frame}"
+        if self.is_shown:
+            looks = {look: getattr(self.layer, look) for look in _LOOKS}
+            self.layer.name, self.layer.visible = f"{self.layer.name} (edited)", False
+        self.release()
+        layer = Labels(data, name=name, colormap=colormap, **self.placement.transforms())
+        for look, value in looks.items():
+            setattr(layer, look, value)
+        layer.events.paint.connect(self._on_paint)
+        layer.events.set_data.connect(self._on_redraw)
+        layer.events.selected_label.connect(self._on_selected)
+        layer.mouse_drag_callbacks.append(self._on_mouse)
+        layer.bind_key(SPLIT_KEY, lambda _: self.split_asked.emit())
+        layer.bind_key(MERGE_KEY, lambda _: self.merge_asked.emit())
+        self.layer, self.is_painted = layer, False
+        self._viewer.add_layer(layer)
+
+    def _on_paint(self) -> None:
+        self.is_painted = True
+        self.edited.emit()
+
+    def _on_redraw(self) -> None:
+        if self.is_painted:  # Undo and redo have no event of their own.
+            self.edited.emit()
+
+    def _on_selected(self) -> None:
+        self.selected.emit()
+
+    def _on_mouse(self, layer: Any, event: Any) -> Any:
+        """A click selects; with Shift it splits, and with Control or Command it merges. A drag still pans."""
+        start, is_click = np.array(event.pos), event.button == 1 and layer.mode == "pan_zoom"
+        yield
+        while event.type == "mouse_move":
+            is_click &= np.abs(event.pos - start).max() <= _CLICK_SLACK
+            yield
+        view = {"view_direction": event.view_direction, "dims_displayed": event.dims_displayed}
+        if is_click and (label := layer.get_value(event.position, **view, world=True)):
+            layer.selected_label = int(label)
+            if "Shift" in event.modifiers:
+                self.split_asked.emit()
+            elif "Control" in event.modifiers or "Meta" in event.modifiers:
+                self.merge_asked.emit()

@@ -1,0 +1,165 @@
+"""The embedded plots: drag the threshold, or click a peak."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+from matplotlib.figure import Figure
+from napari.utils.theme import get_theme
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QVBoxLayout, QWidget
+
+from tomato_seg.render.plots import diagram_points, plot_counts, plot_diagram, plot_prominences
+
+_REACH = 8  # Screen pixels within which a click hits a point.
+_SLACK = 3  # Screen pixels that the mouse may slip during a click.
+_MOST_DOTS = 2000  # Segments whose peaks are drawn in their own colours.
+_FONT = 7
+
+
+class HierarchyPlot(QWidget):
+    """The threshold and the mark are drawn over a stored background, so that moving them costs no redraw."""
+
+    tau_dragged = Signal(float)
+    peak_clicked = Signal(int)  # with the label of its segment; 0 if that was discarded
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.canvas = FigureCanvasQTAgg(Figure(figsize=(3.6, 3.0)))
+        self.canvas.setMinimumSize(300, 280)
+        self.canvas.setToolTip("Drag to move the threshold. Click a point of the diagram to select its segment.")
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.canvas)
+        self.canvas.mpl_connect("draw_event", self._on_draw)
+        self.canvas.mpl_connect("resize_event", self._fit_margins)
+        self.canvas.mpl_connect("button_press_event", self._on_press)
+        self.canvas.mpl_connect("motion_notify_event", self._on_move)
+        self.canvas.mpl_connect("button_release_event", self._on_release)
+        self._pressed: Any = None
+        self._is_dragging = False
+        self.clear()
+
+    def clear(self) -> None:
+        self.canvas.figure.clear()
+        self.diagram: Any = None  # the axes of the diagram
+        self.levels: Any = None  # the axes of the histogram, or of the counts
+        self.mark: Any = None
+        self._lines: list[Any] = []
+        self._background: Any = None
+        self._points, self._owners = np.zeros((0, 2)), np.zeros(0, int)
+
+    def draw(self, tree: Any, tau: float | None, labels: np.ndarray, colormap: Any, theme: str) -> None:
+        """Plot a hierarchy, with the peak of each segment of `labels` in the segment's colour."""
+        self.clear()
+        figure = self.canvas.figure
+        if tree.diagram is None:
+            self.levels = figure.add_subplot(label="levels")
+            self._lines = [plot_counts(self.levels, tree.levels, tau)]
+        else:
+            self.diagram, self.levels = figure.subplots(2, height_ratios=(5, 2))
+            self._lines = [
+                plot_prominences(self.levels, tree.levels, tau),
+                plot_diagram(self.diagram, tree.diagram),
+            ]
+            self._points, self._owners = diagram_points(tree.diagram)[0], labels[tuple(tree.peaks.T)]
+            rows = self._own_rows()[:_MOST_DOTS][::-1]
+            self.diagram.scatter(*self._points[rows].T, s=18, c=colormap.map(self._owners[rows]), lw=0, zorder=3)
+            (self.mark,) = self.diagram.plot([], [], "o", ms=10, mew=1.5, mfc="none", animated=True, clip_on=False)
+        for line in self._lines:
+            line.set_animated(True)
+        self._apply_theme(get_theme(theme))
+        self._fit_margins()
+        self.move_threshold(tau)
+        self.canvas.draw_idle()
+
+    def move_threshold(self, tau: float | None) -> None:
+        level = tau if tau is not None and math.isfinite(tau) else math.nan
+        for line in self._lines:
+            if line.axes is self.diagram:
+                line.set_ydata(line.get_xdata() - level)
+            else:
+                line.set_xdata([level, level])
+        self._blit()
+
+    def mark_segment(self, label: int) -> None:
+        """Ring the most prominent peak of a segment."""
+        if self.mark is not None:
+            self.mark.set_data(*self._points[np.flatnonzero((self._owners == label) & (label > 0))[:1]].T)
+            self._blit()
+
+    def _own_rows(self) -> np.ndarray:
+        """Return each segment's first row of the diagram, which is its most prominent peak."""
+        labels, rows = np.unique(self._owners, return_index=True)
+        return np.sort(rows[labels > 0])
+
+    def _apply_theme(self, theme: Any) -> None:
+        text, frame, ground = (color.as_hex() for color in (theme.text, theme.secondary, theme.background))
+        self.canvas.figure.set_facecolor(ground)
+        for axes in self.canvas.figure.axes:
+            axes.set_facecolor(ground)
+            axes.minorticks_off()
+            axes.locator_params(axis="x", nbins=4)
+            axes.tick_params(color=frame, labelcolor=text, labelsize=_FONT, length=2, pad=2)
+            axes.spines[:].set_color(frame)
+            axes.xaxis.labelpad = axes.yaxis.labelpad = 1
+            axes.set_title("")
+            for words in (axes.xaxis.label, axes.yaxis.label):
+                words.set(color=text, fontsize=_FONT)
+        if self.mark is not None:
+            self.mark.set_color(text)
+
+    def _fit_margins(self, _: Any = None) -> None:
+        """Fixed margins, in inches: a layout engine would double the cost of a redraw."""
+        width, height = np.maximum(self.canvas.figure.get_size_inches(), 1.5)
+        margins = {"left": 0.45 / width, "right": 1 - 0.08 / width, "bottom": 0.33 / height, "top": 1 - 0.08 / height}
+        self.canvas.figure.subplots_adjust(**margins, hspace=0.76 / (height - 0.79))
+        self._background = None
+
+    def _on_draw(self, _: Any) -> None:
+        self._background = self.canvas.copy_from_bbox(self.canvas.figure.bbox)
+        self._draw_moving_parts()
+
+    def _draw_moving_parts(self) -> None:
+        for artist in filter(None, [*self._lines, self.mark]):
+            self.canvas.figure.draw_artist(artist)
+
+    def _blit(self) -> None:
+        if self._background is not None:
+            self.canvas.restore_region(self._background)
+            self._draw_moving_parts()
+            self.canvas.update()
+
+    def _on_press(self, event: Any) -> None:
+        if event.inaxes is not None and event.button == 1:
+            self._pressed, self._is_dragging = (event.inaxes is self.diagram, event.x, event.y), False
+
+    def _on_move(self, event: Any) -> None:
+        if self._pressed is not None:
+            self._is_dragging |= math.dist(self._pressed[1:], (event.x, event.y)) > _SLACK
+            if self._is_dragging:
+                self._drag_to(event)
+
+    def _on_release(self, event: Any) -> None:
+        if self._pressed is not None and not self._is_dragging:
+            click = self._pick if self._pressed[0] else self._drag_to
+            click(event)
+        self._pressed = None
+
+    def _drag_to(self, event: Any) -> None:
+        in_diagram = self._pressed[0]
+        if (axes := self.diagram if in_diagram else self.levels) is not None:
+            x, y = axes.transData.inverted().transform((event.x, event.y))
+            self.tau_dragged.emit(max(float(x - y if in_diagram else x), 0.0))
+
+    def _pick(self, event: Any) -> None:
+        """Where points crowd, a segment's own peak wins over those that it absorbed, and they over discarded ones."""
+        if self.diagram is None:
+            return
+        distances = np.hypot(*(self.diagram.transData.transform(self._points) - (event.x, event.y)).T)
+        near = np.flatnonzero(distances <= _REACH * self.canvas.device_pixel_ratio)
+        for rows in (np.intersect1d(near, self._own_rows()), near[self._owners[near] > 0], near):
+            if len(rows):
+                self.peak_clicked.emit(int(self._owners[rows[distances[rows].argmin()]]))
+                return

@@ -1,0 +1,151 @@
+"""The Python call and the command line that reproduce a cut."""
+
+import math
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tomato_seg.api import interpret
+from tomato_seg.files.picture import Picture
+from tomato_seg.files.read import read_image
+from tomato_seg.napari_plugin.sample import file_behind
+from tomato_seg.napari_plugin.selection import Selection
+from tomato_seg.napari_plugin.session import Session
+
+
+class Edit(NamedTuple):
+    """One call of a function of `tomato_seg.image.editing`."""
+
+    function: str
+    frame: int
+    label: int
+    options: dict[str, Any]
+
+
+class Origin(NamedTuple):
+    """Where a picture came from, in plain values."""
+
+    names: list[str]
+    reading: dict[str, Any]  # the options of `read_layers`
+    path: str | None  # a file that may hold the same pixels
+
+    @classmethod
+    def of(cls, selection: Selection) -> "Origin":
+        mask = None if selection.mask is None else selection.mask.name
+        reading = {"axes": selection.axes, "level": selection.level or None, "frame": selection.frame, "mask": mask}
+        given = {name: value for name, value in reading.items() if value is not None}
+        is_whole = len(selection.layers) == 1 and list(given) == ["axes"]
+        path = file_behind(selection.layers[0]) if is_whole else None
+        return cls([layer.name for layer in selection.layers], given, path)
+
+
+def reproduction(session: Session, origin: Origin, cut: Mapping[str, Any], edits: Sequence[Edit] | None) -> str:
+    """Return a Python script that sets `labels`, with the command line in its last comment.
+
+    `edits` is None if the labels were changed in a way that no call repeats.
+    """
+    caveats = ["# This is the cut as it was before it was edited by hand."] if edits is None else []
+    if session.options["method"] == "regions" and "n_segments" in cut:
+        # Asked for more segments than its hierarchy holds, the command would build a finer one.
+        holds = [max(len(tree.merges.link), 1) for tree in session.trees]
+        cut = {**cut, "n_segments": min(cut["n_segments"], max(holds))}
+        if cut["n_segments"] > min(holds):
+            caveats.append("# The command goes on to that count in the frames that fall short of it here.")
+    picture, found = session.picture, _in_file(session, origin)
+    imports, saves = ["import tomato_seg as ts"], []
+    if found is not None:
+        reading, layout = found
+        source = _call("ts.read_image", repr(origin.path), **reading)
+        command = [str(origin.path), *_flags(reading | layout | dict(session.options) | dict(cut))]
+    else:
+        imports.append("from tomato_seg.napari_plugin.selection import read_layers")
+        source, layout = _call("read_layers", "viewer", repr(origin.names), **origin.reading), {}
+        saves = ["import numpy as np", "np.save('image.npy', image.data)"]
+        reading = {"axes": _axes(picture), "color_space": picture.color_space, "spacing": picture.spacing}
+        if picture.mask is not None:
+            saves.append("np.save('mask.npy', image.mask)")
+            reading["mask"] = "mask.npy"
+        command = ["image.npy", *_flags(reading | dict(session.options) | dict(cut))]
+
+    build = _call("ts.build_hierarchy", "frame" if picture.is_series else "image", **(layout | dict(session.options)))
+    if picture.is_series:
+        steps = [
+            f"trees = [{build} for frame in image.frames()]",
+            f"labels = [{_call('tree.cut', **cut)} for tree in trees]",
+        ]
+    else:
+        steps = [f"tree = {build}", f"labels = {_call('tree.cut', **cut)}"]
+    if edits:
+        imports.append(f"from tomato_seg.image.editing import {', '.join(sorted({edit.function for edit in edits}))}")
+    for function, frame, label, options in edits or ():
+        tree, labels = (f"trees[{frame}]", f"labels[{frame}]") if picture.is_series else ("tree", "labels")
+        steps.append(f"{labels} = {_call(function, tree, labels, str(label), **options)}")
+
+    lead_in = "# In a shell" + ", without the splits and merges" * bool(edits)
+    lead_in += f", after: {'; '.join(saves)}" if saves else ":"
+    shell = f"# {shlex.join(['segment-image', *command, '--labels', 'labels.tif'])}"
+    return "\n".join([*imports, "", f"image = {source}", *steps, "", *caveats, lead_in, shell, ""])
+
+
+def _in_file(session: Session, origin: Origin) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """Return how to read and interpret the layer's file so that it gives the very pixels that were segmented.
+
+    There may be no way: the layer may have been changed since, and napari ignores orientation tags and colour profiles.
+    """
+    if origin.path is None or not origin.path.isprintable() or not Path(origin.path).is_file():
+        return None
+    ours, axes = session.picture, origin.reading["axes"]
+    for reading in ({}, {"axes": axes + "C" * (ours.color_space == "rgb")}):
+        try:
+            theirs = read_image(origin.path, **reading)
+            layout: dict[str, Any] = {} if theirs.color_space == ours.color_space else {"color_space": ours.color_space}
+            if theirs.spacing != ours.spacing:
+                layout["spacing"] = ours.spacing or (1.0,) * session.trees[0].basins.ndim
+            given = {name: session.options[name] for name in ("color_space", "value_range") if name in session.options}
+            pairs = zip(ours.frames(), theirs.frames(), strict=True)
+            if ours.is_series == theirs.is_series and all(
+                _same(interpret(own, **given), interpret(other, **(layout | given))) for own, other in pairs
+            ):
+                return reading, layout
+        except (OSError, ValueError, MemoryError):
+            continue
+    return None
+
+
+def _same(ours: Any, theirs: Any) -> bool:
+    has_same_tags = replace(ours, data=None, valid=None) == replace(theirs, data=None, valid=None)
+    return (
+        has_same_tags
+        and ours.data.dtype == theirs.data.dtype
+        and np.array_equal(ours.valid, theirs.valid)
+        and np.array_equal(ours.data, theirs.data, equal_nan=True)
+    )
+
+
+def _axes(picture: Picture) -> str:
+    time, channels = "T" * picture.is_series, "C" * (picture.channel_axis is not None)
+    return time + "ZYX"[len(time + channels) - picture.data.ndim :] + channels
+
+
+def _call(function: str, *arguments: str, **options: Any) -> str:
+    written = (f"{name}={_literal(value)}" for name, value in options.items())
+    return f"{function}({', '.join([*arguments, *written])})"
+
+
+def _literal(value: Any) -> str:
+    return f"float('{value}')" if isinstance(value, float) and not math.isfinite(value) else repr(value)
+
+
+def _flags(options: Mapping[str, Any]) -> list[str]:
+    words = []
+    for name, value in options.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            words += [f"--{flag}"] if value else [f"--no-{flag}"] * (name == "log_density")
+        elif value is not None:
+            words += [f"--{flag}", ",".join(map(str, value)) if isinstance(value, tuple) else str(value)]
+    return words

@@ -1,0 +1,242 @@
+"""Which pixels of the viewer's layers to segment, and how they become a `Picture`."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tomato_seg.files.axes import arrange
+from tomato_seg.files.memory import available_bytes
+from tomato_seg.files.picture import Picture
+from tomato_seg.image.pixels import MOST_AUTO_CHANNELS
+
+HUGE = 1 << 26  # More values than this are fetched from a lazy layer only when the user says so.
+_BYTES_PER_PIXEL, _BYTES_PER_CHANNEL = 40, 4  # A hierarchy and its labels, beside the image itself.
+_SHORTEST_SIDE = 256  # A lazy layer is offered at halved sizes down to this.
+_USUAL_AXES = {
+    2: ["YX"],
+    3: ["ZYX", "TYX", "CYX", "YXC"],
+    4: ["TZYX", "CZYX", "ZCYX", "TCYX", "ZYXC", "TYXC"],
+    5: ["TCZYX", "TZCYX", "CTZYX", "TZYXC"],
+}
+_AXIS_NAMES = {"time": "T", "frame": "T", "channel": "C", "channels": "C", "band": "C", "depth": "Z", "plane": "Z"}
+
+
+class Level(NamedTuple):
+    """One resolution of a layer: a stored array, of which every `step`-th row and column is used."""
+
+    array: Any
+    step: int = 1
+
+
+def is_lazy(layer: Any) -> bool:
+    """Return whether the layer's pixels may lie on a disk or a server."""
+    return isinstance(layer.data, np.memmap) or not isinstance(layer.data, np.ndarray)
+
+
+def levels_of(layer: Any) -> list[Level]:
+    """Return the resolutions on offer, finest first."""
+    if layer.multiscale:
+        return [Level(array) for array in layer.data]
+    halvings = (max(layer.data.shape) // _SHORTEST_SIDE).bit_length() if is_lazy(layer) else 1
+    return [Level(layer.data, 1 << power) for power in range(max(halvings, 1))]
+
+
+def axes_choices(layer: Any) -> list[str]:
+    """Return what the layer's axes, apart from red, green and blue, may mean; the likeliest comes first."""
+    is_rgb = getattr(layer, "rgb", False)
+    usual = [axes for axes in _USUAL_AXES.get(layer.ndim, []) if not (is_rgb and "C" in axes)]
+    last_is_short = layer.data.shape[-1] <= MOST_AUTO_CHANNELS < layer.data.shape[-2]
+    named = [_AXIS_NAMES.get(name, name.upper()) for name in map(str.lower, map(str, layer.axis_labels))]
+    if _names_all("".join(named), layer.ndim):
+        usual.insert(0, "".join(named))
+    usual.sort(key=lambda axes: (-sum(map(str.__eq__, axes, named)), axes.endswith("C") != last_is_short))
+    return list(dict.fromkeys(usual))
+
+
+def _names_all(axes: str, ndim: int) -> bool:
+    return len(set(axes)) == len(axes) == ndim and set("YX") <= set(axes) <= set("TZYXC")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Image layers, of which the first places the result, and the part of them to use."""
+
+    layers: tuple[Any, ...]
+    axes: str
+    level: int = 0
+    frame: int | None = None  # None for all time points
+    mask: Any = None
+
+    def __post_init__(self) -> None:
+        first = self.layers[0]
+        if not _names_all(self.axes, first.ndim):
+            raise ValueError(
+                f"Axes needs one of the letters T, Z, Y, X, C for each of the {first.ndim} axes of {first.name}, "
+                f"with Y and X among them, not {self.axes!r}"
+            )
+        if not 0 <= self.level < len(levels_of(first)):
+            raise ValueError(f"{first.name} has no level {self.level}")
+        if self.frame is not None and not ("T" in self.axes and 0 <= self.frame < self._stored_frames):
+            raise ValueError(f"{first.name} has no time point {self.frame}")
+        for other in self.layers[1:]:
+            if _shapes(other)[self.level : self.level + 1] != _shapes(first)[self.level : self.level + 1]:
+                raise ValueError(f"{other.name} cannot be a channel: it does not have the shape of {first.name}")
+
+    @property
+    def spatial(self) -> list[int]:
+        """The layer's axes that are Z, Y and X, in that order."""
+        return [self.axes.index(axis) for axis in "ZYX" if axis in self.axes]
+
+    @property
+    def resolution(self) -> Level:
+        return levels_of(self.layers[0])[self.level]
+
+    @property
+    def _stored_frames(self) -> int:
+        return self.resolution.array.shape[self.axes.index("T")]
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """How many stored pixels make one that is used, along each of the layer's axes."""
+        return np.array([self.resolution.step if axis in "YX" else 1 for axis in self.axes])
+
+    @cached_property
+    def shrink(self) -> np.ndarray:
+        """How many full-size pixels make one stored pixel, along each of the layer's axes."""
+        full = levels_of(self.layers[0])[0].array
+        return np.divide(full.shape, self.resolution.array.shape)[: len(self.axes)]
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The size of what is used, along each of the layer's axes."""
+        sizes = zip(self.resolution.array.shape, self._index(self.axes, self.resolution.step), strict=False)
+        return tuple(len(range(size)[part]) for size, part in sizes)
+
+    @property
+    def values_fetched(self) -> int:
+        """How many values are read. Skipping rows and columns saves nothing, as files are read in whole chunks."""
+        frames = 1 if self.frame is None else self._stored_frames
+        return sum(math.prod(levels_of(layer)[self.level].array.shape) for layer in self.layers) // frames
+
+    @property
+    def is_huge(self) -> bool:
+        return any(map(is_lazy, self.layers)) and self.values_fetched > HUGE
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        """The size of a used pixel along Z, Y and X, in the unit of X."""
+        first = self.layers[0]
+        sizes = np.abs(first.scale * first.affine.scale) * self.shrink * self.steps
+        units, unit = first.units, first.units[self.spatial[-1]]
+        ratios = [(1.0 * own).to(unit).magnitude if _are_lengths(own, unit) else 1 for own in units]
+        spacing = tuple(float(f"{sizes[axis] * ratios[axis]:.12g}") for axis in self.spatial)
+        return None if set(spacing) == {1} else spacing
+
+    def reader(self) -> Callable[[], Picture]:
+        """Check that the pixels fit in memory, and return a function that loads them without touching any layer."""
+        self._check_memory()
+        index = self._index(self.axes, self.resolution.step)
+        arrays = [levels_of(layer)[self.level].array for layer in self.layers]
+        read_mask = None if self.mask is None else self._mask_reader()
+        is_rgb, spacing = len(arrays) == 1 and self.layers[0].rgb, self.spacing
+        is_series = "T" in self.axes and self.frame is None
+
+        def read() -> Picture:
+            parts = [arrange(np.asarray(array[index]), (self.axes + "S")[: len(array.shape)]) for array in arrays]
+            data = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+            mask = None if read_mask is None else np.broadcast_to(read_mask(), data.shape[:-1])
+            if self.frame is not None:
+                data, mask = data[0], None if mask is None else mask[0]
+            has_channels = data.shape[-1] > 1
+            return Picture(
+                data if has_channels else data[..., 0],
+                mask=mask,
+                spacing=spacing,
+                channel_axis=-1 if has_channels else None,
+                color_space="rgb" if is_rgb else "raw",
+                is_series=is_series,
+            )
+
+        return read
+
+    def _index(self, axes: str, step: int) -> tuple[slice, ...]:
+        time = slice(None) if self.frame is None else slice(self.frame, self.frame + 1)
+        return tuple(time if axis == "T" else slice(None, None, step if axis in "YX" else 1) for axis in axes)
+
+    def _check_memory(self) -> None:
+        values = self.values_fetched // self.resolution.step**2
+        pixels = math.prod(size for axis, size in zip(self.axes, self.shape, strict=True) if axis != "C")
+        need = pixels * _BYTES_PER_PIXEL + values * (_BYTES_PER_CHANNEL + np.dtype(self.layers[0].dtype).itemsize)
+        if need > (available := available_bytes()):
+            raise MemoryError(
+                f"{self.layers[0].name} needs about {need / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB is "
+                "available; choose a coarser level or a single frame, or use tomato_seg.segment_tiled"
+            )
+
+    def _mask_reader(self) -> Callable[[], np.ndarray]:
+        """A mask may lack the channel axis, then time, then depth; and may have the size of this level or the full."""
+        mask, first = self.mask, self.layers[0]
+        fewer = ("".join(axis for axis in self.axes if axis not in gone) for gone in ("", "C", "CT", "CTZ"))
+        axes = next((axes for axes in fewer if len(axes) == mask.ndim), "")
+        own = [self.axes.index(axis) for axis in axes]
+        stored, full = (np.take(array.shape, own) for array in (self.resolution.array, levels_of(first)[0].array))
+        fitting = [
+            level.array
+            for size in (stored, full)
+            for level in levels_of(mask)
+            if axes and np.array_equal(level.array.shape[: mask.ndim], size)
+        ]
+        if not fitting:
+            shapes = f"{_shapes(mask)[0]}, and {first.name} has {_shapes(first)[0]}"
+            raise ValueError(f"the mask {mask.name} has the shape {shapes}")
+        array, index = fitting[0], self._index(axes, self.resolution.step)
+        if is_lazy(mask) and math.prod(array.shape) > max(HUGE, self.values_fetched) and array.shape[-1] != stored[-1]:
+            raise ValueError(f"the mask {mask.name} is too large to load; give it the shape {tuple(stored.tolist())}")
+
+        def read() -> np.ndarray:
+            part = array
+            for axis, (size, kept) in enumerate(zip(stored, index, strict=True)):
+                if array.shape[axis] != size:
+                    kept = ((np.arange(size)[kept] + 0.5) * array.shape[axis] / size).astype(int)
+                part = part[(slice(None),) * axis + (kept,)]
+            values: Any = np.asarray(part)
+            if values.ndim > len(axes):  # Red, green and blue, and perhaps alpha.
+                values = values[..., :3].any(axis=-1) & values[..., 3:].all(axis=-1)
+            return arrange(np.abs(values) > 0, axes).max(axis=-1)
+
+        return read
+
+
+def _shapes(layer: Any) -> list[tuple[int, ...]]:
+    return [tuple(level.array.shape[: layer.ndim]) for level in levels_of(layer)]
+
+
+def _are_lengths(*units: Any) -> bool:
+    return all(unit.is_compatible_with("meter") for unit in units)
+
+
+def read_layers(
+    viewer: Any, names: Sequence[str], *, axes: str, level: int = 0, frame: int | None = None, mask: str | None = None
+) -> Picture:
+    """Return the pixels of napari layers as the widget reads them, ready for `tomato_seg.segment`.
+
+    Parameters
+    ----------
+    viewer : napari.Viewer
+    names : sequence of str
+        An image layer, or several of one shape as channels.
+    axes : str
+        A letter from T, Z, Y, X and C for each axis, apart from red, green and blue.
+    level : int
+        Of a multiscale layer. Each level of any other lazy layer halves the rows and columns.
+    frame : int, optional
+        One time point; by default all.
+    mask : str, optional
+        A layer that is 0 where pixels are to be left out.
+    """
+    layers = tuple(viewer.layers[name] for name in names)
+    return Selection(layers, axes, level, frame, None if mask is None else viewer.layers[mask]).reader()()

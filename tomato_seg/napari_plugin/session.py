@@ -1,0 +1,94 @@
+"""The hierarchies behind one press of Segment, and all that is computed from them. Nothing here needs a window."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tomato_seg.api import build_hierarchy
+from tomato_seg.files.picture import Picture
+from tomato_seg.image.confidence import hierarchy_confidence
+from tomato_seg.image.hierarchy import ImageHierarchy
+from tomato_seg.image.lineage import Lineage
+from tomato_seg.results import Table, region_table
+
+Progress = Callable[[float], None]
+
+# A slider passes many counts that cannot be reached. The widget says so in its status line, not in a pop-up for each.
+warnings.filterwarnings("ignore", "n_segments=|every cluster was discarded", module=__name__)
+
+
+class Cuts(NamedTuple):
+    """One cut of every frame."""
+
+    options: dict[str, Any]  # as they were asked for
+    frames: np.ndarray  # the labels, with a first axis for time; never changed
+    draft: np.ndarray  # a copy for the layer, where the user may paint
+    ranks: list[np.ndarray]  # of each frame's segments, which choose their colours
+    taus: list[float | None]
+    min_size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Session:
+    """A hierarchy for each frame of a picture."""
+
+    picture: Picture
+    options: Mapping[str, Any]  # the build options that the user chose
+    trees: list[ImageHierarchy]
+    lineages: list[Lineage]
+
+    @classmethod
+    def build(cls, picture: Picture, options: Mapping[str, Any], progress: Progress) -> "Session":
+        frames, trees, lineages = list(picture.frames()), [], []
+        for index, frame in enumerate(frames):
+            trees.append(build_hierarchy(frame, **options, progress=_part(progress, index, len(frames))))
+            lineages.append(Lineage.of(trees[-1]))
+        return cls(picture, options, trees, lineages)
+
+    def cut(self, options: Mapping[str, Any], progress: Progress) -> Cuts:
+        cuts, ranks = [], []
+        for index, (tree, lineage) in enumerate(zip(self.trees, self.lineages, strict=True)):
+            progress(index / len(self.trees))
+            cuts.append(cut := _partition(tree, options))
+            ranks.append(lineage.segment_ranks(cut.labels, int(cut.labels.max())))
+        frames = np.stack([cut.labels for cut in cuts]) if len(cuts) > 1 else cuts[0].labels[None]
+        return Cuts(dict(options), frames, frames.copy(), ranks, [cut.tau for cut in cuts], cuts[0].min_size)
+
+    def table(self, frames: np.ndarray) -> Table:
+        if self.picture.is_series:
+            return region_table(frames, self.picture, self.trees)
+        return region_table(frames[0], self.picture, self.trees[0])
+
+    def confidence(self, options: Mapping[str, Any], progress: Progress) -> np.ndarray:
+        parts = ((tree, _part(progress, index, len(self.trees))) for index, tree in enumerate(self.trees))
+        return np.stack([hierarchy_confidence(tree, progress=part, **options) for tree, part in parts])
+
+    def similar(
+        self, frames: np.ndarray, frame: int, label: int, scale_free: bool, progress: Progress
+    ) -> tuple[np.ndarray, Table]:
+        """Return labels that rank the segments of one frame by their likeness to `label`, and a row for each."""
+        from tomato_seg.compare import similar_segments
+
+        labels = frames[frame]
+        matches = similar_segments(
+            labels, label, scale_free=scale_free, spacing=self.picture.spacing, progress=progress
+        )
+        if not matches:
+            raise ValueError(f"there is no other segment to compare segment {label} with")
+        found = np.array([match.label for match in matches])
+        ranks, ranked = np.zeros(labels.max() + 1, np.int32), np.zeros(frames.shape, np.int32)
+        ranks[found] = np.arange(1, len(found) + 1)
+        ranked[frame] = ranks[labels]
+        return ranked, {"index": ranks[found], "label": found, "distance": np.array([m.distance for m in matches])}
+
+
+def _partition(tree: ImageHierarchy, options: Mapping[str, Any]) -> Any:
+    """Warnings name the caller's caller, and this step keeps that within the module that the filter above covers."""
+    return tree.partition(**options)
+
+
+def _part(progress: Progress, index: int, count: int) -> Progress:
+    return lambda share: progress((index + share) / count)

@@ -1,0 +1,146 @@
+"""The controls that say which pixels to segment."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from napari.layers import Image, Labels
+from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QListWidget, QListWidgetItem, QWidget
+
+from tomato_seg.napari_plugin.placement import frame_shown
+from tomato_seg.napari_plugin.selection import Selection, axes_choices, is_lazy, levels_of
+
+COMFORTABLE = 1 << 24  # The first level on offer is the finest with at most this many values.
+
+
+class LayerBox(QComboBox):
+    """A choice of layers that stays on its layer while others come, go, move and are renamed."""
+
+    def __init__(self, tip: str) -> None:
+        super().__init__()
+        self._layers: list[Any] = []
+        self.setToolTip(tip)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+
+    @property
+    def layer(self) -> Any:
+        return self._layers[self.currentIndex()] if self._layers else None
+
+    def offer(self, layers: Sequence[Any]) -> None:
+        chosen, self._layers = self.layer, list(layers)
+        with QSignalBlocker(self):
+            self.clear()
+            self.addItems(["none" if layer is None else layer.name for layer in layers])
+            self.setCurrentIndex(layers.index(chosen) if chosen in layers else 0)
+
+
+class SourceForm(QWidget):
+    """Rows that do not apply to the chosen layer are hidden."""
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self._described: Any = None  # the layer and the shape that the rows below were filled for
+        self._others: list[Any] = []
+        self.image = LayerBox("The layer to segment.")
+        self.mask = LayerBox("A layer of the image's shape that is 0 where pixels are to be left out.")
+        self.channels = QListWidget(toolTip="Tick other layers to use as further channels.", maximumHeight=64)
+        self.axes = QComboBox(editable=True, toolTip="What the layer's axes are: Time, Z, Y, X and Channel.")
+        self.frames = QComboBox(toolTip="Each time point is segmented on its own.")
+        self.frames.addItems(["current", "all"])
+        self.level = QComboBox(toolTip="The resolution to load.")
+        self.load = QCheckBox(toolTip="This much is fetched only if you tick the box.")
+
+        self._form = QFormLayout(self)
+        self._form.setContentsMargins(0, 0, 0, 0)
+        rows = {"Image": self.image, "Channels": self.channels, "Axes": self.axes, "Frames": self.frames}
+        for name, row in (rows | {"Level": self.level, "": self.load, "Mask": self.mask}).items():
+            self._form.addRow(name or " ", row)
+        self.image.currentIndexChanged.connect(self.refresh)
+        for changed in (self.axes.currentTextChanged, self.frames.currentIndexChanged):
+            changed.connect(self._choose_level)
+        for changed in (self.level.currentIndexChanged, self.channels.itemChanged):
+            changed.connect(self._ask_if_huge)
+        self.refresh()
+
+    def refresh(self, *_: Any) -> None:
+        """Follow the viewer's layers."""
+        layers, ticked = list(self._viewer.layers), self._ticked()
+        images = [layer for layer in layers if isinstance(layer, Image)]
+        self.image.offer(images)
+        image = self.image.layer
+        self.mask.offer([None, *(layer for layer in layers if isinstance(layer, Image | Labels) and layer != image)])
+        self._others = [other for other in images if other != image and _outline(other) == _outline(image)]
+        with QSignalBlocker(self.channels):
+            self.channels.clear()
+            for other in self._others:
+                item = QListWidgetItem(other.name, self.channels)
+                item.setCheckState(Qt.CheckState.Checked if other in ticked else Qt.CheckState.Unchecked)
+        self._show(self.channels, bool(self._others))
+        if (described := (image, _outline(image))) != self._described:
+            self._described = described
+            self._describe(image)
+
+    def selection(self) -> Selection:
+        """Return what is chosen, or raise an error that says what is missing."""
+        self.refresh()
+        selection = self._chosen(self.level.currentIndex())
+        if selection.is_huge and not self.load.isChecked():
+            raise ValueError(
+                f"{selection.layers[0].name} is not in memory, and is large: "
+                f'choose a coarser level or a single frame, or tick "{self.load.text()}"'
+            )
+        return selection
+
+    def _chosen(self, level: int) -> Selection:
+        image, axes = self.image.layer, self.axes.currentText().strip().upper()
+        if image is None:
+            raise ValueError("there is no image layer; open one, or try File > Open Sample > Coffee")
+        is_single = "T" in axes[: image.ndim] and self.frames.currentText() == "current"
+        frame = frame_shown(self._viewer, image, axes) if is_single else None
+        return Selection((image, *self._ticked()), axes, level, frame, self.mask.layer)
+
+    def _ticked(self) -> list[Any]:
+        states = (self.channels.item(row).checkState() for row in range(self.channels.count()))
+        return [layer for layer, state in zip(self._others, states, strict=True) if state == Qt.CheckState.Checked]
+
+    def _describe(self, image: Any) -> None:
+        with QSignalBlocker(self.axes), QSignalBlocker(self.level):
+            self.axes.clear()
+            self.level.clear()
+            if image is not None:
+                self.axes.addItems(axes_choices(image))
+                for index, (array, step) in enumerate(levels_of(image)):
+                    size = " x ".join(map(str, array.shape[: image.ndim]))
+                    self.level.addItem(f"{index}: {size}" if step == 1 else f"{index}: 1 in {step} rows and columns")
+        self._show(self.axes, image is not None and image.ndim > 2)
+        self._show(self.level, image is not None and is_lazy(image))
+        self.load.setChecked(False)
+        self._choose_level()
+
+    def _choose_level(self, *_: Any) -> None:
+        self._show(self.frames, "T" in self.axes.currentText().upper())
+        with suppress(ValueError):  # The axes are still being typed.
+            sizes = [math.prod(self._chosen(level).shape) for level in range(self.level.count())]
+            self.level.setCurrentIndex(min(sum(size > COMFORTABLE for size in sizes), len(sizes) - 1))
+        self._ask_if_huge()
+
+    def _ask_if_huge(self, *_: Any) -> None:
+        question = ""
+        with suppress(ValueError):
+            if (selection := self._chosen(self.level.currentIndex())).is_huge:
+                question = f"Read {selection.values_fetched / 1e6:,.0f} million values"
+        if question != self.load.text():  # Consent to one size is not consent to another.
+            self.load.setText(question)
+            self.load.setChecked(False)
+        self._show(self.load, bool(question))
+
+    def _show(self, row: QWidget, is_shown: bool) -> None:
+        for part in (row, self._form.labelForField(row)):
+            part.setVisible(is_shown)
+
+
+def _outline(layer: Any) -> Any:
+    return None if layer is None else (layer.ndim, tuple(layer.data.shape[: layer.ndim]), len(levels_of(layer)))

@@ -1,0 +1,256 @@
+"""The dock widget: lays out the controls, and connects them."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from napari.utils.notifications import show_info
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QFileDialog,
+    QGridLayout,
+    QHBoxLayout,
+    QLabel,
+    QProgressBar,
+    QPushButton,
+    QScrollArea,
+    QVBoxLayout,
+    QWidget,
+)
+
+from tomato_seg.napari_plugin.cut_form import CutForm
+from tomato_seg.napari_plugin.options_form import OptionsForm
+from tomato_seg.napari_plugin.output import MERGE_KEY, SPLIT_KEY
+from tomato_seg.napari_plugin.plot import HierarchyPlot
+from tomato_seg.napari_plugin.runner import Runner, notifying
+from tomato_seg.napari_plugin.selection import Selection
+from tomato_seg.napari_plugin.session import Cuts, Progress, Session
+from tomato_seg.napari_plugin.source_form import SourceForm
+from tomato_seg.napari_plugin.workbench import Workbench
+
+_TIPS = {
+    "Split": f"Split the selected segment by one step. Or press {SPLIT_KEY}, or Shift-click a segment.",
+    "Merge": f"Merge the selected segment by one step. Or press {MERGE_KEY}, or Ctrl-click a segment.",
+    "Find similar": "Add a layer of the ten segments shaped most like the selected one; 1 is the nearest.",
+    "Confidence": "Add a layer of how often each pixel keeps its segment when the density is perturbed.",
+    "Save CSV": "Save each segment's area, centroid, bounding box and means.",
+    "Copy code": "Copy the Python call and the command line that reproduce this cut.",
+}
+
+
+class SegmentWidget(QScrollArea):
+    """Segment once, then drag a slider."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__()
+        self._viewer = napari_viewer
+        self._building: Selection | None = None
+        self.bench: Workbench | None = None
+        self.jobs = Runner(self)
+
+        self.source, self.options = SourceForm(napari_viewer), OptionsForm()
+        self.sliders, self.plot = CutForm(), HierarchyPlot()
+        self.segment, self.cancel, self.progress = QPushButton("Segment"), QPushButton("Cancel"), QProgressBar()
+        self.status = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+        self.buttons = {name: QPushButton(name, toolTip=tip) for name, tip in _TIPS.items()}
+        self.any_size = QCheckBox("Any size", toolTip="Find similar ignores how large the segments are.")
+        self.results = QWidget()
+        self._lay_out()
+        self._connect()
+        self._on_busy(False)
+        self.results.hide()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether anything on show is still to be brought up to date."""
+        return self.jobs.is_busy or (self.bench is not None and self.bench.is_busy)
+
+    def sizeHint(self) -> QSize:
+        return QSize(400, 700)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:  # This is how napari closes a widget.
+            self._drop_results()
+        super().changeEvent(event)
+
+    def _lay_out(self) -> None:
+        running, grid = QHBoxLayout(), QGridLayout()
+        for control in (self.segment, self.progress, self.cancel):
+            running.addWidget(control)
+        for place, button in enumerate(self.buttons.values()):
+            grid.addWidget(button, *divmod(place, 3))
+        grid.addWidget(self.any_size, 0, 3)
+        results = QVBoxLayout(self.results)
+        results.setContentsMargins(0, 0, 0, 0)
+        for part in (self.sliders, self.plot, self.status):
+            results.addWidget(part, stretch=int(part is self.plot))
+        results.addLayout(grid)
+
+        self.setWidget(QWidget())
+        self.setWidgetResizable(True)
+        self.setMinimumWidth(370)
+        column = QVBoxLayout(self.widget())
+        column.addWidget(self.source)
+        column.addWidget(self.options)
+        column.addLayout(running)
+        column.addWidget(self.results, stretch=1)
+        column.addStretch()
+
+    def _connect(self) -> None:
+        self.segment.clicked.connect(self._segment)
+        self.cancel.clicked.connect(self.jobs.cancel)
+        self.jobs.busy_changed.connect(self._on_busy)
+        self.jobs.progressed.connect(self._on_progress)
+        self.sliders.changed.connect(self._cut)
+        self.plot.tau_dragged.connect(self.sliders.set_tau)
+        self.plot.peak_clicked.connect(self._on_peak)
+        actions: dict[str, Callable[[Workbench], None]] = {
+            "Split": Workbench.split,
+            "Merge": Workbench.merge,
+            "Confidence": Workbench.add_confidence,
+            "Find similar": lambda bench: bench.find_similar(self.any_size.isChecked()),
+            "Save CSV": self._save_table,
+            "Copy code": Workbench.copy_script,
+        }
+        for name, action in actions.items():
+            self.buttons[name].clicked.connect(partial(self._act, action))
+        events = self._viewer.layers.events
+        for event in (events.inserted, events.removed, events.reordered, events.renamed):
+            event.connect(self._on_layers)
+        self._viewer.events.theme.connect(self._draw_plot)
+
+    def _act(self, action: Callable[[Workbench], None], *_: Any) -> None:
+        if self.bench is not None:
+            with notifying():
+                action(self.bench)
+
+    def _segment(self) -> None:
+        with notifying():
+            selection, options = self.source.selection(), self.options.options()
+            read, cut = selection.reader(), self.sliders.options() if self._sliders_apply(selection, options) else {}
+
+            def build(progress: Progress) -> tuple[Session, Cuts]:
+                session = Session.build(read(), options, progress)
+                return session, session.cut(cut, lambda _: progress(1.0))
+
+            self.jobs.submit(build, lambda built: self._on_built(selection, *built))
+            self._building = selection
+
+    def _sliders_apply(self, selection: Selection, options: dict[str, Any]) -> bool:
+        """Return whether `tau` and the sizes mean the same in the next build as in the last."""
+        if self.bench is None:
+            return False
+        last, used = self.bench.selection, self.bench.session.options
+        is_same_image = (last.layers[0], last.axes, last.level) == (
+            selection.layers[0],
+            selection.axes,
+            selection.level,
+        )
+        return is_same_image and all(
+            used.get(name) == options.get(name) for name in ("method", "log_density", "height")
+        )
+
+    def _on_built(self, selection: Selection, session: Session, cuts: Cuts) -> None:
+        if self.bench is None or not self.bench.output.fits(selection):
+            self._drop_results()
+            self.bench = Workbench(self._viewer, selection, self.jobs, self)
+            self.bench.changed.connect(self._on_changed)
+            self.bench.settled.connect(self._draw_plot)
+            self.bench.selected.connect(self._mark_selected)
+        self.sliders.reset(session.trees, cuts.options)
+        self.results.show()
+        self.bench.start(selection, session, cuts)
+        self._on_busy(False)
+
+    def _cut(self) -> None:
+        if self.bench is not None:
+            self.bench.cut(options := self.sliders.options())
+            if "tau" in options:
+                self.plot.move_threshold(options["tau"])
+
+    def _on_changed(self) -> None:
+        assert self.bench is not None
+        cuts, frame = self.bench.cuts, self.bench.frame
+        self.sliders.show_outcome(cuts.taus[frame], len(cuts.ranks[frame]), cuts.min_size)
+        if "tau" not in self.sliders.options():
+            self.plot.move_threshold(cuts.taus[frame])
+        self._describe(len(cuts.ranks[frame]))
+
+    def _draw_plot(self) -> None:
+        if (bench := self.bench) is not None:
+            tree = bench.session.trees[bench.frame]
+            labels, colormap = bench.shown_labels()
+            self.plot.draw(tree, bench.cuts.taus[bench.frame], labels, colormap, self._viewer.theme)
+            if tree.method == self.options.method.currentText():
+                self.options.show_used(tree.parameters)
+            self._mark_selected()
+
+    def _mark_selected(self) -> None:
+        if self.bench is not None and self.bench.output.is_shown:
+            self.plot.mark_segment(self.bench.label)
+            self._describe(len(self.bench.cuts.ranks[self.bench.frame]))
+
+    def _describe(self, count: int) -> None:
+        assert self.bench is not None
+        text, asked = f"{count:,} segment{'s' * (count != 1)}", self.bench.cuts.options.get("n_segments", count)
+        if count == 0:
+            text += ": lower the minimum size"
+        elif asked != count:
+            text += f", the nearest to {asked:,} that can be reached"
+            if asked > count and self.bench.session.options["method"] == "regions":
+                text += " without a higher max_segments"
+        if self.bench.output.is_shown:
+            text += ", then edited" * self.bench.output.is_painted
+            text += f". Segment {self.bench.label} is selected" * (self.bench.label > 0)
+        self.status.setText(f"{text}.")
+
+    def _on_peak(self, label: int) -> None:
+        if not label:
+            show_info("That peak's cluster is under the minimum size.")
+        elif self.bench is not None:
+            self.bench.select(label)
+
+    def _save_table(self, bench: Workbench) -> None:
+        # The dialog adds the suffix itself, so that it asks before it replaces the file that is really written.
+        dialog = QFileDialog(self, "Save the table of segments", str(Path.cwd()), "CSV (*.csv)")
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix("csv")
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.fileSelected.connect(lambda path: self._act(lambda bench: bench.save_table(path)))
+        dialog.open()
+
+    def _on_busy(self, is_busy: bool) -> None:
+        self.segment.setVisible(not is_busy)
+        self.progress.setVisible(is_busy)
+        self.cancel.setVisible(is_busy)
+        for name in ("Confidence", "Find similar", "Save CSV", "Copy code"):
+            self.buttons[name].setEnabled(not is_busy)
+        if not is_busy:
+            self._building = None
+            self.progress.reset()
+            if self.bench is not None and self.bench.session.trees[0].merges.peak is None:
+                self.buttons["Confidence"].setEnabled(False)
+
+    def _on_progress(self, share: float) -> None:
+        self.progress.setValue(round(100 * share))
+
+    def _on_layers(self) -> None:
+        self.source.refresh()
+        if self._building is not None and self._has_gone(self._building):
+            self.jobs.cancel()
+        if self.bench is not None and self._has_gone(self.bench.selection):
+            self._drop_results(keep_jobs=self._building is not None)
+
+    def _has_gone(self, selection: Selection) -> bool:
+        return any(layer not in self._viewer.layers for layer in selection.layers)
+
+    def _drop_results(self, *, keep_jobs: bool = False) -> None:
+        if self.bench is not None:
+            self.bench.close()
+            self.bench = None
+        if not keep_jobs:
+            self.jobs.cancel()
+        self.plot.clear()
+        self.results.hide()
