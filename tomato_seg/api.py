@@ -176,6 +176,7 @@ def confidence(
 
 def interpret(image: Any, **layout: Any) -> Pixels:
     """Return the pixels of an array or a picture. What is given in `layout` overrides what a file says."""
+    image = without_pillow(image)
     if not isinstance(image, Picture):
         return as_pixels(image, **layout)
     if image.is_series:
@@ -185,3 +186,12 @@ def interpret(image: Any, **layout: Any) -> Pixels:
         if isinstance(given, str | None) and given == unset:
             layout[name] = getattr(image, name)
     return as_pixels(image.data, **layout).within(image.mask)
+
+
+def without_pillow(image: Any) -> Any:
+    """Return a Pillow image as a `Picture`, since its array may hold palette indices or inks; else `image` itself."""
+    if not hasattr(image, "getbands"):
+        return image
+    from tomato_seg.files.pillow_formats import from_pillow
+
+    return from_pillow(image)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.api import interpret
+from tomato_seg.api import interpret, without_pillow
 from tomato_seg.files.georeference import pixel_to_map
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.measure import Segments, as_segments, measure_segments
@@ -142,6 +142,7 @@ def _draw(draw: Callable[[Segments, Pixels], np.ndarray], labels: Any, image: An
 
 def _pixels(segments: Segments, image: Any, layout: dict) -> Pixels:
     """Interpret the image as `segment` does, except that the labels tell whether it has channels."""
+    image = without_pillow(image)
     shape = np.shape(image.data if isinstance(image, Picture) else image)
     if layout.get("channel_axis", "auto") == "auto":
         layout = layout | {"channel_axis": None if len(shape) == len(segments.shape) else -1}

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 from skimage.transform import resize
 
 import tomato_seg as ts
@@ -42,6 +43,21 @@ def test_channel_order_axis_and_opaque_alpha_change_nothing(photo, method):
     assert np.array_equal(ts.segment(photo[..., ::-1], color_space="bgr", method=method), expected)
     assert np.array_equal(ts.segment(np.moveaxis(photo, -1, 0), channel_axis=0, method=method), expected)
     assert np.array_equal(ts.segment(np.insert(photo, 3, 255, axis=-1), method=method), expected)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "CMYK", "YCbCr", "HSV", "L", "LA", "1", "I", "F"])
+def test_a_pillow_image_is_segmented_by_its_colours(photo, mode):
+    image = Image.fromarray(photo).convert(mode)
+    plain = np.asarray(image.convert("L" if mode in ("L", "LA", "1", "I", "F") else "RGB"))
+    labels = ts.segment(image)
+    assert np.array_equal(labels, ts.segment(plain))
+    assert ts.overlay(labels, image).shape == photo.shape
+
+
+def test_a_transparent_palette_entry_is_masked():
+    image = Image.fromarray(np.kron([[0, 1]], np.ones((20, 20))).astype(np.uint8)).convert("P")
+    image.info["transparency"] = 0
+    assert np.array_equal(ts.segment(image), np.asarray(image))
 
 
 def test_the_scale_of_rgb_follows_the_values(photo):

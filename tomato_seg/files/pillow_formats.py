@@ -14,10 +14,11 @@ import numpy as np
 from PIL import Image
 
 from tomato_seg.files.header import Header, Stored
+from tomato_seg.files.picture import Picture
 from tomato_seg.files.samples import Encoding
 
 _ORIENTATION_TAG = 274
-_GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "F"}
+_GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F"}
 
 # libpng says this of every interlaced file, and then decodes it correctly.
 logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
@@ -39,6 +40,16 @@ def open_with_pillow(path: Path, plugin: str) -> Iterator[Stored]:
             yield _jpeg_2000(path, image, header)
         else:
             yield Stored(header, lambda: _decode(image, mode, header))
+
+
+def from_pillow(image: Image.Image) -> Picture:
+    """Return the colours of an open Pillow image, on its own grid of pixels: no EXIF turn or profile is applied."""
+    mode = "RGB" if image.mode == "CMYK" else _plain_mode(image, 1)
+    data = np.asarray(image if image.mode == mode else image.convert(mode))
+    mask = data[..., -1] > 0 if mode.endswith("A") else None
+    if mode.startswith("RGB"):
+        return Picture(data[..., :3], mask, channel_axis=-1, color_space="rgb")
+    return Picture(data[..., 0] if mode == "LA" else data, mask, channel_axis=None, color_space="raw")
 
 
 def _plain_mode(image: Any, frames: int) -> str:
