@@ -42,9 +42,9 @@ def watershed(image, sigma, threshold, min_distance, spacing=None):
     return segmentation.watershed(-depth, markers, mask=inside)
 
 
-def tune(image, truth):
+def tune(image, truth, thresholds=THRESHOLDS):
     """Return the watershed's best settings for this very image."""
-    grid = itertools.product((1, 1.5, 2, 3), THRESHOLDS, (3, 5, 7, 9))
+    grid = itertools.product((1, 1.5, 2, 3), thresholds, (2, 3, 5, 7, 9))
     return max(grid, key=lambda settings: f1_score(watershed(image, *settings), truth))
 
 
@@ -153,8 +153,12 @@ def main():
     table("Image", "F1", "Watershed F1", "ms", "Watershed ms", "Speed-up")
     for name, sample in samples.items():
         compare(name, *sample, tuned[name], repeat=20)
+        if tuned[name][1] != "otsu":  # Which is faster.
+            compare(f"{name}, watershed with Otsu", *sample, tune(*sample, ["otsu"]), repeat=20)
     for side in (2048, 4096)[: 1 + arguments.large]:
         compare(f"synthetic {side}x{side}", *nuclei((side, side)), (1.5, "otsu", 7), repeat=2)
+    volume = nuclei((96, 256, 256), cover=0.15)
+    compare("synthetic 96x256x256", *volume, (1.5, "otsu", 7), repeat=1)
 
     table("Changed image", "F1", "Watershed F1, its lengths rescaled")
     for name, sample in samples.items():

@@ -94,7 +94,7 @@ def _shrink(start: int, stop: int, values: np.ndarray, width: int, phase: int, o
 
 
 @helper
-def _added(total: float, count: float, value: float) -> tuple[float, float]:
+def _added(total: np.float32, count: np.float32, value: np.float32) -> tuple[np.float32, np.float32]:
     return total + (value if value == value else f32(0)), count + (f32(1) if value == value else f32(0))
 
 

@@ -22,7 +22,7 @@ def blur_reach(sigma: float) -> int:
 
 
 def blur(values: np.ndarray, sigmas: Sequence[float], team: Team) -> np.ndarray:
-    """Return the Gaussian mean. Gaps within its reach are filled."""
+    """Return the Gaussian mean of the known values, along each axis in turn. Gaps within its reach are filled."""
     taps = [[math.exp(-0.5 * (k / sigma) ** 2) for k in range(1, blur_reach(sigma) + 1)] for sigma in sigmas]
     return _along_axes(_blur, values, taps, team)
 
@@ -72,7 +72,7 @@ def _write_places(low: int, count: int, span: int, places: np.ndarray) -> None:
 
 
 @helper
-def _overlap(low: int, count: int, shift: int, size: int) -> tuple[int, int, int]:
+def _overlap(low: int, count: int, shift: int, size: int) -> tuple[np.uint64, ...]:
     """Return the part of a run that stays in the array when shifted: its start there and in the run, and its length."""
     first = max(low + shift, 0)
     return u64(first), u64(first - low - shift), u64(max(min(low + count + shift, size) - first, 0))

@@ -8,9 +8,10 @@ from tomato_seg.image.peaks.cells import cell_shape, coarser
 from tomato_seg.image.peaks.filters import blur_reach
 
 # Lengths, in object sizes.
-SIGMA = 0.07  # The least smoothing of the brightness,
-NOISY_SIGMA = 0.5  # what is added for each contrast of noise,
-WIDEST_SIGMA = 0.2  # and the most.
+SIGMA = 0.055  # The least smoothing of the brightness,
+NOISY_SIGMA = 0.6  # that for noise as strong as the contrast,
+TEXTURED_SIGMA = 0.95  # that for texture as strong as the objects,
+WIDEST_SIGMA = 0.15  # and the most.
 CELL = 0.25  # The background and the threshold are found on cells this wide.
 GROUND_REACH = 1.25  # What holds a box that reaches this far is background.
 FARTHEST = 2.0  # Distances stop growing here.
@@ -18,7 +19,7 @@ ROUNDING = 0.06  # Smoothing of the height, which evens out the steps of a pixel
 
 ACROSS = 9  # Blocks across an object, at least;
 GIVEN_ACROSS = 32  # more where an exact outline is given.
-BLOCK_SIGMAS = 1.6  # The widest block.
+BLOCK_SIGMAS = 2.0  # The widest block.
 LEAST_SIGMA = 0.5  # In pixels.
 GROUND_SIGMA = 0.7  # In cells.
 SMALLEST_SHARE = 0.1  # Of the box around a typical object.
@@ -37,6 +38,7 @@ class Recipe(NamedTuple):
     foreground: str = "threshold"  # or "mask": all valid pixels; or "binary": those above `ground`
     noise: float = 0.0  # the standard deviation of a cell's mean
     contrast: float = 1.0  # how far a typical object rises above the background
+    texture: float = 0.0  # the relative deviation of a cell's mean inside objects
     ground: float = 0.0  # the background, unless the threshold finds it locally
     faintest: float = FAINTEST
 
@@ -90,9 +92,11 @@ class Recipe(NamedTuple):
         return [length / step for step in self.steps]
 
     def with_sigma(self, sigma: float | None = None) -> "Recipe":
-        """Return the recipe with this smoothing, or else with the one that its size and noise call for."""
+        """Return the recipe with this smoothing, or else with the one that its size, noise and texture call for."""
         if sigma is None:
-            share = min(math.hypot(SIGMA, NOISY_SIGMA * self.noise / self.contrast), WIDEST_SIGMA)
+            share = min(
+                max(SIGMA, NOISY_SIGMA * self.noise / self.contrast, TEXTURED_SIGMA * self.texture), WIDEST_SIGMA
+            )
             sigma = (
                 0 if self.foreground == "binary" else min(rounded(max(share * self.size, LEAST_SIGMA)), LARGEST_SIGMA)
             )

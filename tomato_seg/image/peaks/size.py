@@ -8,7 +8,7 @@ import numpy as np
 
 from tomato_seg.image.grid import as_three
 from tomato_seg.image.peaks.cells import cell_means, coarser
-from tomato_seg.image.peaks.filters import dilate, distance
+from tomato_seg.image.peaks.filters import blur, dilate, distance
 from tomato_seg.image.peaks.recipe import Recipe
 from tomato_seg.image.peaks.relief import SIGNIFICANT, find_foreground, find_ground
 from tomato_seg.runtime.jit import kernel
@@ -16,9 +16,10 @@ from tomato_seg.runtime.threads import Team
 
 SMALLEST = 3.0
 UNKNOWN = 16.0  # The size where there is nothing to measure.
-BAND = 1.75  # A low guess of the object size, in values of the strongest octave: trials recover better from too low.
+BAND = 2.0  # The first guess of the size, in values of the strongest octave. Trials recover better from a low one.
 WHITE = 1.3  # Allows for noise that is not quite white.
-TAIL = 0.1  # The weight of contrast that still grows at the coarsest octave, which is more likely the lighting.
+TAIL = 0.1  # The weight of the coarsest octave.
+GRAIN = 5.0  # Noise that is not white looks like objects below this size.
 TRIAL = 4.5  # The values across an object in a trial, at least.
 AGREE = 0.6  # The ratio within which a trial confirms its size.
 QUARTILE = 0.3186  # A quarter of Gaussian noise lies within this many deviations.
@@ -48,8 +49,11 @@ def rough_size(octaves: list[Octave]) -> float:
     energies, whites = np.array([_energy(octave) for octave in octaves]).T
     if whites[0] == 0:
         return UNKNOWN
-    excess = energies - WHITE * energies[0] * whites / whites[0]
-    crests = excess * np.append(excess[:-1] >= excess[1:], TAIL)
+    counts = np.array([octave.values.size for octave in octaves])
+    excess = energies - (WHITE + 10 / np.sqrt(counts)) * energies[0] * whites / whites[0]
+    # Contrast that still grows at the coarsest octave is lighting, unless finer ones show the edges that go with it.
+    has_edges = excess[-1] < 30 * excess[-3:][0]
+    crests = excess * np.append(excess[:-1] >= excess[1:], TAIL * has_edges)
     return BAND * octaves[crests.argmax()].width if crests.max() > 0 else UNKNOWN
 
 
@@ -86,6 +90,19 @@ def _laplacian_variance(volume: np.ndarray, shares: np.ndarray) -> float:
 
 
 def size_of_blobs(sample: np.ndarray, recipe: Recipe, team: Team) -> float:
+    """Return the width of the bright objects. Tiny ones get a second look, since they may be defects or noise."""
+    size = _agreed_size(sample, recipe, team)
+    if size >= GRAIN:
+        return size
+    sample = np.minimum(sample, np.nanquantile(sample, 0.9998, method="lower"))
+    smooth = blur(sample, recipe.pixels(1), team)
+    detail = known(smooth - blur(smooth, recipe.pixels(2), team))
+    # Noise dips as much as it rises, but spots only rise.
+    is_noise = np.mean(detail**3) < 0.2 * np.mean(detail**2) ** 1.5
+    return UNKNOWN if is_noise else _agreed_size(sample, recipe, team)
+
+
+def _agreed_size(sample: np.ndarray, recipe: Recipe, team: Team) -> float:
     """Return the width of the objects that are found on a reduced copy, once it agrees with the size assumed."""
     octaves = pyramid(sample, recipe.steps, team)
     size = rough_size(octaves)
@@ -131,7 +148,9 @@ def with_levels(recipe: Recipe, sample: np.ndarray, team: Team) -> Recipe:
     rise = means - find_ground(means, recipe, team)[0]
     least = max(SIGNIFICANT * noise, _clutter(known(rise)), FLAT)
     tall = rise[rise > least]
-    return recipe._replace(noise=noise, contrast=_middle(tall, np.sqrt(tall)) if len(tall) else least)
+    contrast = _middle(tall, np.sqrt(tall)) if len(tall) else least
+    texture = _noise(np.log(np.where(rise > contrast / 2, rise, np.float32(np.nan))))
+    return recipe._replace(noise=noise, contrast=contrast, texture=texture)
 
 
 def known(values: np.ndarray) -> np.ndarray:
@@ -150,7 +169,7 @@ def _clutter(rise: np.ndarray) -> float:
 def _noise(values: np.ndarray) -> float:
     """Return the deviation of noise, from the calmest quarter of the second differences along the two longest axes."""
     axes = [axis for axis in sorted(range(values.ndim), key=values.shape.__getitem__)[-2:] if values.shape[axis] > 2]
-    stride = math.ceil(math.sqrt(values.size / 4096))  # A few thousand differences are enough.
+    stride = math.ceil(math.sqrt(values.size / 8192))  # A few thousand differences are enough.
     for axis in axes:
         lines = values.swapaxes(0, axis)
         bends = lines[:-2:stride] + lines[2::stride] - 2 * lines[1:-1:stride]
