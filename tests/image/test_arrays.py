@@ -47,8 +47,9 @@ def test_channel_order_axis_and_opaque_alpha_change_nothing(photo, method):
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "CMYK", "YCbCr", "HSV", "L", "LA", "1", "I", "F"])
 def test_a_pillow_image_is_segmented_by_its_colours(photo, mode):
-    image = Image.fromarray(photo).convert(mode)
-    plain = np.asarray(image.convert("L" if mode in ("L", "LA", "1", "I", "F") else "RGB"))
+    base = "L" if mode in ("L", "LA", "1", "I", "F") else "RGB"
+    image = Image.fromarray(photo).convert(base).convert(mode)
+    plain = np.asarray(image.convert(base))
     labels = ts.segment(image)
     assert np.array_equal(labels, ts.segment(plain))
     assert ts.overlay(labels, image).shape == photo.shape
