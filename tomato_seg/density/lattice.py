@@ -44,7 +44,7 @@ class Lattice(NamedTuple):
         """Return this lattice with the extent that (n, 2, 3) `bounds` call for."""
         low, high = bounds[:, 0].min(axis=0) - 1, bounds[:, 1].max(axis=0) + 2
         depth, height, width = (high - low + 1).tolist()
-        return self._replace(corner=tuple(low.tolist()), shape=(depth, height, -(-width // 16) * 16))
+        return self._replace(corner=tuple(low.tolist()), shape=(depth, height, width + REACH))
 
     @property
     def cells(self) -> int:
@@ -150,17 +150,22 @@ def _blur_run(source: np.ndarray, start: int, step: int, out: np.ndarray) -> Non
 
 @kernel
 def _blur_planes(start: int, stop: int, counts: np.ndarray, width: int, out: np.ndarray) -> None:
-    """Blur whole planes along their rows and columns."""
-    size = counts.shape[1]
-    line = np.zeros(width + 2 * REACH, np.float32)
-    plane = np.zeros(size + 2 * REACH * width, np.float32)
+    """Blur whole planes along their rows and columns. Rows end in empty cells, so a plane can be blurred as one run."""
+    size, margin = counts.shape[1], REACH * width
+    plain, across = np.zeros(size + 2 * REACH, np.float32), np.zeros(size + 2 * margin, np.float32)
     for z in range(start, stop):
-        for low in range(0, size, width):
-            row = run(counts[z], low, width)
-            for i in range(width):
-                line[i + REACH] = row[i]
-            _blur_run(line, REACH, 1, run(plane, low + REACH * width, width))
-        _blur_run(plane, REACH * width, width, out[z])
+        plane, first, last = counts[z], np.int32(size), np.int32(-1)
+        for i in range(size):
+            plain[i + REACH] = plane[i]
+            first, last = min(first, np.int32(i if plane[i] else size)), max(last, np.int32(i if plane[i] else -1))
+        if last < 0:
+            continue
+        low, high = max(int(first) - REACH, 0), min(int(last) + 1 + REACH, size)
+        occupied = across[margin + low : margin + high]
+        _blur_run(plain, REACH + low, 1, occupied)
+        low, high = max(low - margin, 0), min(high + margin, size)
+        _blur_run(across, margin + low, width, out[z, low:high])
+        occupied[:] = 0
 
 
 @kernel
@@ -179,10 +184,11 @@ def _blur_depth(start: int, stop: int, field: np.ndarray) -> None:
 
 
 def blur(counts: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
-    """Return the density at the nodes of the lattice."""
+    """Return the density at the nodes of the lattice. It takes the place of int32 `counts`."""
     depth, height, width = lattice.shape
-    field = np.empty((depth, height * width), np.float32)
-    team.split(_blur_planes, 0, depth, counts.reshape(depth, -1), width, field, cost=height * width // 4)
+    counts = counts.reshape(depth, -1)
+    field = counts.view(np.float32) if counts.dtype == np.int32 else np.zeros(counts.shape, np.float32)
+    team.split(_blur_planes, 0, depth, counts, width, field, cost=height * width // 4)
     team.split(_blur_depth, 0, height * width, field, cost=depth // 4)
     return field.ravel()
 
@@ -196,16 +202,18 @@ def _interpolate(
     corners = np.empty((4, CHUNK), np.uint64)  # Each holds two neighbours along a row.
     pairs = corners.view(np.float32)
     bits = field.view(np.uint32)
-    one, row, plane = np.uint64(1), np.uint64(lattice.shape[2]), np.uint64(lattice.shape[1] * lattice.shape[2])
+    one, row, plane = np.uint64(1), lattice.shape[2], lattice.shape[1] * lattice.shape[2]
     for low in range(start, stop, CHUNK):
         count = min(CHUNK, stop - low)
         first, density = run(samples[0], low, count), run(out, low, count)
         _project(samples, low, count, lattice, at)
         _cells(first, at, np.float32(0), lattice, cells)
-        for i in range(count):
-            for corner, offset in enumerate((np.uint64(0), row, plane, plane + row)):
-                cell = np.uint64(cells[i]) + offset
-                corners[corner, i] = np.uint64(bits[cell]) | np.uint64(bits[cell + one]) << np.uint64(32)
+        for corner in range(4):
+            neighbors = bits[corner // 2 * plane + corner % 2 * row :]
+            for i in range(count):
+                corners[corner, i] = np.uint64(neighbors[cells[i]]) | np.uint64(neighbors[cells[i] + one]) << np.uint64(
+                    32
+                )
         for i in range(count):
             z, y, x = at[0, i] - np.floor(at[0, i]), at[1, i] - np.floor(at[1, i]), at[2, i] - np.floor(at[2, i])
             front = _mix(

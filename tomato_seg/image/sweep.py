@@ -6,7 +6,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tomato_seg.core.forest import NOWHERE, follow, pointer, tally
-from tomato_seg.core.persistence import Saddles, insert_falling, merge_basins, thin
+from tomato_seg.core.persistence import Saddles, merge_basins, thin
 from tomato_seg.core.tree import MergeTree
 from tomato_seg.density.samples import CHUNK, run, squared_distances
 from tomato_seg.image.grid import Grid
@@ -14,7 +14,8 @@ from tomato_seg.image.window import WORD, Window, window_on
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
-u32 = np.uint32
+u32, u64 = np.uint32, np.uint64
+RECENT = 1 << 11  # Slots for the pairs of basins seen lately.
 
 
 class Sweep(NamedTuple):
@@ -119,8 +120,8 @@ def find_saddles(
     crossing = _crossings(start, stop, basins, earlier, *window)
     count = int(np.bitwise_count(crossing).sum(dtype=np.int64))
     saddles = Saddles(np.empty((count, 2 + located), np.int32), np.empty(count, heights.dtype))
-    _list_edges(start, crossing, heights, basins, window.offsets, *saddles)
-    return saddles
+    count = _list_edges(start, crossing, heights, basins, window.offsets, *saddles)
+    return Saddles(saddles.basins[:count], saddles.heights[:count])
 
 
 @kernel
@@ -163,25 +164,44 @@ def _list_edges(
     offsets: np.ndarray,
     pairs: np.ndarray,
     floors: np.ndarray,
-) -> None:
-    busy = np.empty(CHUNK + 1, np.uint64)
-    uppers = np.empty(len(offsets), np.uint64)
-    size = np.uint64(0)
+) -> int:
+    """List the edges in `crossing`, but for those that come after one between the same basins, and return how many.
+
+    The loops avoid branches, which would be as good as random here.
+    """
+    one = u64(1)
+    lowers, uppers = np.empty(CHUNK * len(offsets), u32), np.empty(CHUNK * len(offsets), u32)
+    owners, masks = np.empty(CHUNK * len(crossing) + 1, u32), np.empty(CHUNK * len(crossing) + 1, np.int64)
+    recent_pairs, recent_floors = np.full(RECENT, -1), np.empty(RECENT, heights.dtype)
+    size = u64(0)
     for low in range(0, crossing.shape[1], CHUNK):
-        found = np.uint64(0)
-        for at in range(np.uint64(low), np.uint64(min(low + CHUNK, crossing.shape[1]))):
-            busy[found] = at
-            found += np.uint64((crossing[0, at] != 0) | (len(crossing) > 1))
-        for at in busy[:found]:
-            lower, count = np.uint64(start) + at, 0
-            for word in range(len(crossing)):
-                bits = np.int64(crossing[word, at])
-                while bits:
-                    upper = lower + np.uint64(offsets[np.uint64(word * WORD + trailing_zeros(bits))])
-                    insert_falling(uppers, count, upper, heights)
-                    count += 1
-                    bits &= bits - 1
-            for k in range(count):
-                pairs[size, pairs.shape[1] - 1] = lower  # Stays only where there is a third column.
-                pairs[size, 0], pairs[size, 1], floors[size] = basins[lower], basins[uppers[k]], heights[lower]
-                size += np.uint64(1)
+        found = u64(0)
+        for at in range(u64(low), u64(min(low + CHUNK, crossing.shape[1]))):
+            owners[found], masks[found] = u64(start) + at, crossing[0, at]
+            found += u64(crossing[0, at] != 0)
+            for word in range(1, len(crossing)):
+                owners[found], masks[found] = u64(start) + at, word << WORD | crossing[word, at]
+                found += u64(crossing[word, at] != 0)
+        count = entry = u64(0)
+        while entry < found:
+            bits = masks[entry]
+            lowers[count] = owners[entry]
+            uppers[count] = owners[entry] + offsets[u64((bits >> WORD) * WORD + trailing_zeros(bits))]
+            masks[entry] = bits = bits & (bits - 1)
+            entry += u64(u32(bits) == 0)
+            count += one
+        for edge in range(one, count):  # Put the edges of each lower end in sweep order.
+            lower, upper, at = lowers[edge], uppers[edge], u64(edge)
+            while at and (lower == lowers[at - one]) & (heights[upper] > heights[uppers[at - one]]):
+                uppers[at] = uppers[at - one]
+                at -= one
+            uppers[at] = upper
+        for edge in range(count):
+            a, b, floor = basins[lowers[edge]], basins[uppers[edge]], heights[lowers[edge]]
+            pair, slot = np.int64(min(a, b)) << 32 | max(a, b), u64((min(a, b) * 61 + max(a, b)) & (RECENT - 1))
+            is_first = (recent_pairs[slot] != pair) | (floor > recent_floors[slot])
+            recent_pairs[slot], recent_floors[slot] = pair, floor if is_first else recent_floors[slot]
+            pairs[size, pairs.shape[1] - 1] = lowers[edge]  # Stays only where there is a third column.
+            pairs[size, 0], pairs[size, 1], floors[size] = a, b, floor
+            size += u64(is_first)
+    return int(size)

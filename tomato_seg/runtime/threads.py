@@ -62,7 +62,8 @@ class Team:
         others = [self._pool.submit(work) for _ in range(min(self.workers, len(jobs)) - 1)]
         work()
         for other in others:
-            other.result()
+            if not other.cancel():  # On a busy machine it may not even have begun.
+                other.result()
         return results
 
     def run(self, *jobs: Callable[[], Any]) -> list[Any]:
