@@ -134,7 +134,7 @@ def compare(name, image, truth, settings, repeat):
     """Print both methods' scores and best times."""
     runs = [partial(peaks, image), partial(watershed, image, *settings)]
     scores = [f1_score(run(), truth) for run in runs]
-    ours, theirs = (1000 * min(timeit.repeat(run, number=1, repeat=repeat)) for run in runs)
+    ours, theirs = 1000 * np.min([[timeit.timeit(run, number=1) for run in runs] for _ in range(repeat)], axis=0)
     print(row(name, *scores, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}x"))
 
 

@@ -113,6 +113,13 @@ def test_stained_nuclei_are_found_but_not_the_tissue_around_them():
     assert f1_score(peaks(np.exp(-absorbed), dark_objects=True), truth) > 0.9
 
 
+def test_pale_and_dark_coins_on_a_white_table_are_all_found():
+    truth = nuclei((256, 256), size=30, cover=0.2)[1]
+    colors = np.array([[60, 40, 30], [150, 100, 50], [140, 140, 145]])[truth % 3]
+    image = np.where(truth[..., None] > 0, colors, 235) + 3 * noise(256, 256, 3)
+    assert f1_score(peaks(image, dark_objects=True), truth) > 0.93
+
+
 def test_a_blue_stain_in_a_colour_image_counts_as_much_as_in_grey(field):
     blue = (field[0] * 100).clip(0, 255).astype(np.uint8)
     assert agreement(peaks(np.dstack([0 * blue, 0 * blue, blue])), peaks(blue)) > 0.99

@@ -44,7 +44,8 @@ def build_peaks(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
     np.fmin(brightness, VOID, out=grid.view(colors)[0])
 
     team.done = 0.6
-    basins, peaks, merges = sweep(heights, colors, math.inf, window, grid, team)
+    # There is no colour gate, so the sweep needs no channel; cuts use the colours to merge small segments.
+    basins, peaks, merges = sweep(heights, colors[:0], math.inf, window, grid, team)
     return ImageHierarchy(
         merges=merges,
         grid=grid,

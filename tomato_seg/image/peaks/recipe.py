@@ -25,7 +25,7 @@ GROUND_SIGMA = 0.7  # In cells.
 SMALLEST_SHARE = 0.1  # Of the box around a typical object.
 TAU = 0.03
 # In typical contrasts: the lowest threshold, which leaves out haze, and in a stain the tissue around the nuclei.
-FAINTEST, FAINTEST_STAIN = 0.22, 0.5
+FAINTEST, FAINTEST_STAIN = 0.22, 0.65
 
 
 class Recipe(NamedTuple):
@@ -93,14 +93,11 @@ class Recipe(NamedTuple):
 
     def with_sigma(self, sigma: float | None = None) -> "Recipe":
         """Return the recipe with this smoothing, or else with the one that its size, noise and texture call for."""
-        if sigma is None:
-            share = min(
-                max(SIGMA, NOISY_SIGMA * self.noise / self.contrast, TEXTURED_SIGMA * self.texture), WIDEST_SIGMA
-            )
-            sigma = (
-                0 if self.foreground == "binary" else min(rounded(max(share * self.size, LEAST_SIGMA)), LARGEST_SIGMA)
-            )
-        return self._replace(sigma=float(sigma))
+        if sigma is not None or self.foreground == "binary":
+            return self._replace(sigma=float(sigma or 0))
+        share = max(SIGMA, NOISY_SIGMA * self.noise / self.contrast, TEXTURED_SIGMA * self.texture)
+        sigma = rounded(min(share, WIDEST_SIGMA) * self.size)
+        return self._replace(sigma=float(min(max(sigma, LEAST_SIGMA), LARGEST_SIGMA)))
 
     def min_size(self, shape: tuple[int, ...]) -> int:
         """Return the pixel count below which a cluster is no object."""
