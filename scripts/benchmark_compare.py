@@ -1,4 +1,4 @@
-"""Time the layered shape search against the exhaustive one, and print a Markdown table. Needs the `dev` extra."""
+"""Time the layered shape search against the exhaustive one, and print a Markdown table."""
 
 import argparse
 import time
@@ -34,9 +34,9 @@ def photographs(count: int) -> np.ndarray:
 
 
 def timed(labels: np.ndarray, label: int, **options: object) -> tuple[float, list]:
-    start = time.process_time()
+    start = time.perf_counter()
     matches = similar_segments(labels, label, **options)
-    return time.process_time() - start, matches
+    return time.perf_counter() - start, matches
 
 
 def main() -> None:

@@ -1,12 +1,13 @@
 from dataclasses import replace
 
+import gudhi
 import numpy as np
 import pytest
 from hypothesis import given
 
 import tomato_seg as ts
 from tests.compare.spaces import seeds
-from tomato_seg.compare import bottleneck
+from tomato_seg.compare import bottleneck, matching
 
 PATH = [[1], [2], []]
 
@@ -17,6 +18,18 @@ PATH = [[1], [2], []]
 def test_points_move_to_each_other_or_to_the_diagonal(heights, expected):
     a, b = ts.cluster_graph(PATH, [5, 1, 4]), ts.cluster_graph(PATH, heights)
     assert bottleneck(a, b) == bottleneck(a.diagram, b.diagram) == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("most_pairs", [matching.MOST_PAIRS, 50])
+def test_distances_equal_gudhis(monkeypatch, most_pairs):
+    monkeypatch.setattr(matching, "MOST_PAIRS", most_pairs)
+    rng = np.random.default_rng(0)
+    for trial in range(300):
+        a, b = (rng.exponential([1, 3], (rng.integers(60), 2)).round(trial % 4).cumsum(axis=1) for _ in range(2))
+        if trial % 3 == 0:
+            b = a + rng.uniform(0, 0.3, a.shape).cumsum(axis=1)
+        a[: trial % 2, 1] = b[: trial % 2, 1] = np.inf
+        assert bottleneck(a, b) == pytest.approx(gudhi.bottleneck_distance(a, b))
 
 
 def test_a_stray_component_counts_by_its_height_above_the_floor():

@@ -110,7 +110,7 @@ def test_a_space_is_an_immutable_copy_that_pickles():
         (lambda: MetricSpace.from_points(circle(201)).barcodes(2), "limit of 200.*sample"),
         (lambda: MetricSpace.from_segment([[1, 2]]), "give the label"),
         (lambda: MetricSpace.from_segment([[1, 2]], 3), "no segment 3"),
-        (lambda: MetricSpace.from_segment([[0.5]]), "whole numbers"),
+        (lambda: MetricSpace.from_segment([[0.5]]), "integers"),
         (lambda: MetricSpace.from_segment([[1]], spacing=(1, 1, 1)), "spacing must be 2"),
         (lambda: MetricSpace.from_segment([[1]], metric="geodesic", window=4), "odd"),
         (lambda: LINE.diameter(0.5), "at least 1"),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tomato_seg.compare.matching import bottleneck_distance
 from tomato_seg.core.hierarchy import Hierarchy
 from tomato_seg.runtime.checks import check_number
 from tomato_seg.runtime.extras import needs_extra
@@ -73,14 +74,9 @@ def _check_diagram(diagram: Any) -> np.ndarray:
 
 
 def _bottleneck(a: np.ndarray, b: np.ndarray) -> float:
-    with needs_extra("compare"):
-        from gudhi import bottleneck_distance
-
-    a, b = a[a[:, 1] > a[:, 0]], b[b[:, 1] > b[:, 0]]
     if (size := max(len(a), len(b))) > MOST_BARS:
         raise ValueError(
             f"a diagram of {size} points is over the limit of {MOST_BARS}; sample its most prominent points, "
             "or reduce the image"
         )
-    distance = bottleneck_distance(a, b)
-    return distance if distance > np.finfo(float).tiny else 0.0  # GUDHI's zero is the least positive number.
+    return bottleneck_distance(a, b)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 
-from tomato_seg.core.linkage import is_whole
+from tomato_seg.image.measure import as_segments
 from tomato_seg.runtime.jit import kernel
 
 STEP = 2.0**-16  # Path lengths are multiples of this, so their sums are exact in any order and ties stay ties.
@@ -82,13 +82,10 @@ def segments_of(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def check_labels(labels: Any) -> np.ndarray:
-    """Return a 2-D or 3-D image of whole numbers as an array."""
-    labels = np.asarray(labels)
-    if labels.ndim not in (2, 3):
-        raise ValueError(f"labels must be a 2-D or 3-D label image, not an array of shape {labels.shape}")
-    if not is_whole(labels):
-        raise ValueError("labels must hold whole numbers, as the result of segment() does")
-    return labels
+    """Return a 2-D or 3-D label image as a plain array."""
+    if len(shape := as_segments(labels).shape) < 2:
+        raise ValueError(f"labels must be a 2-D or 3-D label image, not an array of shape {shape}")
+    return np.ma.filled(labels, 0)
 
 
 def sample_segment(

@@ -119,7 +119,7 @@ def similar_segments(
 
     parts = lru_cache(KEPT_BYTES // (8 * samples**2))(lambda at: describe(segments[at]))
     layers = [query.distance] if exhaustive else [query.rough_bound, query.fine_bound, query.distance]
-    slack = 1e-6 * query.space.diameter()  # Rounding must not lift a bound over the distance.
+    diameter = query.space.diameter()
     # Always refine the least value so far. One that is final when it comes first is below all that can follow.
     queue = [(-math.inf, at, 0) for at in range(len(segments))]
     matches: list[Match] = []
@@ -132,7 +132,9 @@ def similar_segments(
         if progress:
             progress(steps / (len(layers) * len(segments)))
         value = layers[layer](parts(at))
-        heappush(queue, (value if layer == len(layers) - 1 else max(value - slack, 0), at, layer + 1))
+        if layer < len(layers) - 1:  # Rounding must not lift a bound over the distance.
+            value = max(value - 1e-6 * (value + diameter), 0)
+        heappush(queue, (value, at, layer + 1))
         steps += 1
     return matches
 

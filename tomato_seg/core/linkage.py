@@ -67,7 +67,7 @@ def _check_items(items: Any, shape: tuple[int, ...]) -> np.ndarray:
     places = np.asarray(items)
     if places.ndim == 1 and (len(shape) == 1 or not places.size):
         places = places.reshape(-1, len(shape))
-    if places.shape[1:] != (len(shape),) or places.dtype == bool or not is_whole(places):
+    if places.shape[1:] != (len(shape),) or places.dtype == bool or not _is_whole(places):
         kind = "vertex numbers" if len(shape) == 1 else f"whole pixel coordinates, of shape (n, {len(shape)})"
         raise ValueError(f"items must be a list of {kind}")
     if len(places) > MOST_ITEMS:
@@ -78,7 +78,7 @@ def _check_items(items: Any, shape: tuple[int, ...]) -> np.ndarray:
     return places.astype(np.intp)
 
 
-def is_whole(values: np.ndarray) -> bool:
+def _is_whole(values: np.ndarray) -> bool:
     """Return whether an array holds only whole numbers, of any dtype."""
     if values.dtype.kind != "f":
         return values.dtype.kind in "biu"
