@@ -1,6 +1,9 @@
 """Gromov-Wasserstein distances, as far as a local solver finds them."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,22 @@ from tomato_seg.runtime.extras import needs_extra
 ROUNDING = 1e-14  # of a loss between matrices whose entries are at most 1
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Multiply on one thread: for matrices this small, more gain nothing and are ten times slower on a busy machine."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _thread_pools() -> Any:
+    with needs_extra("compare"):
+        from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@one_blas_thread()
 def gromov_wasserstein(x: MetricSpace, y: MetricSpace) -> float:
     """Return half the root of the least `sum (dX(i, k) - dY(j, l))^2 m_ij m_kl` over couplings `m` of the weights.
 
@@ -24,6 +43,7 @@ def gromov_wasserstein(x: MetricSpace, y: MetricSpace) -> float:
     return _descend(x.distances, y.distances, x.weights, y.weights, _starts(x, y))
 
 
+@one_blas_thread()
 def spectral_gromov_wasserstein(x: MetricSpace, y: MetricSpace, *, times: Any = None) -> float:
     """Return the largest `gromov_wasserstein` distance between the heat kernels of two spaces at several `times`.
 

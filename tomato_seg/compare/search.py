@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.compare.bounds import MOST_POINTS, wasserstein
-from tomato_seg.compare.couplings import gromov_wasserstein
+from tomato_seg.compare.couplings import gromov_wasserstein, one_blas_thread
 from tomato_seg.compare.sampling import check_labels, sample_segment, segments_of
 from tomato_seg.compare.space import SAMPLES, Distribution, MetricSpace, check_sampling, pixels_of
 from tomato_seg.runtime.checks import check_count, check_flag
@@ -58,6 +58,7 @@ class Parts:
         return gromov_wasserstein(self.space, other.space)
 
 
+@one_blas_thread()
 def similar_segments(
     labels: Any,
     label: int,
