@@ -48,13 +48,20 @@ class Driver:
         notification_manager.records.clear()
         return messages
 
-    def click_pixel(self, pixel, modifier=PLAIN):
+    def on_canvas(self, pixel):
         canvas = self.viewer.window._qt_viewer.canvas
         self.viewer.reset_view()
         QApplication.processEvents()
         world = self.layer.data_to_world(pixel)[:-3:-1]
         x, y, *_ = canvas.view.transform.map(canvas.view.scene.transform.map(world))
-        self.qtbot.mouseClick(canvas.native, LEFT, modifier, QPoint(round(x), round(y)))
+        return QPoint(round(x), round(y))
+
+    def drawn_at(self, pixel):
+        point = self.on_canvas(pixel)
+        return self.viewer.screenshot(flash=False)[point.y(), point.x(), :3]
+
+    def click_pixel(self, pixel, modifier=PLAIN):
+        self.qtbot.mouseClick(self.viewer.window._qt_viewer.canvas.native, LEFT, modifier, self.on_canvas(pixel))
         self.wait()
 
     def press_key(self, key):

@@ -5,19 +5,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tomato_seg as ts
+from tests.napari_plugin.landmarks import by_size, middle_of
 from tomato_seg.compare import similar_segments
 from tomato_seg.image.confidence import hierarchy_confidence
 from tomato_seg.image.editing import merge_segment, split_segment
-
-
-def middle_of(labels, label):
-    from scipy.ndimage import distance_transform_edt
-
-    return np.unravel_index(distance_transform_edt(np.pad(labels == label, 1))[1:-1, 1:-1].argmax(), labels.shape)
-
-
-def by_size(labels):
-    return (np.argsort(-np.bincount(labels.ravel())[1:]) + 1).tolist()
 
 
 def test_keys_split_and_merge_the_clicked_segment_and_undo_takes_it_back(app, photo):

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tomato_seg as ts
+from tests.napari_plugin.landmarks import by_size, middle_of
 from tomato_seg import api
 from tomato_seg.napari_plugin import session
 
@@ -45,9 +46,11 @@ def test_the_sample_opens_and_its_segments_are_drawn(app):
     app.viewer.open_sample("tomato-seg", "coffee")
     app.segment()
     app.layer.opacity = 1
-    drawn = app.viewer.screenshot(flash=False)[..., :3].reshape(-1, 3).astype(int)
-    for label in np.argsort(-np.bincount(app.layer.data.ravel())[1:])[:5] + 1:
-        assert (np.abs(drawn - app.layer.get_color(label)[:3] * 255).max(axis=1) <= 1).sum() > 100
+    for options in ({}, {"tau": 0.8}, {"min_size": 1}):
+        app.set(**options)
+        for label in by_size(app.layer.data)[:4]:
+            drawn = app.drawn_at(middle_of(app.layer.data, label))
+            assert drawn == pytest.approx(255 * app.layer.get_color(label)[:3], abs=1)
 
 
 def test_advanced_options_show_what_was_chosen_and_pass_on_what_is_typed(app, photo):

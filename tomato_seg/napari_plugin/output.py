@@ -23,7 +23,9 @@ _LOOKS = ("opacity", "blending", "contour", "rendering")
 def segment_colormap(ranks: np.ndarray) -> CyclicLabelColormap:
     """Colour each label by its rank. The palette's first colours differ the most, and go to the largest segments."""
     colors = palette().colors
-    entries = np.concatenate([[0], ranks, len(ranks) + np.arange(_SPARE_COLORS)])[:_MOST_COLORS]
+    entries = np.arange(-1, 1 << (len(ranks) + _SPARE_COLORS).bit_length())  # A length that seldom changes.
+    entries[1 : len(ranks) + 1] = ranks
+    entries = entries[:_MOST_COLORS]
     rgba = np.ones((len(entries), 4), np.float32)
     rgba[:, :3], rgba[0] = colors[entries % len(colors)] / 255, 0
     return CyclicLabelColormap(colors=rgba)
@@ -114,6 +116,10 @@ class LiveLayer(QObject):
         return not np.array_equal(self._cuts.draft, self._cuts.frames)
 
     def _recolor(self, colormap: CyclicLabelColormap) -> None:
+        if np.shape(getattr(self.layer.colormap, "colors", ())) == colormap.colors.shape:
+            self.layer.colormap.colors = colormap.colors  # A new colormap would make napari slice all labels again.
+            self.layer.events.colormap()
+            return
         colormap.use_selection, colormap.selection = self.layer.show_selected_label, self.layer.selected_label
         with self.layer.events.selected_label.blocker(self._on_selected):
             self.layer.colormap = colormap
