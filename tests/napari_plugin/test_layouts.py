@@ -124,17 +124,16 @@ def test_a_time_series_gives_the_current_frame_or_all(app, blocks):
     assert [len(np.unique(frame)) for frame in app.layer.data] == [5, 4, 4]
 
 
-def test_ticked_layers_are_channels_and_a_mask_leaves_pixels_out(app, photo):
-    from qtpy.QtCore import Qt
-
+@pytest.mark.parametrize("method", ["modes", "peaks"])
+def test_ticked_layers_are_channels_and_a_mask_is_that_of_the_api(app, photo, method):
     mask = np.zeros(photo.shape[:2], np.uint8)
     mask[20:100, 30:] = 3
     app.viewer.add_image(photo, channel_axis=-1, name=["a", "b", "c"])
     app.viewer.add_labels(mask, name="mask")
-    app.widget.source.channels.item(1).setCheckState(Qt.CheckState.Checked)
+    app.widget.source.channels.boxes[1].click()
     app.widget.source.mask.setCurrentText("mask")
-    app.segment()
-    assert_array_equal(app.layer.data, ts.segment(photo[..., [0, 2]], mask=mask > 0))
+    app.segment(method=method)
+    assert_array_equal(app.layer.data, ts.segment(photo[..., [0, 2]], mask=mask > 0, method=method))
 
 
 def test_a_mask_may_lack_axes_and_be_finer_than_the_level():
@@ -181,4 +180,4 @@ def test_a_huge_lazy_layer_is_read_only_with_consent(app, blocks, monkeypatch):
 def test_more_than_the_memory_is_refused_before_any_read():
     layer = Image(da.zeros((5000, 2000, 2000), dtype=np.uint8, chunks=(1, 2000, 2000)), contrast_limits=(0, 1))
     with pytest.raises(MemoryError, match="GB of memory"):
-        Selection((layer,), "ZYX").reader()
+        Selection((layer,), "ZYX").check_memory()

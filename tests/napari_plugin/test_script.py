@@ -105,16 +105,19 @@ def test_a_file_that_napari_shows_differently_is_not_named(app, photo):
     check(app, from_file=False)
 
 
-@pytest.mark.parametrize("frames", ["current", "all"])
-def test_layers_in_memory_are_reproduced_with_mask_and_alpha(app, photo, frames):
+@pytest.mark.parametrize(("frames", "method"), [("current", "peaks"), ("all", "modes")])
+def test_layers_in_memory_are_reproduced_with_mask_and_alpha(app, photo, frames, method):
     series = np.stack([np.dstack([frame, 255 * (frame[..., 0] > 40)]) for frame in (photo, photo[::-1])]).astype("u1")
     app.viewer.add_image(series, name="a'\nb\"", scale=(1, 1, 2))
     app.viewer.add_labels(np.tri(*photo.shape[:2], 60, dtype=int), name="mask")
     app.widget.source.axes.setCurrentText("TYX")
     app.widget.source.frames.setCurrentText(frames)
     app.widget.source.mask.setCurrentText("mask")
-    app.segment()
+    app.segment(method=method)
     check(app, from_file=False)
+    assert "have changed" not in copied(app)
+    app.viewer.layers["mask"].paint((100, 5), 0)
+    assert "have changed" in copied(app)
 
 
 def test_splits_and_merges_are_reproduced_but_not_those_undone(app, photo):

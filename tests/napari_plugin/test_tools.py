@@ -123,5 +123,6 @@ def test_find_similar_ranks_the_like_shapes(app, blocks):
     app.layer.selected_label = label = int(labels[10, 50])
     app.press("Find similar")
     found = app.viewer.layers[f"image like segment {label}"]
-    assert_array_equal(found.data == 1, blocks == 70)
-    assert list(found.features["label"]) == [match.label for match in similar_segments(labels, label)]
+    assert_array_equal(found.data == 1, blocks == 190)
+    assert_array_equal(found.data == 2, blocks == 70)
+    assert list(found.features["label"][1:]) == [match.label for match in similar_segments(labels, label)]

@@ -1,5 +1,7 @@
+import gc
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -89,14 +91,14 @@ def test_sliders_recut_one_layer_without_a_new_build(app, photo, monkeypatch):
     app.wait()
     assert_array_equal(layer.data, tree.cut(tau=sliders.tau.value))
     assert sliders.count.value == layer.data.max()
-    app.set(count=7, min_size=20)
-    cut = tree.partition(n_segments=7, min_size=20)
+    app.set(count=25, min_size=20)
+    cut = tree.partition(n_segments=25, min_size=20)
     assert_array_equal(layer.data, cut.labels)
     assert sliders.tau.value == pytest.approx(cut.tau, abs=1e-3)
     sliders.merge_small.click()
     sliders.connected.click()
     app.wait()
-    assert_array_equal(layer.data, tree.cut(n_segments=7, min_size=20, small="merge", connected=True))
+    assert_array_equal(layer.data, tree.cut(n_segments=25, min_size=20, small="merge", connected=True))
     assert list(app.viewer.layers)[1:] == [layer]
 
 
@@ -188,10 +190,11 @@ def test_a_build_stops_when_its_source_or_the_widget_goes(app, photo, endless_bu
     assert len(app.viewer.layers) == (gone == "widget")
 
 
-def test_removing_the_source_leaves_an_ordinary_labels_layer(app, photo):
+def test_removing_the_source_frees_the_hierarchy_and_leaves_an_ordinary_labels_layer(app, photo):
     app.segment(photo)
-    layer = app.layer
+    layer, tree = app.layer, weakref.ref(app.tree)
     app.viewer.layers.remove("image")
+    app.qtbot.waitUntil(lambda: gc.collect() >= 0 and tree() is None)
     assert not app.widget.results.isVisible()
     assert list(app.viewer.layers) == [layer]
     assert not any(callback.__module__.startswith("tomato_seg") for callback in layer.mouse_drag_callbacks)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels
 from napari.utils.colormaps import CyclicLabelColormap
+from napari.utils.notifications import show_info
 from qtpy.QtCore import QObject, Signal
 
 from tomato_seg.napari_plugin.placement import Placement
@@ -64,7 +65,8 @@ class LiveLayer(QObject):
         """Return whether results of `selection` would lie on the same pixels, and so can take this layer."""
         own = self.selection
         is_alike = (own.axes, own.level, own.frame) == (selection.axes, selection.level, selection.frame)
-        return is_alike and own.layers[0] == selection.layers[0] and self.placement.shape == selection.shape
+        is_own_mask = selection.mask is not None and selection.mask == self.layer
+        return is_alike and own.layers[0] == selection.layers[0] and own.shape == selection.shape and not is_own_mask
 
     def show(self, cuts: Cuts, frame: int) -> None:
         self._table, data, colormap = None, self.placement.spread(cuts.draft), segment_colormap(cuts.ranks[frame])
@@ -73,6 +75,8 @@ class LiveLayer(QObject):
                 self.layer.features = {}
             self._recolor(colormap)
             self.layer.data = data
+            if not self.layer.visible:
+                self.layer.visible = True
         else:
             self._add_layer(data, colormap)
         self._cuts, self._data = cuts, data
@@ -131,6 +135,7 @@ class LiveLayer(QObject):
         if self.is_shown:
             looks = {look: getattr(self.layer, look) for look in _LOOKS}
             self.layer.name, self.layer.visible = f"{self.layer.name} (edited)", False
+            show_info("Your edits are kept in a hidden layer. The sliders go on in a new one.")
         self.release()
         layer = Labels(data, name=name, colormap=colormap, **self.placement.transforms())
         for look, value in looks.items():

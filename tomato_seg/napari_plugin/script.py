@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from tomato_seg.api import interpret
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import read_image
 from tomato_seg.napari_plugin.sample import file_behind
-from tomato_seg.napari_plugin.selection import Selection
+from tomato_seg.napari_plugin.selection import Selection, is_lazy
 from tomato_seg.napari_plugin.session import Session
 
 
@@ -32,6 +32,7 @@ class Origin(NamedTuple):
     names: list[str]
     reading: dict[str, Any]  # the options of `read_layers`
     path: str | None  # a file that may hold the same pixels
+    reread: Callable[[], Picture] | None  # the layers as they are now, if that is cheap
 
     @classmethod
     def of(cls, selection: Selection) -> "Origin":
@@ -40,7 +41,19 @@ class Origin(NamedTuple):
         given = {name: value for name, value in reading.items() if value is not None}
         is_whole = len(selection.layers) == 1 and list(given) == ["axes"]
         path = file_behind(selection.layers[0]) if is_whole else None
-        return cls([layer.name for layer in selection.layers], given, path)
+        reread = None if any(map(is_lazy, selection.layers)) else selection.reader()
+        return cls([layer.name for layer in selection.layers], given, path, reread)
+
+
+class Reading(NamedTuple):
+    """How the script and the command come by the pixels."""
+
+    call: str
+    layout: dict[str, Any]  # build options that say what the pixels are
+    arguments: list[str]
+    flags: dict[str, Any]
+    imports: tuple[str, ...] = ()
+    saves: tuple[str, ...] = ()  # statements that write the command's input
 
 
 def reproduction(session: Session, origin: Origin, cut: Mapping[str, Any], edits: Sequence[Edit] | None) -> str:
@@ -48,50 +61,62 @@ def reproduction(session: Session, origin: Origin, cut: Mapping[str, Any], edits
 
     `edits` is None if the labels were changed in a way that no call repeats.
     """
+    reading = _from_file(session, origin) or _from_layers(session.picture, origin)
     caveats = ["# This is the cut as it was before it was edited by hand."] if edits is None else []
+    if reading.saves and origin.reread and not _is_current(session.picture, origin.reread()):
+        caveats.append("# The layers have changed since Segment was pressed, so this gives other labels.")
     if session.options["method"] == "regions" and "n_segments" in cut:
         # Asked for more segments than its hierarchy holds, the command would build a finer one.
         holds = [max(len(tree.merges.link), 1) for tree in session.trees]
         cut = {**cut, "n_segments": min(cut["n_segments"], max(holds))}
         if cut["n_segments"] > min(holds):
             caveats.append("# The command goes on to that count in the frames that fall short of it here.")
-    picture, found = session.picture, _in_file(session, origin)
-    imports, saves = ["import tomato_seg as ts"], []
-    if found is not None:
-        reading, layout = found
-        source = _call("ts.read_image", repr(origin.path), **reading)
-        command = [str(origin.path), *_flags(reading | layout | dict(session.options) | dict(cut))]
-    else:
-        imports.append("from tomato_seg.napari_plugin.selection import read_layers")
-        source, layout = _call("read_layers", "viewer", repr(origin.names), **origin.reading), {}
-        saves = ["import numpy as np", "np.save('image.npy', image.data)"]
-        reading = {"axes": _axes(picture), "color_space": picture.color_space, "spacing": picture.spacing}
-        if picture.mask is not None:
-            saves.append("np.save('mask.npy', image.mask)")
-            reading["mask"] = "mask.npy"
-        command = ["image.npy", *_flags(reading | dict(session.options) | dict(cut))]
-
-    build = _call("ts.build_hierarchy", "frame" if picture.is_series else "image", **(layout | dict(session.options)))
-    if picture.is_series:
-        steps = [
-            f"trees = [{build} for frame in image.frames()]",
-            f"labels = [{_call('tree.cut', **cut)} for tree in trees]",
-        ]
-    else:
-        steps = [f"tree = {build}", f"labels = {_call('tree.cut', **cut)}"]
-    if edits:
-        imports.append(f"from tomato_seg.image.editing import {', '.join(sorted({edit.function for edit in edits}))}")
-    for function, frame, label, options in edits or ():
-        tree, labels = (f"trees[{frame}]", f"labels[{frame}]") if picture.is_series else ("tree", "labels")
-        steps.append(f"{labels} = {_call(function, tree, labels, str(label), **options)}")
 
     lead_in = "# In a shell" + ", without the splits and merges" * bool(edits)
-    lead_in += f", after: {'; '.join(saves)}" if saves else ":"
-    shell = f"# {shlex.join(['segment-image', *command, '--labels', 'labels.tif'])}"
-    return "\n".join([*imports, "", f"image = {source}", *steps, "", *caveats, lead_in, shell, ""])
+    lead_in += f", after: {'; '.join(reading.saves)}" if reading.saves else ":"
+    flags = _flags({**reading.flags, **session.options, **cut, "labels": "labels.tif"})
+    command = f"# {shlex.join(['segment-image', *reading.arguments, *flags])}"
+    return "\n".join([*_python(session, reading, cut, edits or ()), "", *caveats, lead_in, command, ""])
 
 
-def _in_file(session: Session, origin: Origin) -> tuple[dict[str, Any], dict[str, Any]] | None:
+def _python(session: Session, reading: Reading, cut: Mapping[str, Any], edits: Sequence[Edit]) -> list[str]:
+    is_series, lines = session.picture.is_series, ["import tomato_seg as ts", *reading.imports]
+    if edits:
+        lines.append(f"from tomato_seg.image.editing import {', '.join(sorted({edit.function for edit in edits}))}")
+    lines += ["", f"image = {reading.call}"]
+    name = "frame" if is_series else "image"
+    inputs = [name] if session.picture.mask is None else [name, f"mask={name}.mask"]
+    build, cutting = (
+        _call("ts.build_hierarchy", *inputs, **{**reading.layout, **session.options}),
+        _call("tree.cut", **cut),
+    )
+    if is_series:
+        lines += [f"trees = [{build} for frame in image.frames()]", f"labels = [{cutting} for tree in trees]"]
+    else:
+        lines += [f"tree = {build}", f"labels = {cutting}"]
+    for function, frame, label, options in edits:
+        tree, labels = (f"trees[{frame}]", f"labels[{frame}]") if is_series else ("tree", "labels")
+        lines.append(f"{labels} = {_call(function, tree, labels, str(label), **options)}")
+    return lines
+
+
+def _from_layers(picture: Picture, origin: Origin) -> Reading:
+    saves = ["import numpy as np", "np.save('image.npy', image.data)"]
+    flags = {"axes": _axes(picture), "color_space": picture.color_space, "spacing": picture.spacing}
+    if picture.mask is not None:
+        saves.append("np.save('mask.npy', image.mask)")
+        flags["mask"] = "mask.npy"
+    call = _call("read_layers", "viewer", repr(origin.names), **origin.reading)
+    imports = ("from tomato_seg.napari_plugin.selection import read_layers",)
+    return Reading(call, {}, ["image.npy"], flags, imports, tuple(saves))
+
+
+def _is_current(built: Picture, now: Picture) -> bool:
+    has_same_mask = built.mask is None or now.mask is None or np.array_equal(built.mask, now.mask)
+    return built.spacing == now.spacing and has_same_mask and np.array_equal(built.data, now.data, equal_nan=True)
+
+
+def _from_file(session: Session, origin: Origin) -> Reading | None:
     """Return how to read and interpret the layer's file so that it gives the very pixels that were segmented.
 
     There may be no way: the layer may have been changed since, and napari ignores orientation tags and colour profiles.
@@ -110,7 +135,9 @@ def _in_file(session: Session, origin: Origin) -> tuple[dict[str, Any], dict[str
             if ours.is_series == theirs.is_series and all(
                 _same(interpret(own, **given), interpret(other, **(layout | given))) for own, other in pairs
             ):
-                return reading, layout
+                return Reading(
+                    _call("ts.read_image", repr(origin.path), **reading), layout, [origin.path], reading | layout
+                )
         except (OSError, ValueError, MemoryError):
             continue
     return None

@@ -137,8 +137,7 @@ class Selection:
         return None if set(spacing) == {1} else spacing
 
     def reader(self) -> Callable[[], Picture]:
-        """Check that the pixels fit in memory, and return a function that loads them without touching any layer."""
-        self._check_memory()
+        """Return a function that loads the pixels without touching any layer, so that it may run on a thread."""
         index = self._index(self.axes, self.resolution.step)
         arrays = [levels_of(layer)[self.level].array for layer in self.layers]
         read_mask = None if self.mask is None else self._mask_reader()
@@ -167,7 +166,8 @@ class Selection:
         time = slice(None) if self.frame is None else slice(self.frame, self.frame + 1)
         return tuple(time if axis == "T" else slice(None, None, step if axis in "YX" else 1) for axis in axes)
 
-    def _check_memory(self) -> None:
+    def check_memory(self) -> None:
+        """Raise MemoryError if the pixels and their hierarchies would not fit."""
         values = self.values_fetched // self.resolution.step**2
         pixels = math.prod(size for axis, size in zip(self.axes, self.shape, strict=True) if axis != "C")
         need = pixels * _BYTES_PER_PIXEL + values * (_BYTES_PER_CHANNEL + np.dtype(self.layers[0].dtype).itemsize)
@@ -239,4 +239,6 @@ def read_layers(
         A layer that is 0 where pixels are to be left out.
     """
     layers = tuple(viewer.layers[name] for name in names)
-    return Selection(layers, axes, level, frame, None if mask is None else viewer.layers[mask]).reader()()
+    selection = Selection(layers, axes, level, frame, None if mask is None else viewer.layers[mask])
+    selection.check_memory()
+    return selection.reader()()

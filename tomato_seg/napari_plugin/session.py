@@ -44,7 +44,10 @@ class Session:
     def build(cls, picture: Picture, options: Mapping[str, Any], progress: Progress) -> "Session":
         frames, trees, lineages = list(picture.frames()), [], []
         for index, frame in enumerate(frames):
-            trees.append(build_hierarchy(frame, **options, progress=_part(progress, index, len(frames))))
+            # As an option, the mask is the user's choice, which "peaks" takes as its foreground.
+            trees.append(
+                build_hierarchy(frame, mask=frame.mask, **options, progress=_part(progress, index, len(frames)))
+            )
             lineages.append(Lineage.of(trees[-1]))
         return cls(picture, options, trees, lineages)
 
@@ -69,7 +72,7 @@ class Session:
     def similar(
         self, frames: np.ndarray, frame: int, label: int, scale_free: bool, progress: Progress
     ) -> tuple[np.ndarray, Table]:
-        """Return labels that rank the segments of one frame by their likeness to `label`, and a row for each."""
+        """Return labels in which the segment is 1 and its likenesses in that frame follow, and a row for each."""
         from tomato_seg.compare import similar_segments
 
         labels = frames[frame]
@@ -78,11 +81,11 @@ class Session:
         )
         if not matches:
             raise ValueError(f"there is no other segment to compare segment {label} with")
-        found = np.array([match.label for match in matches])
+        found, distances = np.array([label, *(match.label for match in matches)]), [match.distance for match in matches]
         ranks, ranked = np.zeros(labels.max() + 1, np.int32), np.zeros(frames.shape, np.int32)
         ranks[found] = np.arange(1, len(found) + 1)
         ranked[frame] = ranks[labels]
-        return ranked, {"index": ranks[found], "label": found, "distance": np.array([m.distance for m in matches])}
+        return ranked, {"index": ranks[found], "label": found, "distance": np.array([0, *distances])}
 
 
 def _partition(tree: ImageHierarchy, options: Mapping[str, Any]) -> Any:

@@ -6,13 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 from napari.layers import Image, Labels
-from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QListWidget, QListWidgetItem, QWidget
+from qtpy.QtCore import QSignalBlocker, Signal
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QScrollArea, QVBoxLayout, QWidget
 
 from tomato_seg.napari_plugin.placement import frame_shown
-from tomato_seg.napari_plugin.selection import Selection, axes_choices, is_lazy, levels_of
+from tomato_seg.napari_plugin.selection import HUGE, Selection, axes_choices, is_lazy, levels_of
 
-COMFORTABLE = 1 << 24  # The first level on offer is the finest with at most this many values.
+COMFORTABLE = 1 << 24  # A pyramid opens on its finest level with at most this many values.
+_TALLEST_LIST = 100
 
 
 class LayerBox(QComboBox):
@@ -36,6 +37,32 @@ class LayerBox(QComboBox):
             self.setCurrentIndex(layers.index(chosen) if chosen in layers else 0)
 
 
+class LayerTicks(QScrollArea):
+    """A box to tick for each of some layers."""
+
+    changed = Signal()
+
+    def __init__(self, tip: str) -> None:
+        super().__init__(widgetResizable=True, toolTip=tip)
+        self._layers: list[Any] = []
+        self.boxes: list[QCheckBox] = []
+
+    @property
+    def ticked(self) -> list[Any]:
+        return [layer for layer, box in zip(self._layers, self.boxes, strict=True) if box.isChecked()]
+
+    def offer(self, layers: Sequence[Any]) -> None:
+        ticked, self._layers, inner = self.ticked, list(layers), QWidget()
+        self.boxes = [QCheckBox(layer.name.replace("&", "&&"), checked=layer in ticked) for layer in layers]
+        column = QVBoxLayout(inner)
+        column.setContentsMargins(0, 2, 0, 2)
+        for box in self.boxes:
+            column.addWidget(box)
+            box.toggled.connect(self.changed)
+        self.setWidget(inner)
+        self.setFixedHeight(min(inner.sizeHint().height() + 2 * self.frameWidth(), _TALLEST_LIST))
+
+
 class SourceForm(QWidget):
     """Rows that do not apply to the chosen layer are hidden."""
 
@@ -43,10 +70,9 @@ class SourceForm(QWidget):
         super().__init__()
         self._viewer = viewer
         self._described: Any = None  # the layer and the shape that the rows below were filled for
-        self._others: list[Any] = []
         self.image = LayerBox("The layer to segment.")
         self.mask = LayerBox("A layer of the image's shape that is 0 where pixels are to be left out.")
-        self.channels = QListWidget(toolTip="Tick other layers to use as further channels.", maximumHeight=64)
+        self.channels = LayerTicks("Tick other layers to use as further channels.")
         self.axes = QComboBox(editable=True, toolTip="What the layer's axes are: Time, Z, Y, X and Channel.")
         self.frames = QComboBox(toolTip="Each time point is segmented on its own.")
         self.frames.addItems(["current", "all"])
@@ -61,24 +87,19 @@ class SourceForm(QWidget):
         self.image.currentIndexChanged.connect(self.refresh)
         for changed in (self.axes.currentTextChanged, self.frames.currentIndexChanged):
             changed.connect(self._choose_level)
-        for changed in (self.level.currentIndexChanged, self.channels.itemChanged):
+        for changed in (self.level.currentIndexChanged, self.channels.changed):
             changed.connect(self._ask_if_huge)
         self.refresh()
 
     def refresh(self, *_: Any) -> None:
         """Follow the viewer's layers."""
-        layers, ticked = list(self._viewer.layers), self._ticked()
+        layers = list(self._viewer.layers)
         images = [layer for layer in layers if isinstance(layer, Image)]
         self.image.offer(images)
         image = self.image.layer
         self.mask.offer([None, *(layer for layer in layers if isinstance(layer, Image | Labels) and layer != image)])
-        self._others = [other for other in images if other != image and _outline(other) == _outline(image)]
-        with QSignalBlocker(self.channels):
-            self.channels.clear()
-            for other in self._others:
-                item = QListWidgetItem(other.name, self.channels)
-                item.setCheckState(Qt.CheckState.Checked if other in ticked else Qt.CheckState.Unchecked)
-        self._show(self.channels, bool(self._others))
+        self.channels.offer([other for other in images if other != image and _outline(other) == _outline(image)])
+        self._show(self.channels, bool(self.channels.boxes))
         if (described := (image, _outline(image))) != self._described:
             self._described = described
             self._describe(image)
@@ -87,6 +108,7 @@ class SourceForm(QWidget):
         """Return what is chosen, or raise an error that says what is missing."""
         self.refresh()
         selection = self._chosen(self.level.currentIndex())
+        selection.check_memory()
         if selection.is_huge and not self.load.isChecked():
             raise ValueError(
                 f"{selection.layers[0].name} is not in memory, and is large: "
@@ -100,11 +122,7 @@ class SourceForm(QWidget):
             raise ValueError("there is no image layer; open one, or try File > Open Sample > Coffee")
         is_single = "T" in axes[: image.ndim] and self.frames.currentText() == "current"
         frame = frame_shown(self._viewer, image, axes) if is_single else None
-        return Selection((image, *self._ticked()), axes, level, frame, self.mask.layer)
-
-    def _ticked(self) -> list[Any]:
-        states = (self.channels.item(row).checkState() for row in range(self.channels.count()))
-        return [layer for layer, state in zip(self._others, states, strict=True) if state == Qt.CheckState.Checked]
+        return Selection((image, *self.channels.ticked), axes, level, frame, self.mask.layer)
 
     def _describe(self, image: Any) -> None:
         with QSignalBlocker(self.axes), QSignalBlocker(self.level):
@@ -124,7 +142,8 @@ class SourceForm(QWidget):
         self._show(self.frames, "T" in self.axes.currentText().upper())
         with suppress(ValueError):  # The axes are still being typed.
             sizes = [math.prod(self._chosen(level).shape) for level in range(self.level.count())]
-            self.level.setCurrentIndex(min(sum(size > COMFORTABLE for size in sizes), len(sizes) - 1))
+            most = COMFORTABLE if sizes and self.image.layer.multiscale else HUGE  # Skipping rows loses thin things.
+            self.level.setCurrentIndex(min(sum(size > most for size in sizes), len(sizes) - 1))
         self._ask_if_huge()
 
     def _ask_if_huge(self, *_: Any) -> None:

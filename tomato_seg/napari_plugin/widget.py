@@ -33,7 +33,7 @@ from tomato_seg.napari_plugin.workbench import Workbench
 _TIPS = {
     "Split": f"Split the selected segment by one step. Or press {SPLIT_KEY}, or Shift-click a segment.",
     "Merge": f"Merge the selected segment by one step. Or press {MERGE_KEY}, or Ctrl-click a segment.",
-    "Find similar": "Add a layer of the ten segments shaped most like the selected one; 1 is the nearest.",
+    "Find similar": "Add a layer of the selected segment and the ten that are shaped most like it.",
     "Confidence": "Add a layer of how often each pixel keeps its segment when the density is perturbed.",
     "Save CSV": "Save each segment's area, centroid, bounding box and means.",
     "Copy code": "Copy the Python call and the command line that reproduce this cut.",
@@ -253,4 +253,5 @@ class SegmentWidget(QScrollArea):
         if not keep_jobs:
             self.jobs.cancel()
         self.plot.clear()
+        self.options.show_used({})
         self.results.hide()

@@ -120,7 +120,7 @@ class Workbench(QObject):
         self._viewer.dims.events.point.disconnect(self._on_dims)
         self.selection.layers[0].events.disconnect(self)
         self.output.release()
-        self.setParent(None)
+        self.deleteLater()
 
     def _show(self, cuts: Cuts) -> None:
         self._measurer.cancel()
