@@ -1,0 +1,92 @@
+"""A graph as flat neighbour lists, from the forms in which users hold one."""
+
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MOST_VERTICES = 2**31 - 2  # Vertices are indexed by int32.
+FORMS = "adjacency must be a square matrix, or one list of neighbours (whole numbers) per vertex"
+
+
+class Graph(NamedTuple):
+    """Vertex `v` lists `neighbors[starts[v] : starts[v + 1]]`. An edge listed at either end joins both."""
+
+    starts: np.ndarray  # int64
+    neighbors: np.ndarray  # int32
+
+    @classmethod
+    def of_lengths(cls, lengths: np.ndarray, neighbors: np.ndarray) -> "Graph":
+        """Return the graph whose vertices take, in turn, so many of `neighbors`."""
+        starts = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=starts[1:])
+        return cls(starts, np.ascontiguousarray(neighbors, np.int32).ravel())
+
+    @classmethod
+    def of_table(cls, table: np.ndarray) -> "Graph":
+        """Return the graph with one row of neighbours per vertex."""
+        return cls.of_lengths(np.full(len(table), table.shape[1]), table)
+
+
+def as_graph(adjacency: Any, count: int) -> Graph:
+    """Return a matrix or neighbour lists as a graph on `count` vertices, or raise an error that says what is wrong."""
+    if count > MOST_VERTICES:
+        raise ValueError(f"{count:,} vertices are over the limit of {MOST_VERTICES:,}")
+    lengths, neighbors = _sparse_rows(adjacency) if hasattr(adjacency, "tocsr") else _listed_rows(adjacency)
+    if len(lengths) != count:
+        raise ValueError(f"adjacency has {len(lengths)} vertices, but density has {count}")
+    if neighbors.size and neighbors.dtype.kind not in "iu":
+        raise ValueError(f"{FORMS}; these lists hold {neighbors.dtype}")
+    if neighbors.size and not 0 <= neighbors.min() <= neighbors.max() < count:
+        wrong = neighbors.min() if neighbors.min() < 0 else neighbors.max()
+        raise ValueError(f"adjacency names vertex {wrong}, which is outside 0..{count - 1}")
+    return Graph.of_lengths(lengths, neighbors)
+
+
+def _sparse_rows(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{FORMS}; this matrix has shape {matrix.shape}")
+    rows = matrix.tocsr()
+    # A stored zero is a distance between twins, but not where it is False or only fills a block.
+    if (matrix.dtype == bool or matrix.format == "bsr") and not rows.data.all():
+        rows = rows != 0
+    lengths = np.diff(rows.indptr)
+    if lengths.min(initial=0) < 0 or rows.indptr[-1] > len(rows.indices):
+        raise ValueError("adjacency is a damaged sparse matrix: its indptr must rise, and end within its indices")
+    return lengths, rows.indices[: rows.indptr[-1]]
+
+
+def _listed_rows(rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    if hasattr(rows, "__array__"):
+        rows = np.asarray(rows)
+        if rows.ndim == 2 and rows.dtype != object:
+            return _table_rows(rows)
+    try:
+        rows = [rows[vertex] for vertex in range(len(rows))] if isinstance(rows, Mapping) else list(rows)
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        if rows and isinstance(rows[0], np.ndarray):
+            neighbors = np.concatenate([row for row in rows if len(row)] or [[]])
+        else:
+            neighbors = np.array(list(chain.from_iterable(rows)))
+    except (TypeError, KeyError, ValueError) as error:
+        raise ValueError(FORMS) from error
+    if neighbors.ndim != 1:
+        raise ValueError(FORMS)
+    if len(rows) and (lengths == len(rows)).all():
+        return _table_rows(neighbors.reshape(len(rows), -1))
+    return lengths, neighbors
+
+
+def _table_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Read a square table as a matrix, unless each row lists every vertex once; read any other as neighbour lists."""
+    count, width = table.shape
+    if count != width or table.dtype.kind not in "biuf" or _lists_everyone(table):
+        return np.full(count, width), table
+    if not np.isfinite(table).all():
+        raise ValueError("a dense adjacency matrix must be finite, with 0 where there is no edge")
+    return np.count_nonzero(table, axis=1), np.nonzero(table)[1]
+
+
+def _lists_everyone(table: np.ndarray) -> bool:
+    return table.dtype.kind in "iu" and all((np.sort(row) == np.arange(len(table))).all() for row in table)
