@@ -26,6 +26,7 @@ _EXPORTS = {
     "write_table": "files.write",
 }
 __all__ = list(_EXPORTS)
+_EXPORTS |= {"ToMATo": "points"}  # Needs an extra, which a star import should not ask for.
 
 
 def __getattr__(name: str) -> Any:
@@ -37,4 +38,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "compare", "__version__"]
+    return [*_EXPORTS, "compare", "__version__"]

@@ -93,8 +93,72 @@ def test_a_hierarchy_is_immutable_and_picklable():
 
 @pytest.mark.parametrize(
     ("adjacency", "density", "cause"),
-    [([[1], [2]], [1, 2], "outside"), ([[1], [0]], [1, np.nan], "finite"), ([[1], [0]], [1, 2, 3], "density has 3")],
+    [
+        ([[1], [2]], [1, 2], "outside"),
+        ([[1], [0]], [1, np.nan], "finite"),
+        ([[1], [0]], [1, 2, 3], "density has 3"),
+        ([[-1], [0]], [1, 2], "vertex -1"),
+        ([[2**32], [0]], [1, 2], "outside"),
+        ([[0.5], [0]], [1, 2], "whole numbers"),
+        ([1, 0], [1, 2], "list of neighbours"),
+        (sparse.eye_array(2, 3), [1, 2], "square"),
+        (np.full((2, 2), np.nan), [1, 2], "finite"),
+        ([[1], [0]], [1j, 2], "real number"),
+        ([[1], [0]], np.ma.array([1, 2], mask=[0, 1]), "masked"),
+    ],
 )
 def test_bad_graphs_are_refused(adjacency, density, cause):
     with pytest.raises(ValueError, match=cause):
         ts.cluster_graph(adjacency, density)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda matrix: matrix,
+        lambda matrix: matrix.astype(int),
+        lambda matrix: matrix.astype(int).tolist(),
+        lambda matrix: matrix * 0.3,
+        lambda matrix: matrix * 7,
+        lambda matrix: [np.flatnonzero(row) for row in matrix],
+        lambda matrix: {vertex: set(np.flatnonzero(row).tolist()) for vertex, row in enumerate(matrix)},
+        lambda matrix: sparse.coo_matrix(matrix),
+        lambda matrix: sparse.bsr_array(matrix * 1.0, blocksize=(7, 7)),
+        lambda matrix: sparse.csr_array((matrix.ravel(), np.indices((7, 7)).reshape(2, -1))),
+        lambda matrix: np.minimum(np.arange(1, 8), 6)[:, None],
+    ],
+)
+def test_every_form_of_a_graph_gives_the_same_diagram(form):
+    expected = ts.cluster_graph(PATH, HILLS).diagram
+    assert np.array_equal(ts.cluster_graph(form(np.eye(7, k=1, dtype=bool)), HILLS).diagram, expected)
+
+
+def test_a_stored_distance_of_zero_is_an_edge():
+    assert len(ts.cluster_graph(sparse.csr_array(([0.0], ([0], [1])), shape=(2, 2)), [1, 2]).diagram) == 1
+
+
+def test_an_empty_graph_has_no_labels():
+    assert ts.cluster_graph([], []).cut().tolist() == []
+
+
+def test_heights_that_differ_in_their_last_bit_are_told_apart():
+    heights = -1 + np.array([0, 2, 0, 4, 3, 5, 0]) * 2.0**-52
+    assert ts.cluster_graph(PATH, heights).peaks.tolist() == [5, 1, 3]
+
+
+def test_threads_and_strips_do_not_change_the_partition(monkeypatch):
+    monkeypatch.setattr("tomato_seg.core.graph.PART_EDGES", 4)
+    monkeypatch.setattr("tomato_seg.core.graph.STRIP_EDGES", 8)
+    for seed in range(40):
+        one_way, neighbors, heights = random_graph(seed, levels=5)
+        assert same_partition(
+            ts.cluster_graph(one_way, heights, workers=3).cut(tau=0.3), tomato(neighbors, heights, 0.3)
+        )
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0.001, 0.05, 0.5]))
+def test_a_perturbed_density_moves_the_diagram_no_further_than_itself(seed, most):
+    _, neighbors, heights = random_graph(seed)
+    moved = heights + np.random.default_rng(seed).uniform(-most, most, len(heights))
+    before, after = (-ts.cluster_graph(neighbors, values).diagram for values in (heights, moved))
+    assert gudhi.bottleneck_distance(before, after) <= most + 1e-12

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -39,10 +40,17 @@ def soft_assignment(
     for _ in range(n_runs):
         shifts = (2 * random.random(heights.shape, np.float32) - 1).astype(heights.dtype, copy=False)
         rebuilt = rebuild(heights + noise * shifts)
-        with warnings.catch_warnings():  # A run that misses the cut lowers the result, which says so well enough.
-            warnings.filterwarnings("ignore", "n_segments=|every cluster was discarded", UserWarning)
+        with missed_cuts_ignored():  # A run that misses the cut lowers the result, which says so well enough.
             _count_kept(labels, peaks, rebuilt.cut(**cut_options).ravel(), kept)
     return (kept.astype(np.float32) / np.float32(n_runs)).reshape(heights.shape)
+
+
+@contextmanager
+def missed_cuts_ignored() -> Iterator[None]:
+    """Silence the warnings of a cut that cannot give what was asked for."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "n_segments=|every cluster was discarded", UserWarning)
+        yield
 
 
 def _default_noise(tree: Hierarchy, level: float | None) -> float:

@@ -1,0 +1,125 @@
+"""From points to what the core takes: a graph, and a height per vertex."""
+
+import warnings
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tomato_seg.core.adjacency import Graph
+from tomato_seg.core.forest import tally
+from tomato_seg.core.graph import sweep_graph
+from tomato_seg.core.hierarchy import Hierarchy
+from tomato_seg.density.neighbors import Nearest, Space, balls_around
+from tomato_seg.density.point_estimates import Dtm, KernelSum
+from tomato_seg.points.copies import Copies
+from tomato_seg.points.delaunay import delaunay_edges, edge_lengths, lowest_along
+from tomato_seg.points.precomputed import StoredDistances
+from tomato_seg.runtime.threads import Team
+
+GRAPHS = ("knn", "rips", "delaunay")
+DENSITIES = ("dtm", "gaussian", "ball")
+MOST_EDGES = 250_000_000
+# By default the density averages over many neighbours, against noise, and the graph joins few, so as not to jump gaps.
+MOST_AVERAGED, MOST_JOINED = 60, 10
+
+
+class Landscape(NamedTuple):
+    """A graph on the distinct points, followed by one vertex at the bottom of each valley that an edge crosses."""
+
+    graph: Graph
+    copies: Copies
+    valleys: np.ndarray = np.empty(0)  # their heights
+
+    def cluster(self, heights: np.ndarray, team: Team) -> Hierarchy:
+        """Return the hierarchy of the rows, given a height for each."""
+        originals, of_row, _ = self.copies
+        if not self.copies.exist and not len(self.valleys):
+            return sweep_graph(self.graph, heights, team)
+        own = heights[originals]
+        ends = self.graph.neighbors[self.graph.starts[len(own)] :].reshape(-1, 2)
+        valleys = np.minimum(self.valleys, own[ends].min(axis=1))  # Never above an end, and so never a peak.
+        tree = sweep_graph(self.graph, np.concatenate([own, valleys]), team)
+        basins = tree._basins[of_row]
+        merges = tree.merges._replace(size=tally(basins, len(tree.merges.size)))
+        return replace(tree, merges=merges, _basins=basins, _heights=heights, _peaks=originals[tree._peaks])
+
+
+class Survey:
+    """Densities and graphs of one set of distinct points; they share one search for the nearest neighbours."""
+
+    def __init__(self, space: Space, copies: Copies, dimension: int, n_neighbors: int | None) -> None:
+        self._space, self._copies, self._dimension, self._asked = space, copies, dimension, n_neighbors
+        self._size = len(copies.originals)
+        self.used: dict[str, Any] = {}  # the values that were needed
+
+    @cached_property
+    def _wanted(self) -> int:
+        return self._asked or int(np.clip(round(self._size**0.5), 5, MOST_AVERAGED))
+
+    @cached_property
+    def _count(self) -> int:
+        stored = isinstance(self._space, StoredDistances)
+        known = self._space.usable_neighbors() if isinstance(self._space, StoredDistances) else self._size - 1
+        if self._asked and self._asked > (known if stored else len(self._copies.of_row) - 1):
+            warnings.warn(f"n_neighbors={self._asked} is more than the data holds; using {known}", stacklevel=2)
+        count = self.used["n_neighbors"] = min(self._wanted, known)
+        if count * self._size > MOST_EDGES:
+            raise ValueError(f"n_neighbors={count} would need more edges than the limit of {MOST_EDGES:,}; lower it")
+        return count
+
+    @cached_property
+    def _nearest(self) -> Nearest:
+        return self._space.nearest(self._count + 1)
+
+    def estimate(self, name: str, bandwidth: float | None) -> tuple[Dtm | KernelSum, np.ndarray]:
+        """Return the density called `name`, and its value at each point."""
+        if name == "dtm":
+            dtm = Dtm(self._space, self._copies.counts, self._count, self._dimension)
+            return dtm, dtm.of(self._nearest)
+        if bandwidth is None:
+            reach = float(np.median(self._nearest.distances[:, -1])) or 1.0
+            bandwidth = reach / 2 if name == "gaussian" else reach  # Either then weighs about as many points.
+        self.used["bandwidth"] = bandwidth
+        sums = KernelSum(self._space, self._copies.counts, bandwidth, name == "gaussian")
+        return sums, sums.at(self._space.points)
+
+    def knn(self) -> Landscape:
+        """Join each point to its nearest neighbours."""
+        joined = self._asked or MOST_JOINED
+        table, counts = self._nearest.indices[:, : joined + 1], self._copies.counts
+        if self._copies.exist and self._size <= self._wanted:
+            # All would be joined to all. Such data is a few piles, so a pile's copies count among its neighbours.
+            passed = np.cumsum(counts[table], axis=1) - counts[table]
+            table = np.where(passed <= self._wanted, table, table[:, :1])
+        return Landscape(Graph.of_table(table), self._copies)
+
+    def rips(self, radius: float) -> Landscape:
+        """Join the points that are at most `radius` apart."""
+        self.used["radius"] = radius
+        lengths, neighbors, done = [], [], 0
+        for balls in balls_around(self._space, self._space.points, radius, MOST_EDGES, f"radius={radius:g}"):
+            rows = np.repeat(np.arange(len(balls.lengths), dtype=np.int32), balls.lengths)
+            onward = balls.indices > rows + done  # Each edge once.
+            lengths.append(tally(rows[onward], len(balls.lengths)))
+            neighbors.append(balls.indices[onward])
+            done += len(balls.lengths)
+        return Landscape(Graph.of_lengths(np.concatenate(lengths), np.concatenate(neighbors)), self._copies)
+
+    def delaunay(self, density: Dtm | KernelSum | None, values: np.ndarray) -> Landscape:
+        """Triangulate. An edge over a valley goes through its bottom, or is dropped if there is nothing to measure."""
+        points = self._space.points
+        edges = delaunay_edges(points)
+        if density is None:
+            direct = edge_lengths(points, edges) <= self._nearest.distances[:, -1][edges].max(axis=1) * (1 + 1e-9)
+            lowest = np.zeros(len(edges))
+        else:
+            steps = self._nearest.distances[:, -1] / 2 if isinstance(density, Dtm) else density.bandwidth
+            lowest = lowest_along(points, edges, np.broadcast_to(steps, len(points)), density.at)
+            direct = lowest >= values[edges].min(axis=1)
+        dips = ~direct & (lowest > 0)  # An edge through empty space joins nothing.
+        plain = edges[direct][np.argsort(edges[direct, 0], kind="stable")]
+        lengths = np.concatenate([np.bincount(plain[:, 0], minlength=len(points)), np.full(np.count_nonzero(dips), 2)])
+        graph = Graph.of_lengths(lengths, np.concatenate([plain[:, 1], edges[dips].ravel()]))
+        return Landscape(graph, self._copies, lowest[dips])
