@@ -27,8 +27,8 @@ from tomato_seg.image.regions.merging import Merges, merge_regions
 from tomato_seg.image.scale import find_scale
 from tomato_seg.runtime.threads import Team
 
-UNITS = 16
-ROUNDS = 4
+UNITS = 12
+ROUNDS = 3
 STEPS = 12_000
 BORDERS_PER_IMAGE = 1200
 EMPHASIS = 0.7  # A border weighs its split's entropy, in pixels, to this power.
@@ -50,7 +50,8 @@ class Example(NamedTuple):
 
 
 def variants(index: int, photo: np.ndarray, truths: list[np.ndarray], rng: np.random.Generator):
-    """Yield a photograph grey, noisy, or at another size, in turn, since users' images are all of these."""
+    """Yield a photograph mirrored, grey or noisy, and at another size, since users' images are all of these."""
+    yield photo[:, ::-1], [truth[:, ::-1] for truth in truths]
     yield bsds.to_grey(photo) if index % 2 else bsds.with_noise(photo, rng.uniform(3, 8), rng), truths
     size = tuple(round(side * (0.4, 0.7, 1.35)[index % 3]) for side in photo.shape[1::-1])
     resized = [np.asarray(Image.fromarray(truth).resize(size, Image.Resampling.NEAREST)) for truth in truths]
@@ -167,9 +168,7 @@ def write(scorer: np.ndarray, tau: float) -> None:
     Path(fitted.__file__).write_text(
         '"""Written by scripts/fit_regions.py, from the BSDS500 train split and generated shapes."""\n\n'
         f"import numpy as np\n\nTAU = {tau}\n\n# A column per hidden unit, then one for the bias of the output.\n"
-        "# ruff: noqa: E501\n# fmt: off\nSCORER = np.array([\n"
-        + "\n".join(lines)
-        + "\n], np.float32).T.copy()\n# fmt: on\n"
+        "# fmt: off\nSCORER = np.array([\n" + "\n".join(lines) + "\n], np.float32).T.copy()\n# fmt: on\n"
     )
 
 

@@ -27,13 +27,13 @@ class Factors(NamedTuple):
     linear_tau: float
 
 
-COLOR = Factors(bandwidth=0.06, threshold=0.13, edge=1.5, log_tau=1.4, linear_tau=0.35)
+COLOR = Factors(bandwidth=0.05, threshold=0.11, edge=1.9, log_tau=1.5, linear_tau=0.35)
 BANDS = Factors(bandwidth=0.08, threshold=0.3, edge=1.5, log_tau=1.0, linear_tau=0.35)  # More bands, more noise.
 GREY = Factors(bandwidth=0.05, threshold=0.06, edge=1.5, log_tau=0.85, linear_tau=0.35)
 COLORFUL = 0.3  # The share of the spread off the first axis from which an image is fully in colour.
 LATTICE_SHARE = 0.9  # The lattice serves where three principal axes hold this much.
 TYPICAL, FAINT = 30.0, 4.0  # Spreads in Luv units.
-SIGMA = 1.75
+SIGMA, VOLUME_SIGMA = 2.0, 1.0  # A third axis averages as much noise with less reach.
 MIN_SIZE = 100
 
 
@@ -46,8 +46,9 @@ class Neighborhood(NamedTuple):
 
     @classmethod
     def of(cls, options: Options, shape: Sequence[int], spacing: Sequence[float]) -> "Neighborhood":
-        sigma = SIGMA if options.sigma is None else float(options.sigma)
-        return cls(int(options.window or (3 if len(shape) == 3 else 5)), sigma, axis_sigmas(sigma, spacing))
+        is_volume = len(shape) == 3
+        sigma = (VOLUME_SIGMA if is_volume else SIGMA) if options.sigma is None else float(options.sigma)
+        return cls(int(options.window or (3 if is_volume else 5)), sigma, axis_sigmas(sigma, spacing))
 
     def grid(self, shape: Sequence[int]) -> Grid:
         return Grid.around(shape, [max(self.window // 2, smoothing_reach(sigma)) for sigma in self.sigmas])

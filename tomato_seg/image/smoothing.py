@@ -15,7 +15,7 @@ from tomato_seg.image.grid import Grid
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
-NOISE = np.float32(0.08**2)  # A step of under this share of the edge distance is noise, not the border of a flat shape.
+NOISE = np.float32(0.06**2)  # A step of under this share of the edge distance is noise, not the border of a flat shape.
 
 
 def axis_sigmas(sigma: float, spacing: Sequence[float]) -> list[float]:

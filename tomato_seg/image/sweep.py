@@ -176,12 +176,12 @@ def _list_edges(
     size = u64(0)
     for low in range(0, crossing.shape[1], CHUNK):
         found = u64(0)
-        for at in range(u64(low), u64(min(low + CHUNK, crossing.shape[1]))):
-            owners[found], masks[found] = u64(start) + at, crossing[0, at]
-            found += u64(crossing[0, at] != 0)
+        for i in range(u64(low), u64(min(low + CHUNK, crossing.shape[1]))):
+            owners[found], masks[found] = u64(start) + i, crossing[0, i]
+            found += u64(crossing[0, i] != 0)
             for word in range(1, len(crossing)):
-                owners[found], masks[found] = u64(start) + at, word << WORD | crossing[word, at]
-                found += u64(crossing[word, at] != 0)
+                owners[found], masks[found] = u64(start) + i, word << WORD | crossing[word, i]
+                found += u64(crossing[word, i] != 0)
         count = entry = u64(0)
         while entry < found:
             bits = masks[entry]

@@ -12,13 +12,24 @@ TINY = f32(1e-6)
 MINOR = np.log(f32(1 / 300))
 
 # What the scorer sees. The traits of a region come twice: for the smaller of the two, then for the larger.
-TRAITS = ("share of the image", "texture energy", "light spread", "hue spread", "outline", "frame", "inner cost")
+TRAITS = (
+    "share of the image",
+    "texture energy",
+    "light spread",
+    "hue spread",
+    "outline",
+    "frame",
+    "rarity",
+    "light",
+    "inner cost",
+)
 CUES = (
     *(f"{side} {trait}" for side in ("smaller:", "larger:") for trait in TRAITS),
     *(f"{kind} histograms" for kind in ("colour", "fine texture", "coarse texture", "spot")),
     *("mean light", "mean hue", "mean colour against spread", "mean texture energy"),
     *("border share of the smaller", "border share of the larger", "border against size", "straightness"),
-    *("sharpness", "steady step", "cost between atoms"),
+    *("sharpness", "steady step", "cost between atoms", "gaps between atoms", "cost while minor"),
+    *("raggedness added", "colours of the smaller in the larger"),
     *("slope", "light slope", "hue slope", "wide light slope", "wide hue slope", "energy nearby", "energy slope"),
 )
 N_TRAITS, N_CUES = len(TRAITS), len(CUES)
@@ -44,6 +55,7 @@ def update_profile(regions: np.ndarray, region: int, pixels: float, profiles: np
     profiles[region, 3] = np.sqrt(np.sqrt(max(hue, f32(0)) + f32(1e-4)))
     profiles[region, 4] = regions[region, cues.OUTLINE] / max(perimeter, f32(1))
     profiles[region, 5] = np.sqrt(frame / max(frame + perimeter, f32(1)))
+    profiles[region, 6], profiles[region, 7] = np.sqrt(np.sqrt(squared)), profiles[region, COLOR]
 
 
 @helper
@@ -52,6 +64,21 @@ def _length(values: np.ndarray, row: int, start: int, stop: int) -> np.float32:
     for column in range(start, stop):
         squared += values[row, column] ** 2
     return np.sqrt(squared)
+
+
+@helper
+def _outline(regions: np.ndarray, region: int) -> np.float32:
+    return regions[region, cues.PERIMETER] + regions[region, cues.FRAME]
+
+
+@helper
+def remember(borders: np.ndarray, border: int, values: np.ndarray, cost: float, is_first: bool) -> None:
+    """Keep a border's early costs, per face. Summed along a long border they tell an edge better than its two sides."""
+    length = borders[border, LENGTH]
+    if is_first:
+        borders[border, cues.FIRST_COST], borders[border, cues.GAPS] = cost * length, (1 - cost) ** 12 * length
+    if is_first or values[0] < MINOR:
+        borders[border, cues.MINOR_COST] = cost * length
 
 
 @helper
@@ -92,9 +119,17 @@ def describe(
     out[at + 11] = _length(borders, border, NORMAL, STEP) * share
     out[at + 12] = borders[border, cues.SHARPNESS] * share
     out[at + 13] = np.sqrt(_length(borders, border, STEP, borders.shape[1]) * share)
-    out[at + 14] = borders[border, cues.MEMORY] * share
+    out[at + 14] = borders[border, cues.FIRST_COST] * share
+    out[at + 15] = np.sqrt(borders[border, cues.GAPS] * share)
+    out[at + 16] = borders[border, cues.MINOR_COST] * share
+    around_a, around_b = _outline(regions, a), _outline(regions, b)
+    growth = np.sqrt(regions[b, SIZE] / (regions[a, SIZE] + regions[b, SIZE]))
+    out[at + 17] = (around_a + around_b - f32(2) * length) / around_b * growth
+    out[at + 18] = 0
+    for column in range(HISTOGRAM, HISTOGRAM + BINS[1]):
+        out[at + 18] += min(profiles[a, column], f32(2) * profiles[b, column]) * profiles[a, column]
     for kind in range(MAPS):
-        out[at + 15 + kind] = borders[border, SLOPES + kind] * share
+        out[at + 19 + kind] = borders[border, SLOPES + kind] * share
 
 
 @helper

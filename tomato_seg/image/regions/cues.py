@@ -13,13 +13,14 @@ from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
 # Columns of a region. OUTLINE is the slope summed along its perimeter, FRAME its faces against the void.
-SIZE, ENERGY, LIGHT_SQUARES, COLOR_SQUARES, PERIMETER, OUTLINE, FRAME, HISTOGRAM = range(8)
+SIZE, ENERGY, LIGHT_SQUARES, COLOR_SQUARES, PERIMETER, OUTLINE, FRAME = range(7)
+HISTOGRAM = 9  # Leaves room for a region's traits, in the profile that `cost` lays out alike.
 BINS = (0, COLORS, COLORS + TEXTURES, COLORS + 2 * TEXTURES, COLORS + 2 * TEXTURES + SPOTS)
 COLOR = HISTOGRAM + BINS[-1]
 
 # Columns of a border. NORMAL and STEP are vectors that point from its first region to its second.
 MAPS = 7
-LENGTH, SHARPNESS, MEMORY, SLOPES = range(4)
+LENGTH, SHARPNESS, FIRST_COST, GAPS, MINOR_COST, SLOPES = range(6)
 NORMAL = SLOPES + MAPS
 STEP = NORMAL + 3
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tomato_seg.image.regions import cues
-from tomato_seg.image.regions.cost import INNER_COST, N_CUES, describe, score, update_profile
-from tomato_seg.image.regions.cues import LENGTH, MEMORY, NORMAL, SIZE, Graph
+from tomato_seg.image.regions.cost import INNER_COST, N_CUES, describe, remember, score, update_profile
+from tomato_seg.image.regions.cues import LENGTH, NORMAL, SIZE, Graph
 from tomato_seg.runtime.jit import helper, kernel
 
 GROWTH = 1.15  # All borders of a region are scored again once it has grown this much, so a huge one is not quadratic.
@@ -88,8 +88,7 @@ def _merge(
             a, b = ends[end], ends[end ^ 1]
             describe(regions, profiles, np.uint32(a), np.uint32(b), borders, np.uint64(border), flat, values)
             costs[border], scored[border] = score(values, scorer), step
-            if step == 0:
-                borders[border, MEMORY] = costs[border] * borders[border, LENGTH]
+            remember(borders, border, values, costs[border], step == 0)
             heapq.heappush(heap, np.int64(bits[border]) << 32 | border)
             if log is not None and logged < len(log):
                 log[logged, :N_CUES] = values
