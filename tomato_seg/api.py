@@ -181,11 +181,7 @@ def interpret(image: Any, **layout: Any) -> Pixels:
         return as_pixels(image, **layout)
     if image.is_series:
         raise ValueError("this picture is a series: pass one of its frames(), or use segment() for all of them")
-    for name, unset in {"color_space": "auto", "channel_axis": "auto", "spacing": None, "value_range": None}.items():
-        given = layout.get(name, unset)
-        if isinstance(given, str | None) and given == unset:
-            layout[name] = getattr(image, name)
-    return as_pixels(image.data, **layout).within(image.mask)
+    return as_pixels(image.data, **image.layout(**layout)).within(image.mask)
 
 
 def without_pillow(image: Any) -> Any:

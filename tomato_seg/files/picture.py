@@ -48,6 +48,19 @@ class Picture:
     frame_interval: float | None = None
     georeference: tuple[TiffTag, ...] = ()
 
+    def layout(self, **given: Any) -> dict[str, Any]:
+        """Return the options that are `given`, with this picture's own for those that are left open."""
+        for name, unset in {
+            "color_space": "auto",
+            "channel_axis": "auto",
+            "spacing": None,
+            "value_range": None,
+        }.items():
+            value = given.get(name, unset)
+            if isinstance(value, str | None) and value == unset:
+                given[name] = getattr(self, name)
+        return given
+
     def frames(self) -> Iterator[Self]:
         """Yield each time point as a picture of its own, or this picture if it is no series."""
         if not self.is_series:

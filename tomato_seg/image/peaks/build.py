@@ -26,7 +26,6 @@ def build_peaks(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
     """Brightness, survey, heights, core."""
     options.allow_only(OPTIONS, "peaks")
     window = int(options.window or WINDOW)
-    grid = Grid.around(pixels.shape, [window // 2] * len(pixels.shape))
     scale = find_scale(pixels, team)
     brightness = load_brightness(pixels, scale, options.dark_objects, team)
 
@@ -39,9 +38,7 @@ def build_peaks(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
     )
 
     team.done = 0.2
-    heights, colors = grid.new(np.nan, np.float32), grid.new(VOID, np.float32, 1)
-    grid.view(heights)[...] = find_heights(brightness, recipe, team)
-    np.fmin(brightness, VOID, out=grid.view(colors)[0])
+    heights, colors, grid = on_grid(find_heights(brightness, recipe, team), brightness, window)
 
     team.done = 0.6
     # There is no colour gate, so the sweep needs no channel; cuts use the colours to merge small segments.
@@ -60,6 +57,15 @@ def build_peaks(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
         is_log=True,
         workers=team.requested,
     )
+
+
+def on_grid(heights: np.ndarray, brightness: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray, Grid]:
+    """Return the heights and the colours as the sweep takes them, and their grid."""
+    grid = Grid.around(heights.shape, [window // 2] * heights.ndim)
+    flat, colors = grid.new(np.nan, np.float32), grid.new(VOID, np.float32, 1)
+    grid.view(flat)[...] = heights
+    np.fmin(brightness, VOID, out=grid.view(colors)[0])
+    return flat, colors, grid
 
 
 def default_small(recipe: Recipe) -> str:

@@ -1,7 +1,7 @@
 """The stages of `method="regions"`: a working copy, its atoms, their merges, and all of that at full size."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,6 +57,19 @@ class Start(NamedTuple):
     graph: Graph
     spread: float
 
+    def min_size(self, plan: Plan) -> int:
+        """Return the smallest segment at full size."""
+        pixels = math.prod(plan.block)
+        return self.atoms.min_size if pixels == 1 else max(self.atoms.min_size * pixels // 4, 1)
+
+
+class Pieces(NamedTuple):
+    """The connected pieces of the atoms at full size, counted from 0."""
+
+    origins: np.ndarray  # the atom of each
+    pairs: np.ndarray  # those that touch
+    sizes: np.ndarray
+
 
 def start_from(means: np.ndarray, scale: Scale, plan: Plan, team: Team) -> Start:
     """Find and measure the atoms of the block `means`."""
@@ -76,49 +89,62 @@ def build_regions(pixels: Pixels, options: Options, team: Team) -> RegionHierarc
     scale = find_scale(pixels, team)
     colors = load_colors(pixels, scale, plain if is_reduced else plan.grid, team)
     means = block_means(colors, plain, plan.block, plan.grid, team) if is_reduced else colors
-    (labels, heights, min_size), graph, spread = start_from(means, scale, plan, team)
-
-    count, pairs = len(graph.regions), graph.pairs.copy()
-    origins = np.arange(count, dtype=np.int32)
-    merges = merge_regions(graph, fitted.SCORER, len(pixels.shape))
+    start = start_from(means, scale, plan, team)
 
     team.done = 0.6
+    labels, pieces = start.atoms.labels, None
     if is_reduced:
-        min_size = max(min_size * math.prod(plan.block) // 4, 1)
-        enlarged = enlarge(Cells.of(labels, means, plan.grid, plan.block, spread), colors, plain, team)
-        labels, origins, pairs = _whole_pieces(enlarged, min_size, colors, plain, team)
+        enlarged = enlarge(Cells.of(labels, means, plan.grid, plan.block, start.spread), colors, plain, team)
+        labels = connected_pieces(enlarged)
+        patches = Patches.of(labels, colors, plain, team)
+        atom_of = np.zeros(len(patches.sums), np.int32)
+        atom_of[labels.ravel()] = enlarged.ravel()
+        groups, pieces = without_crumbs(patches, atom_of, start.min_size(plan))
+        labels = relabel(labels, groups, team)
+    return hierarchy_of(labels, pieces, start, plan, describe(plan, options, pixels.color_space), team)
+
+
+def without_crumbs(patches: Patches, atom_of: np.ndarray, min_size: int) -> tuple[np.ndarray, Pieces]:
+    """Return the group of each connected patch of the enlarged atoms once the small ones are absorbed, and those."""
+    groups = patches.absorb_small(min_size, grow=True)
+    by_size = np.argsort(patches.sizes, kind="stable")
+    origins = np.empty(groups.max() + 1, np.int32)
+    origins[groups[by_size]] = atom_of[by_size]  # The largest patch of a group is written last.
+    whole = patches.grouped(groups)
+    return groups, Pieces(origins[1:] - 1, whole.pairs - 1, whole.sizes[1:].copy())
+
+
+def hierarchy_of(
+    labels: np.ndarray, pieces: Pieces | None, start: Start, plan: Plan, parameters: dict[str, Any], team: Team
+) -> RegionHierarchy:
+    """Merge the atoms, and return the hierarchy of `labels`, which count `pieces` or else the atoms themselves."""
+    count = len(start.graph.regions)
     labels -= 1
-    tree, history, reached = grow_tree(merges, count, origins, pairs, tally(labels.ravel(), len(origins)))
+    if pieces is None:
+        pieces = Pieces(np.arange(count, dtype=np.int32), start.graph.pairs.copy(), tally(labels.ravel(), count))
+    merges = merge_regions(start.graph, fitted.SCORER, len(plan.block))
+    tree, history, reached = grow_tree(merges, count, *pieces)
+    plain = Grid.around(labels.shape, [0] * labels.ndim)
     return RegionHierarchy(
         merges=tree,
         grid=plain,
         _basins=labels.ravel(),
-        _heights=heights,
+        _heights=start.atoms.heights,
         _peaks=np.empty(0, np.int32),
         _colors=np.empty((0, plain.size), np.float32),
-        _parameters={"method": "regions", "sigma": plan.sigma, "color_space": pixels.color_space}
-        | ({"max_segments": options.max_segments} if options.max_segments else {}),
+        _parameters=parameters,
         _history=history,
         _reached=reached,
         _block=plan.block,
         default_tau=fitted.TAU,
-        default_min_size=min_size,
+        default_min_size=start.min_size(plan),
         default_small="merge",
         default_connected=True,
         workers=team.requested,
     )
 
 
-def _whole_pieces(
-    labels: np.ndarray, min_size: int, colors: np.ndarray, grid: Grid, team: Team
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return connected pieces of `labels` with no crumbs; and, from 0, the label of each and the pairs that touch."""
-    pieces = connected_pieces(labels)
-    patches = Patches.of(pieces, colors, grid, team)
-    groups = patches.absorb_small(min_size, grow=True)
-    label_of = np.zeros(len(groups), np.int32)
-    label_of[pieces.ravel()] = labels.ravel()
-    by_size = np.argsort(patches.sizes, kind="stable")
-    origins = np.empty(groups.max() + 1, np.int32)
-    origins[groups[by_size]] = label_of[by_size]  # The largest piece of a group is written last.
-    return relabel(pieces, groups, team), origins[1:] - 1, patches.grouped(groups).pairs - 1
+def describe(plan: Plan, options: Options, color_space: str) -> dict[str, Any]:
+    """Return the values used, as the options that would give them."""
+    used = {"method": "regions", "sigma": plan.sigma, "color_space": color_space}
+    return used | ({"max_segments": options.max_segments} if options.max_segments else {})
