@@ -59,3 +59,42 @@ def test_labels_are_identical_for_any_tiling(seed):
 @pytest.mark.parametrize("connected", [False, True])
 def test_a_photograph_is_identical(any_photo, small, connected):
     assert assert_identical(any_photo, (131, 200), small=small, connected=connected).max() > 10
+
+
+def blobs(shape, seed=0):
+    rng = np.random.default_rng(seed)
+    field = ndimage.gaussian_filter(rng.normal(size=shape), 4)
+    return (1000 + 400 * np.tanh(3 * (field / field.std() - 0.6)) + rng.normal(0, 20, shape)).astype(np.uint16)
+
+
+@pytest.mark.parametrize(
+    ("shape", "tile_size", "options"),
+    [
+        ((300, 340), (97, 130), {}),
+        ((300, 340), 128, {"dark_objects": True, "small": "merge", "connected": True}),
+        ((300, 340), 111, {"mask": blobs((300, 340)) > 1000}),
+        ((1100, 1200), 500, {"height": "intensity"}),
+        ((40, 70, 80), (25, 31, 50), {"channel_axis": None, "spacing": (2, 1, 1)}),
+    ],
+)
+def test_peaks_are_identical(shape, tile_size, options):
+    assert assert_identical(blobs(shape), tile_size, method="peaks", **options).max() > 5
+
+
+@pytest.mark.parametrize("options", [{}, {"n_segments": 40}, {"n_segments": 1500}, {"tau": 0.2, "min_size": 5000}])
+def test_regions_are_identical(photo, options):
+    image = ndimage.zoom(photo, (6, 6, 1), order=1)
+    mask = np.ones(image.shape[:2], bool)
+    mask[200:330, 250:700] = False
+    assert assert_identical(image, (301, 417), method="regions", mask=mask, **options).max() > 2
+
+
+def test_regions_are_identical_in_a_volume_and_in_an_image_that_needs_no_reducing(photo):
+    assert assert_identical(photo, 50, method="regions").max() > 2
+    assert assert_identical(blobs((130, 150, 160)), 70, method="regions", channel_axis=None, n_segments=9).max() == 9
+
+
+@pytest.mark.parametrize("method", ["modes", "regions", "peaks"])
+def test_a_fully_masked_image_gives_zeros(method):
+    image = np.full((700, 800), np.nan, np.float32)
+    assert not assert_identical(image, 300, method=method).any()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,11 @@ class Box:
     stop: tuple[int, ...]
     whole: tuple[int, ...]
 
+    @classmethod
+    def of(cls, slices: Sequence[slice], whole: tuple[int, ...]) -> Self:
+        start, stop, _ = zip(*map(slice.indices, slices, whole), strict=True)
+        return cls(start, stop, whole)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(stop - start for start, stop in zip(self.start, self.stop, strict=True))
@@ -33,6 +39,10 @@ class Box:
     def inside(self, outer: "Box") -> tuple[slice, ...]:
         """Return the slices of this box in an array that covers `outer`."""
         return tuple(slice(a - zero, b - zero) for a, b, zero in zip(self.start, self.stop, outer.start, strict=True))
+
+    def moved_into(self, outer: "Box") -> "Box":
+        """Return this box of an array that covers `outer` as a box of the image."""
+        return Box(tuple(map(add, self.start, outer.start)), tuple(map(add, self.stop, outer.start)), outer.whole)
 
     def grown(self, reach: int | Sequence[int] | np.ndarray) -> "Box":
         """Return this box with a margin, as far as the image goes."""
@@ -71,6 +81,10 @@ class Tiling:
             raise ValueError(f"tile_size must be one number, or one for each of the {len(whole)} spatial axes")
         sizes = [check_count("tile_size", size) for size in np.broadcast_to(tile_size, len(whole)).tolist()]
         return cls(whole, tuple(map(min, sizes, whole)))
+
+    @property
+    def image(self) -> Box:
+        return Box((0,) * len(self.whole), self.whole, self.whole)
 
     @property
     def counts(self) -> tuple[int, ...]:

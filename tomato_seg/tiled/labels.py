@@ -35,17 +35,22 @@ class Cut(NamedTuple):
     """The cut options that work on tiles; None stands for the method's default."""
 
     tau: Any = None
+    n_segments: int | None = None
     min_size: Any = None
     min_height: float | None = None
     small: str | None = None
     connected: bool | None = None
 
-    def checked(self) -> "Cut":
+    def checked(self, method: str) -> "Cut":
         """Return these options, or raise an error that names the wrong one."""
         if isinstance(self.tau, str) and self.tau == "gap":
             raise ValueError('tau="gap" needs the whole diagram, which is not kept on tiles; give a number')
-        if self.small is not None:
-            check_small(self.small)
+        if self.n_segments is not None and method != "regions":
+            raise ValueError('n_segments needs the whole hierarchy, which on tiles only method="regions" has; give tau')
+        if self.small is not None and check_small(self.small) == "discard" and method == "regions":
+            raise ValueError('small="discard" does not apply to method="regions", which labels every pixel')
+        if self.min_height is not None and method == "regions":
+            raise ValueError('min_height does not apply to method="regions"')
         if self.connected is not None:
             check_flag("connected", self.connected)
         self.with_defaults(0, 1, "discard", False)
@@ -54,10 +59,10 @@ class Cut(NamedTuple):
     def with_defaults(self, tau: float, min_size: int, small: str, connected: bool) -> "Cut":
         """Return these options with a method's defaults filled in."""
         request = check_request(
-            self.tau, None, self.min_size, self.min_height, default_tau=tau, default_min_size=min_size
+            self.tau, self.n_segments, self.min_size, self.min_height, default_tau=tau, default_min_size=min_size
         )
         connected = connected if self.connected is None else bool(self.connected)
-        return Cut(request.tau, request.min_size, request.min_height, self.small or small, connected)
+        return Cut(*request, self.small or small, connected)
 
 
 def stitch(survey: Surveyor, window: int, threshold: float, cut: Cut, stitcher: Stitcher) -> Stage:
@@ -79,7 +84,7 @@ def stitch(survey: Surveyor, window: int, threshold: float, cut: Cut, stitcher: 
     return stage
 
 
-def number(stage: Stage, valid: int, parameters: dict[str, Any], stitcher: Stitcher) -> Result:
+def number(stage: Stage, parameters: dict[str, Any], stitcher: Stitcher) -> Result:
     """Label the segments 1..K in the order of their keys."""
     own_keys = stitcher.runner.gather([task(_keys, segments) for segments in stage])
     keys = distinct(np.concatenate(own_keys))
@@ -89,7 +94,7 @@ def number(stage: Stage, valid: int, parameters: dict[str, Any], stitcher: Stitc
         for segments, own, box in zip(stage, own_keys, stitcher.tiling.boxes, strict=True)
     ]
     labels = as_array(tiles, stitcher.tiling, dtype)
-    return Result(labels, len(keys) - 1, valid, parameters, stage, stitcher.received + size_of(own_keys))
+    return Result(labels, len(keys) - 1, stitcher.valid, parameters, stage, stitcher.received + size_of(own_keys))
 
 
 def _keys(segments: Segments) -> np.ndarray:

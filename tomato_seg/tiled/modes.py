@@ -79,7 +79,7 @@ def segment_modes(source: Source, options: Options, cut: Cut, stitcher: Stitcher
     with runner.part(0.35, 1):
         stage = stitch(survey, near.window, recipe.threshold, cut, stitcher)
     used = {"method": "modes", **recipe.describe(options, near, scale), "color_space": blank.color_space}
-    return number(stage, spread.samples, used | {"tau": cut.tau, "min_size": cut.min_size}, stitcher)
+    return number(stage, used | {"tau": cut.tau, "min_size": cut.min_size}, stitcher)
 
 
 def find_spread(source: Source, scale: Scale, runner: Runner) -> Spread:

@@ -44,6 +44,16 @@ class Parts(NamedTuple):
         best, key, sums = _group(groups.astype(np.int32, copy=False), groups.max(initial=-1) + 1, *self[:3], self.sums)
         return Parts(key, self.peak[best], self.height[best], self.prominence[best], sums)
 
+    def in_order(self, groups: np.ndarray, *, by_peak: bool = False) -> tuple["Parts", np.ndarray]:
+        """Return the `grouped` parts by rising key, and the row of each part. `by_peak` makes the peak the key."""
+        wholes = self.grouped(groups)
+        if by_peak:
+            wholes = wholes._replace(key=wholes.peak)
+        order = np.argsort(wholes.key, kind="stable")
+        rank = np.empty(len(order), np.int32)
+        rank[order] = np.arange(len(order))
+        return wholes.take(order), rank[groups]
+
 
 @kernel
 def _group(

@@ -41,22 +41,29 @@ def _split_tile(
     segments: Segments, terrain: Terrain, tile: Box, sieve: Sieve, with_colors: bool, tiling: Tiling, shelf: Shelf
 ) -> tuple[Sheet, tuple[Parts, Seams]]:
     outer, labels = tile.grown(1), segments.paint()
-    pieces = connected_pieces(labels)
+    pieces, parts, sources = measure_pieces(labels, terrain, tile, with_colors)
+    wholes = segments.parts.take(sources)
+    parts = parts._replace(prominence=np.where(parts.peak == wholes.peak, wholes.prominence, np.nan))
+    shared = np.flatnonzero(near_seams(pieces, outer, tile, 1, len(sources)))
+    report = parts.take(shared), cut_seams(pieces, outer, tile, 1, tiling, shared)
+    return Sheet.draw(pieces, parts, shared, sieve, shelf), report
+
+
+def measure_pieces(
+    labels: np.ndarray, terrain: Terrain, tile: Box, with_colors: bool
+) -> tuple[np.ndarray, Parts, np.ndarray]:
+    """Return the connected pieces of `labels`, which reach a pixel beyond the tile; their parts; and their labels."""
+    outer, pieces = tile.grown(1), connected_pieces(labels)
     count = int(pieces.max()) + 1
     heights = terrain.grid.view(terrain.heights)[outer.inside(terrain.box)].ravel()
     first, highest = _first_and_highest(pieces.ravel(), heights, count)
     keys, peaks = (outer.positions(np.stack(np.unravel_index(at, outer.shape), axis=1)) for at in (first, highest))
     keys[0] = DROPPED
-    wholes = segments.parts.take(labels.ravel()[highest])
-
     padded = np.zeros(terrain.box.shape, np.int32)
     padded[outer.inside(terrain.box)] = pieces
     sums = terrain.sums(padded, count, tile, with_colors)
-    prominences = np.where(peaks == wholes.peak, wholes.prominence, np.nan)
-    parts = Parts(keys, peaks, heights[highest].astype(np.float64), prominences, sums)
-    shared = np.flatnonzero(near_seams(pieces, outer, tile, 1, count))
-    report = parts.take(shared), cut_seams(pieces, outer, tile, 1, tiling, shared)
-    return Sheet.draw(pieces, parts, shared, sieve, shelf), report
+    parts = Parts(keys, peaks, heights[highest].astype(np.float64), np.full(count, np.nan), sums)
+    return pieces, parts, labels.ravel()[first]
 
 
 @kernel

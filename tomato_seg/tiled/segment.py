@@ -18,7 +18,7 @@ from tomato_seg.tiled.shelf import Shelf
 from tomato_seg.tiled.source import LAYOUT, Source
 from tomato_seg.tiled.terrain import Stitcher
 
-METHODS = ("modes",)
+METHODS = ("modes", "regions", "peaks")
 SHELVED_IN_MEMORY = 1 << 26  # Pixels. The work on a larger image waits on disk.
 TILE_BYTES, TILE_BYTES_PER_CHANNEL = 60, 12  # Per pixel of a tile that is being worked on.
 
@@ -43,7 +43,7 @@ def segment_tiled(
     progress : callable, optional
         Called often with the share done. An exception that it raises abandons the run.
     **options
-        Those of `segment`, but for `n_segments`, `tau="gap"` and `density="exact"`.
+        Those of `segment`, but for `tau="gap"` and `density="exact"`; `n_segments` only with `method="regions"`.
 
     Returns
     -------
@@ -73,11 +73,9 @@ def _segment(
 
     check_choice("method", method, METHODS)
     layout, build, cut = pick(LAYOUT), Options(**pick(field.name for field in fields(Options))), pick(Cut._fields)
-    if options.pop("n_segments", None) is not None:
-        raise ValueError("n_segments needs the whole hierarchy, which is not kept on tiles; give tau")
     if options:
         raise TypeError(f"segment_tiled() got an unexpected keyword argument {next(iter(options))!r}")
-    checked, source = Cut(**cut).checked(), Source.open(image, tile_size, **layout)
+    checked, source = Cut(**cut).checked(method), Source.open(image, tile_size, **layout)
 
     tile_bytes = math.prod(source.tiling.size) * (TILE_BYTES + TILE_BYTES_PER_CHANNEL * source.blank().channels)
     runner.limit(available_bytes() // tile_bytes)

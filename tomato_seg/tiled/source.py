@@ -75,7 +75,7 @@ class Source:
         """Check the layout without reading a pixel. What is given overrides what a picture says."""
         gaps = None
         if isinstance(image, Picture):
-            image, gaps, layout = image.data, image.mask, _with_tags(image, layout)
+            image, gaps, layout = image.data, image.mask, image.layout(**layout)
         data, mask = Lazy(image), layout.pop("mask", None)
         if 0 in data.shape:
             raise ValueError(f"the image is empty: its shape is {data.shape}")
@@ -111,6 +111,16 @@ class Source:
         """Return a task per tile that calls `function` with its pixels and `arguments`."""
         return [task(function, self.read(box), *arguments) for box in self.tiling.boxes]
 
+    def shrunk(self, shrink: Callable[[Box], Delayed], box: Box, cell: Sequence[int], runner: Runner) -> np.ndarray:
+        """Return a value for each cell of `box`, along the last axes. `shrink` gives those of some whole cells."""
+        size = tuple(max(side // width, 1) * width for side, width in zip(self.tiling.size, cell, strict=True))
+        tiling = Tiling(box.shape, size)
+        results = runner.gather([shrink(part.moved_into(box)) for part in tiling.boxes])
+        for axis in range(-1, -1 - len(cell), -1):
+            count = tiling.counts[axis]
+            results = [np.concatenate(results[at : at + count], axis) for at in range(0, len(results), count)]
+        return results[0]
+
     def with_color_space(self, runner: Runner) -> Self:
         """Decide for the whole image whether a fourth channel is alpha; a tile alone might judge otherwise."""
         if self.layout.get("color_space", "auto") != "auto":
@@ -129,12 +139,6 @@ class Source:
         return known_scale(blank) or scale_for(
             reduce(Extent.union, runner.gather(self.each(_extent))), blank.data.dtype, blank.color_space != "raw"
         )
-
-
-def _with_tags(picture: Picture, layout: dict[str, Any]) -> dict[str, Any]:
-    given = {name: value for name, value in layout.items() if not (isinstance(value, str) and value == "auto")}
-    given = {name: value for name, value in given.items() if value is not None or name == "channel_axis"}
-    return {name: getattr(picture, name) for name in LAYOUT if name != "mask"} | given
 
 
 def _spatial(values: Sequence[int], channel_axis: int | None) -> tuple[int, ...]:

@@ -48,6 +48,16 @@ class Rules(NamedTuple):
     with_colors: bool  # whether a later stage compares the clusters' colours
 
 
+class Graph(NamedTuple):
+    """The basins or clusters of one tile, in the order of their peaks. Row 0 is the pixels that take no part."""
+
+    image: np.ndarray
+    parts: Parts
+    saddles: Saddles  # in sweep order, with the place of the lower end on the grid as a third column
+    on_seam: np.ndarray
+    beyond: np.ndarray  # these only stand in for whatever lies further out
+
+
 class Report(NamedTuple):
     """What one tile leaves to the global sweep."""
 
@@ -55,78 +65,94 @@ class Report(NamedTuple):
     seams: Seams
     saddles: Saddles  # between `parts`, in sweep order
     lower_ends: np.ndarray  # the position of each saddle
+    pixels: int
 
 
 def cluster(survey: Surveyor, rules: Rules, stitcher: Stitcher) -> Stage:
     """Return the clusters of the whole image, tile by tile."""
     tiling, margin = stitcher.tiling, 2 * (rules.window // 2)
     tasks = [task(_sweep_tile, survey(box.grown(margin)), box, rules, tiling, stitcher.shelf) for box in tiling.boxes]
-    return stitcher.stage(tasks, partial(_sweep_seams, rules=rules, tiling=tiling))
+    return stitcher.stage(tasks, partial(_sweep_seams, rules=rules, stitcher=stitcher))
 
 
 def _sweep_tile(terrain: Terrain, tile: Box, rules: Rules, tiling: Tiling, shelf: Shelf) -> tuple[Sheet, Report]:
-    team, grid, outer, reach = Team(1), terrain.grid, terrain.box, rules.window // 2
-    basins, peaks, saddles, beyond = _basins(terrain, tile, rules, team)
-    # Basins are counted from 1 from here on, as labels are.
-    image = paint(np.arange(1, len(peaks) + 1), basins, grid, team)
-    on_seam = near_seams(image, outer, tile, reach, len(peaks) + 1)
-    is_open = on_seam | np.append(False, beyond)
-    positions = np.append(DROPPED, outer.positions(grid.locate(peaks)))
-    heights = np.append(-np.inf, terrain.heights[peaks])
-    sums = terrain.sums(image, len(heights), tile, rules.with_colors)
-    parts = Parts(positions, positions, heights, np.full(len(heights), np.nan), sums)
-    saddles.basins[:, :2] += 1
+    graph, victims = _contract(_find_basins(terrain, tile, rules), rules.tau)
+    seen = _merge(graph.saddles, graph.parts.height)
+    shared, saddles = _undecided(graph, victims, seen)
 
-    saddles = _take(saddles, falling_order(saddles.heights))
-    utmost = _merge(saddles, np.where(is_open, np.inf, heights))
-    certain = utmost.below(rules.tau)
-    parts, of_basin = _by_peak(parts, utmost.clusters(certain, team).of_node)
-    dying = np.flatnonzero(~certain & (utmost.link != np.arange(len(heights))))
-    dying = dying[np.argsort(utmost.turn[dying])]
-    saddles = _take(saddles, utmost.turn[dying])
-    saddles.basins[:, :2] = of_basin[saddles.basins[:, :2]]
-
-    seen = _merge(saddles, parts.height)
-    dies = seen.link != np.arange(len(parts.key))
-    needed = dies.copy()
-    closed = np.flatnonzero(~is_open[dying])
-    needed[of_basin[dying[closed]]] &= seen.turn[of_basin[dying[closed]]] != closed
-    needed[of_basin[is_open]] = True
-    edges = _hold_together(needed, dies, seen.turn, saddles.basins[:, :2])
-    needed[of_basin[is_open & ~on_seam]] = False  # Beyond the seam, they served only to spare us saddles.
-    shared = np.flatnonzero(needed)
-
-    parts = parts._replace(prominence=seen.level)
-    image = relabel(image, of_basin, team)
-    ends = grid.locate(saddles.basins[edges, 2])
+    # A saddle belongs to the tile of its lower end. Those of the neighbours served only to spare us some of our own.
+    outer, ends = terrain.box, terrain.grid.locate(saddles.basins[:, 2])
     is_ours = ((ends + outer.start >= tile.start) & (ends + outer.start < tile.stop)).all(axis=1)
-    pairs = np.searchsorted(shared, saddles.basins[edges[is_ours], :2]).astype(np.int32)
-    seams = cut_seams(image, outer, tile, reach, tiling, shared)
-    report = Report(
-        parts.take(shared), seams, Saddles(pairs, saddles.heights[edges[is_ours]]), outer.positions(ends[is_ours])
-    )
-    return Sheet.draw(image[tile.grown(1).inside(outer)], parts, shared, rules.sieve, shelf), report
+    ours = Saddles(np.searchsorted(shared, saddles.basins[is_ours, :2]).astype(np.int32), saddles.heights[is_ours])
+    seams = cut_seams(graph.image, outer, tile, rules.window // 2, tiling, shared)
+    parts = graph.parts._replace(prominence=seen.level)
+    report = Report(parts.take(shared), seams, ours, outer.positions(ends[is_ours]), int(parts.sums[1:, 0].sum()))
+    return Sheet.draw(graph.image[tile.grown(1).inside(outer)], parts, shared, rules.sieve, shelf), report
 
 
-def _basins(
-    terrain: Terrain, tile: Box, rules: Rules, team: Team
-) -> tuple[np.ndarray, np.ndarray, Saddles, np.ndarray]:
-    """Return the basins, their peaks, the saddles, and which peaks only stand in for whatever lies further out.
-
-    Pixels within the window's reach of the tile see their whole window. Those in the next ring are where climbs end.
-    """
-    heights, grid, outer, reach = terrain.heights, terrain.grid, terrain.box, rules.window // 2
+def _find_basins(terrain: Terrain, tile: Box, rules: Rules) -> Graph:
+    """Pixels within the window's reach of the tile see their whole window. Climbs end at those in the next ring."""
+    (heights, colors, grid, outer), reach, team = terrain, rules.window // 2, Team(1)
     for strip in outer.around(tile.grown(2 * reach)):
         grid.view(heights)[strip] = np.nan
     window = window_on(grid, rules.window)
-    links, earlier, peaks = climb(heights, terrain.colors, rules.threshold, window, grid, team)
+    links, earlier, peaks = climb(heights, colors, rules.threshold, window, grid, team)
     is_end = np.zeros(grid.size, bool)
     for strip in outer.around(tile.grown(reach)):
         grid.view(earlier)[(slice(None), *strip)] = 0
         grid.view(is_end)[strip] = ~np.isnan(grid.view(heights)[strip])
     peaks = np.sort(np.append(peaks[~is_end[peaks]], np.flatnonzero(is_end).astype(np.int32)))
     basins = follow(links, peaks, team)
-    return basins, peaks, all_saddles(heights, basins, earlier, peaks, window, grid, team, located=True), is_end[peaks]
+    saddles = all_saddles(heights, basins, earlier, peaks, window, grid, team, located=True)
+    saddles.basins[:, :2] += 1
+
+    count = len(peaks) + 1
+    image = paint(np.arange(1, count), basins, grid, team)
+    positions = np.append(DROPPED, outer.positions(grid.locate(peaks)))
+    sums = terrain.sums(image, count, tile, rules.with_colors)
+    parts = Parts(positions, positions, np.append(-np.inf, heights[peaks]), np.full(count, np.nan), sums)
+    on_seam, beyond = near_seams(image, outer, tile, reach, count), np.append(False, is_end[peaks])
+    return Graph(image, parts, _take(saddles, falling_order(saddles.heights)), on_seam, beyond & ~on_seam)
+
+
+def _contract(basins: Graph, tau: float) -> tuple[Graph, np.ndarray]:
+    """Make the merges that are certain. Also return who dies at each other saddle if open basins are endlessly high."""
+    utmost = _merge(basins.saddles, np.where(basins.on_seam | basins.beyond, np.inf, basins.parts.height))
+    certain, team = utmost.below(tau), Team(1)
+    parts, of_basin = basins.parts.in_order(utmost.clusters(certain, team).of_node, by_peak=True)
+    victims = np.flatnonzero(~certain & _dies(utmost))
+    victims = victims[np.argsort(utmost.turn[victims])]
+    saddles = _take(basins.saddles, utmost.turn[victims])
+    saddles.basins[:, :2] = of_basin[saddles.basins[:, :2]]
+    on_seam, beyond = np.zeros((2, len(parts.key)), bool)
+    on_seam[of_basin[basins.on_seam]] = beyond[of_basin[basins.beyond]] = True
+    return Graph(relabel(basins.image, of_basin, team), parts, saddles, on_seam, beyond), of_basin[victims]
+
+
+def _undecided(graph: Graph, victims: np.ndarray, seen: MergeTree) -> tuple[np.ndarray, Saddles]:
+    """Return the clusters and the saddles that the global sweep needs."""
+    dies = _dies(seen)
+    needed = dies.copy()
+    needed[victims[seen.turn[victims] == np.arange(len(victims))]] = False
+    needed |= graph.on_seam | graph.beyond
+    latest = np.flatnonzero(needed)
+    while len(latest):  # A saddle needs both its ends, and they need the saddles at which they die.
+        ends = graph.saddles.basins[seen.turn[latest[dies[latest]]], :2].ravel()
+        latest = np.unique(ends[~needed[ends]])
+        needed[latest] = True
+    return np.flatnonzero(needed & ~graph.beyond), _take(graph.saddles, np.sort(seen.turn[needed & dies]))
+
+
+def _sweep_seams(reports: Sequence[Report], rules: Rules, stitcher: Stitcher) -> list[Parts]:
+    """The global step: make whole basins of the open ones, and sweep what the tiles could not decide."""
+    lists, seams, saddles, lower_ends, pixels = zip(*reports, strict=True)
+    stitcher.valid, firsts = sum(pixels), first_rows(lists)
+    basins, of_part = Parts.joined(lists).in_order(sew(seams, firsts, stitcher.tiling), by_peak=True)
+    renamed = [own._replace(basins=of_part[own.basins + first]) for own, first in zip(saddles, firsts, strict=False)]
+    tree = _merge(_take(Saddles.joined(renamed), np.argsort(np.concatenate(lower_ends), kind="stable")), basins.height)
+    groups = tree.clusters(tree.below(rules.tau), Team(1)).of_node
+    clusters, of_basin = basins._replace(prominence=tree.level).in_order(groups, by_peak=True)
+    return verdicts(rules.sieve(clusters), of_basin[of_part], firsts)
 
 
 def _take(saddles: Saddles, rows: np.ndarray) -> Saddles:
@@ -138,39 +164,5 @@ def _merge(saddles: Saddles, heights: np.ndarray) -> MergeTree:
         return merge_basins(saddles, heights.astype(saddles.heights.dtype), np.zeros(len(heights), np.int64))
 
 
-def _by_peak(parts: Parts, groups: np.ndarray) -> tuple[Parts, np.ndarray]:
-    """Return the wholes in the order of their peaks, which breaks ties in a sweep, and the whole of each part."""
-    wholes = parts.grouped(groups)
-    order = np.argsort(wholes.peak, kind="stable")
-    rank = np.empty(len(order), np.int32)
-    rank[order] = np.arange(len(order))
-    return wholes._replace(key=wholes.peak).take(order), rank[groups]
-
-
-def _hold_together(needed: np.ndarray, dies: np.ndarray, turn: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Return the saddles at which `needed` clusters die, in order, marking both their ends as needed too."""
-    latest = np.flatnonzero(needed)
-    while len(latest):
-        ends = pairs[turn[latest[dies[latest]]]].ravel()
-        latest = np.unique(ends[~needed[ends]])
-        needed[latest] = True
-    return np.sort(turn[needed & dies])
-
-
-def _sweep_seams(reports: Sequence[Report], rules: Rules, tiling: Tiling) -> list[Parts]:
-    """The global step: make whole basins of the open ones, and sweep what the tiles could not decide."""
-    firsts = first_rows([report.parts for report in reports])
-    groups = sew([report.seams for report in reports], firsts, tiling)
-    basins, of_part = _by_peak(Parts.joined([report.parts for report in reports]), groups)
-    saddles = Saddles.joined(
-        [
-            own._replace(basins=of_part[own.basins + first])
-            for (_, _, own, _), first in zip(reports, firsts, strict=False)
-        ]
-    )
-    by_position = np.argsort(np.concatenate([report.lower_ends for report in reports]), kind="stable")
-    tree = _merge(_take(saddles, by_position), basins.height)
-    clusters, of_basin = _by_peak(
-        basins._replace(prominence=tree.level), tree.clusters(tree.below(rules.tau), Team(1)).of_node
-    )
-    return verdicts(rules.sieve(clusters), of_basin[of_part], firsts)
+def _dies(tree: MergeTree) -> np.ndarray:
+    return tree.link != np.arange(len(tree.link))

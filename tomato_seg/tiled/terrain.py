@@ -44,6 +44,7 @@ class Stitcher:
     tiling: Tiling
     runner: Runner
     shelf: Shelf
+    valid: int = 0  # pixels that have a height
     received: int = 0  # bytes that reached the global steps
 
     def stage(self, tasks: Sequence[Delayed], judge: Callable[[list[Any]], list[Parts]]) -> Stage:
