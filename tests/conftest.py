@@ -20,3 +20,27 @@ def any_photo(request):
 def photo():
     """A small, read-only RGB photograph."""
     return np.asarray(Image.open(IMAGES / "coffee.jpg").reduce(3))
+
+
+@pytest.fixture(scope="session")
+def ome_zarr():
+    """A function that writes an OME-Zarr image of two levels, as version 0.4 or 0.5 of its specification has it."""
+    import zarr
+
+    def write(path, array, axes, zarr_format=2, scale=None, origin=None, **notes):
+        group, levels = zarr.open_group(path, mode="w", zarr_format=zarr_format), []
+        for level in range(2):
+            steps = [2**level if axis in "yx" else 1 for axis in axes]
+            data = array[tuple(slice(None, None, step) for step in steps)]
+            group.create_array(f"s{level}", data=data, chunks=tuple(32 if axis in "yx" else 1 for axis in axes))
+            moves = [{"type": "scale", "scale": np.multiply(scale or 1.0, steps).tolist()}]
+            moves += [{"type": "translation", "translation": origin}] * bool(origin)
+            levels.append({"path": f"s{level}", "coordinateTransformations": moves})
+        space = {"type": "space"} | ({"unit": "micrometer"} if scale else {})
+        named = [{"name": axis} | {"t": {"type": "time"}, "c": {"type": "channel"}}.get(axis, space) for axis in axes]
+        version = {"version": "0.4"} if zarr_format == 2 else {}
+        notes["multiscales"] = [{"axes": named, "datasets": levels} | version]
+        group.attrs.update(notes if zarr_format == 2 else {"ome": notes | {"version": "0.5"}})
+        return path
+
+    return write

@@ -20,13 +20,15 @@ _EXPORTS = {
     "plot_hierarchy": "render.plots",
     "Picture": "files.picture",
     "read_image": "files.read",
+    "read_lazily": "files.lazy",
     "read_mask": "files.masks",
     "write_labels": "files.write",
     "write_picture": "files.write",
     "write_table": "files.write",
 }
 __all__ = list(_EXPORTS)
-_EXPORTS |= {"ToMATo": "points"}  # Needs an extra, which a star import should not ask for.
+# These need an extra, which a star import should not ask for.
+_EXPORTS |= {"ToMATo": "points", "segment_tiled": "tiled", "write_tiled": "tiled"}
 
 
 def __getattr__(name: str) -> Any:

@@ -105,16 +105,21 @@ def region_table(labels: Any, image: Any = None, tree: Any = None, **layout: Any
     if not _is_series(image):
         segments = as_segments(labels)
         table = measure_segments(segments, None if image is None else _pixels(segments, image, layout), tree)
-        if spacing is not None:
-            table["physical_area"] = table["area"] * np.prod(spacing, dtype=np.float64)
-        if isinstance(image, Picture) and (matrix := pixel_to_map(image.georeference)) is not None:
-            table["map_x"], table["map_y"] = matrix[:, :2] @ [table["centroid_x"], table["centroid_y"]] + matrix[:, 2:]
-        return table
+        return with_units(table, spacing, image)
     trees = [None] * len(labels) if tree is None else tree
     if not isinstance(trees, Sequence) or len(trees) != len(labels):
         raise ValueError(f"tree must be a list with a hierarchy for each of the {len(labels)} time points")
     frames = zip(_frames(labels, image), trees, strict=True)
     return join_frames([region_table(*frame, own, **layout) for frame, own in frames])
+
+
+def with_units(table: Table, spacing: Any, image: Any) -> Table:
+    """Add the columns in physical units and in map coordinates, as far as these are known."""
+    if spacing is not None:
+        table["physical_area"] = table["area"] * np.prod(spacing, dtype=np.float64)
+    if isinstance(image, Picture) and (matrix := pixel_to_map(image.georeference)) is not None:
+        table["map_x"], table["map_y"] = matrix[:, :2] @ [table["centroid_x"], table["centroid_y"]] + matrix[:, 2:]
+    return table
 
 
 def join_frames(tables: Sequence[Table]) -> Table:

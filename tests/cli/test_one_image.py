@@ -237,7 +237,6 @@ def test_a_failure_in_the_last_result_leaves_none(command, monkeypatch, error, s
 
 
 def test_an_image_beyond_the_memory_is_refused_with_its_need(command):
-    with Path("huge.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "u1", "fortran_order": False, "shape": (10**6, 10**6, 3)})
-    (error,) = command("huge.npy").errors
+    Path("huge.ppm").write_bytes(b"P6 1000000 1000000 255 " + bytes(99))  # This format cannot be read in tiles.
+    (error,) = command("huge.ppm").errors
     assert re.search(r"needs about [\d,.]+ GB of memory", error)

@@ -21,7 +21,8 @@ _EXAMPLES = """Examples:
   segment-image photo.jpg --diagram plot.png --overlay lines.png
   segment-image photos/ -o results/ --method regions --n-segments 12
   segment-image stack.tif --method peaks --channels 0 --table nuclei.csv
-  segment-image scene.tif --small merge --labels fields.tif"""
+  segment-image scene.tif --small merge --labels fields.tif
+  segment-image slide.svs --labels slide.labels.zarr"""
 
 
 class _Command(click.Command):
@@ -58,14 +59,15 @@ def segment_image(inputs: tuple[str, ...], **values: Any) -> int:
     if "confidence" in given and given.get("method") == "regions":
         raise click.UsageError("--confidence needs --method modes or peaks")
 
-    from tomato_seg.cli.batch import run_batch
+    from tomato_seg.cli.batch import connect, run_batch
     from tomato_seg.cli.plan import make_plan
 
     try:
         plan = make_plan(inputs, given)
-    except (OSError, ValueError, MemoryError) as error:
+        cluster = connect(plan.scheduler)
+    except (OSError, ValueError, MemoryError, ImportError) as error:
         raise click.UsageError(describe(error)) from error
-    with Report(len(plan.sources), plan.skipped, quiet="quiet" in given, as_json="json" in given) as report:
+    with cluster, Report(len(plan.sources), plan.skipped, quiet="quiet" in given, as_json="json" in given) as report:
         run_batch(plan, report)
     return FAILED if report.failures else 0
 

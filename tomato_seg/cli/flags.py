@@ -30,13 +30,13 @@ OUTPUT = [
         "PATH",
         "False-colour picture. Default: NAME.segments.png in the current folder, or .tif for a stack or a map.",
     ),
-    _flag("--labels", str, "PATH", "Integer labels, as .tif, .png or .npy; 0 is not segmented."),
+    _flag("--labels", str, "PATH", "Integer labels, as .tif, .png, .npy or .zarr; 0 is not segmented."),
     _flag("--overlay", str, "PATH", "The image with the boundaries drawn on it."),
     _flag("--mean-color", str, "PATH", "Each segment in its mean colour."),
     _flag("--table", str, "PATH", "CSV of each segment's area, centroid, bounding box, means, peak and prominence."),
     _flag("--diagram", str, "PATH", "Persistence diagram and histogram of prominences, as .png, .svg or .pdf."),
     _flag("--confidence", str, "PATH", "How firmly each pixel keeps its segment under noise, as .tif, .npy or .png."),
-    _choice("--label-format", "tif png npy", "Format of labels that go into a folder. Default: tif."),
+    _choice("--label-format", "tif png npy zarr", "Format of labels that go into a folder. Default: tif."),
     _switch("--no-picture", "Leave out the false-colour picture."),
     _switch("--overwrite", "Replace existing label files."),
 ]
@@ -99,6 +99,13 @@ INPUT = [
 ]
 RUN = [
     _flag("--workers", _COUNT, "N", "Threads. Default: all usable cores. The labels never depend on it."),
+    _flag(
+        "--tile-size",
+        Numbers(int),
+        "SIDE|(Z,)Y,X",
+        "Work in tiles of this size. Default: only if the image does not fit in memory. The labels stay the same.",
+    ),
+    _flag("--scheduler", str, "ADDRESS", "Work in tiles on the dask cluster with this scheduler."),
     _switch("-q --quiet", "Print only warnings and errors."),
     _switch("--json", "Print a line of JSON for each input instead of the summary."),
 ]

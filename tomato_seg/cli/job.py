@@ -1,5 +1,6 @@
 """One image, from its open file to its written results."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,6 +18,7 @@ from tomato_seg.files.header import Stored
 from tomato_seg.files.masks import fit_mask
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import decode_picture
+from tomato_seg.files.zarr_output import is_zarr_target
 from tomato_seg.render.false_color import false_color
 
 _PLOTTING = Lock()  # matplotlib is not thread-safe.
@@ -42,7 +44,7 @@ def segment_file(
     """
     checkpoint()
     picture = replace(decode_picture(stored, plan.channels), **plan.tags)
-    mask = None if plan.mask is None else fit_mask(plan.mask, picture)
+    mask = None if plan.mask is None else fit_mask(np.asarray(plan.mask), picture)
     options, frames = {**plan.options, "workers": workers, "progress": lambda _: checkpoint()}, []
     for index, frame in enumerate(picture.frames()):
         options["mask"] = mask[index] if mask is not None and picture.is_series else mask
@@ -51,25 +53,55 @@ def segment_file(
         picture = replace(picture, mask=mask if picture.mask is None else mask & picture.mask)
     labels = _joined([frame.labels for frame in frames], picture)
 
-    if "labels" in paths:
-        write.check_labels(paths["labels"], labels)
     with ExitStack() as drafts:
         for kind, path in paths.items():
-            draft = drafts.enter_context(atomic_path(path, overwrite=plan.targets.may_replace(kind)))
-            _save(kind, draft, path.name, labels, picture, frames, workers)
+            overwrite = plan.targets.may_replace(kind)
+            if kind == "labels":
+                draft_whole_labels(drafts, path, labels, picture, workers, overwrite)
+            else:
+                draft = drafts.enter_context(atomic_path(path, overwrite=overwrite))
+                _save(kind, draft, path.name, picture, frames, workers)
             checkpoint()
 
     counts, valid = [int(frame.labels.max()) for frame in frames], sum(frame.valid for frame in frames)
+    labelled = int(np.count_nonzero(labels))
+    return describe_run(frames[0].labels.shape, counts, valid, labelled, frames[0].parameters, paths, picture)
+
+
+def describe_run(
+    shape: tuple[int, ...],
+    counts: list[int],
+    valid: int,
+    labelled: int,
+    parameters: dict[str, Any],
+    paths: Mapping[str, Path],
+    picture: Picture,
+) -> dict[str, Any]:
+    """Return the facts for the summary, given the segments of each frame and the pixels of all."""
     return {
-        "shape": frames[0].labels.shape,
-        "frames": len(frames),
+        "shape": shape,
+        "frames": len(counts),
         "segments": sum(counts),
         **({"segments_per_frame": counts} if picture.is_series else {}),
-        "discarded": 1 - np.count_nonzero(labels) / valid if valid else 0.0,
-        "masked": 1 - valid / labels.size,
-        "parameters": frames[0].parameters,
+        "discarded": 1 - labelled / valid if valid else 0.0,
+        "masked": 1 - valid / (math.prod(shape) * len(counts)),
+        "parameters": parameters,
         "outputs": {kind: str(path) for kind, path in paths.items()},
     }
+
+
+def draft_whole_labels(
+    drafts: ExitStack, path: Path, labels: np.ndarray, like: Picture, workers: int, overwrite: bool
+) -> None:
+    """Write labels that are in memory under a hidden name, until `drafts` closes."""
+    if is_zarr_target(path):
+        from tomato_seg.tiled.runner import Runner
+        from tomato_seg.tiled.write import draft_labels
+
+        draft_labels(drafts, path, labels, like, Runner(workers), overwrite=overwrite)
+    else:
+        write.check_labels(path, labels)
+        write.save_labels(drafts.enter_context(atomic_path(path, overwrite=overwrite)), path.name, labels, like)
 
 
 def _segment(picture: Picture, options: dict[str, Any], wanted: Collection[str]) -> Frame:
@@ -94,24 +126,26 @@ def _joined(arrays: list[Any], picture: Picture) -> np.ndarray:
     return np.stack(arrays) if picture.is_series else arrays[0]
 
 
-def _save(
-    kind: str, draft: Path, name: str, labels: np.ndarray, picture: Picture, frames: list[Frame], workers: int
-) -> None:
-    if kind == "labels":
-        write.save_labels(draft, name, labels, picture)
-    elif kind == "table":
+def _save(kind: str, draft: Path, name: str, picture: Picture, frames: list[Frame], workers: int) -> None:
+    if kind == "table":
         tables = [frame.table for frame in frames if frame.table is not None]
         write.save_table(draft, results.join_frames(tables) if picture.is_series else tables[0])
     elif kind == "confidence":
         write.save_shares(draft, name, _joined([frame.confidence for frame in frames], picture), picture)
     elif kind == "diagram":
         _save_plot(draft, name, frames[0], "First time point" if picture.is_series else "")
-    elif kind == "output":
-        colors = [false_color(frame.labels, workers=workers) for frame in frames]
+    else:
+        save_drawing(kind, draft, name, [frame.labels for frame in frames], picture, workers)
+
+
+def save_drawing(kind: str, draft: Path, name: str, frames: list[np.ndarray], picture: Picture, workers: int) -> None:
+    """Write one of the three pictures, given the labels of each time point."""
+    if kind == "output":
+        colors = [false_color(labels, workers=workers) for labels in frames]
         write.save_picture(draft, name, _joined(colors, picture), picture)
     else:
         draw: Any = {"overlay": results.overlay, "mean_color": results.mean_color}[kind]
-        write.save_picture(draft, name, draw(labels, picture, workers=workers), picture)
+        write.save_picture(draft, name, draw(_joined(frames, picture), picture, workers=workers), picture)
 
 
 def _save_plot(draft: Path, name: str, frame: Frame, title: str) -> None:

@@ -5,15 +5,14 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tomato_seg.cli import flags
 from tomato_seg.cli.report import describe
-from tomato_seg.cli.sources import find_sources, result_names
+from tomato_seg.cli.sources import find_sources, is_folder, result_names
 from tomato_seg.cli.targets import Targets, find_targets
-from tomato_seg.files.masks import read_mask
+from tomato_seg.files.masks import read_mask_lazily
 from tomato_seg.files.read import read_image
 from tomato_seg.image.options import DENSITIES, Options
+from tomato_seg.runtime.checks import check_count
 from tomato_seg.runtime.threads import usable_cores
 
 
@@ -26,10 +25,16 @@ class Plan:
     targets: Targets
     opening: Mapping[str, Any]  # For `open_image`.
     channels: Sequence[int] | None
-    mask: np.ndarray | None
+    mask: Any  # An array, which may stay in its file, or None.
     tags: Mapping[str, Any]  # Fields of the `Picture` that the user overrules.
     options: Mapping[str, Any]  # For `build_and_cut`.
-    workers: int
+    given_workers: int | None
+    tile_size: int | Sequence[int] | None
+    scheduler: str | None
+
+    @property
+    def workers(self) -> int:
+        return self.given_workers or usable_cores()
 
 
 def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
@@ -55,7 +60,7 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
             else " (subfolders are not searched)"
         )
         raise ValueError(f"no images in {', '.join(inputs)}{but}")
-    targets = find_targets(given, len(named) > 1 or named[0].is_dir(), [*sources, *helpers.values()])
+    targets = find_targets(given, len(named) > 1 or is_folder(named[0]), [*sources, *helpers.values()])
 
     opening, options = pick("axes", "channel_axis", "scene"), pick(*(flag.name for flag in flags.BUILD + flags.CUT))
     if opening.get("channel_axis") == "none":
@@ -64,20 +69,23 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         options["density"] = _read("--density", helpers["density"], lambda path: read_image(path).data)
     # A wrong value is one error, not one for each image.
     Options(**{field.name: options[field.name] for field in fields(Options) if field.name in options})
+    sides = tuple(check_count("tile_size", side) for side in given.get("tile_size", ()))
     return Plan(
         sources=dict(zip(sources, result_names(sources), strict=True)),
         skipped=skipped,
         targets=targets,
         opening=opening,
         channels=given.get("channels"),
-        mask=_read("--mask", helpers["mask"], read_mask) if "mask" in helpers else None,
+        mask=_read("--mask", helpers["mask"], read_mask_lazily) if "mask" in helpers else None,
         tags={name: value for name, value in pick("color_space", "spacing", "value_range").items() if value != "auto"},
         options=options,
-        workers=given.get("workers", usable_cores()),
+        given_workers=given.get("workers"),
+        tile_size=sides[0] if len(sides) == 1 else sides or None,
+        scheduler=given.get("scheduler"),
     )
 
 
-def _read(flag: str, path: Path, reader: Callable[[Path], np.ndarray]) -> np.ndarray:
+def _read(flag: str, path: Path, reader: Callable[[Path], Any]) -> Any:
     try:
         return reader(path)
     except (OSError, ValueError) as error:

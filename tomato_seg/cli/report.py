@@ -4,9 +4,10 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from pathlib import Path
 from threading import RLock
 from typing import Any, Self, TextIO
@@ -55,6 +56,10 @@ def summary(facts: Mapping[str, Any]) -> str:
     parts += [f"{facts['segments']:,} segment{'s' * (facts['segments'] != 1)}", f"{facts['discarded']:.1%} discarded"]
     if facts["masked"]:
         parts.append(f"{facts['masked']:.1%} {'background' if used['method'] == 'peaks' else 'masked'}")
+    if "tile_size" in facts:
+        parts.append(f"tiles of {'x'.join(map(str, reversed(facts['tile_size'])))}")
+    if facts.get("picture_step", 1) > 1:
+        parts.append(f"pictures at 1/{facts['picture_step']} size")
     values = [
         f"{name.replace('_', '-')} {used[name]:{'.4g' if isinstance(used[name], float) else ''}}"
         for name in _SUMMARISED
@@ -83,7 +88,7 @@ class Report:
         self.failures = 0
         self._lock = RLock()
         self._exits = ExitStack()
-        self._bar: Any = None
+        self._finished = 0
         self._is_listening = False
 
     def __enter__(self) -> Self:
@@ -92,20 +97,43 @@ class Report:
         warnings.showwarning = self._warn
         if self.skipped:
             self._note(f"skipping {self.skipped} result{'s' * (self.skipped > 1)} of earlier runs")
-        if self.total > 1 and not self.quiet and sys.stderr.isatty():
-            from rich.console import Console
-            from rich.progress import MofNCompleteColumn, Progress
-
-            columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-            bar = Progress(
-                *columns,
-                console=Console(stderr=True, soft_wrap=True),
-                transient=True,
-                redirect_stdout=sys.stdout.isatty(),
-            )
-            self._bar = self._exits.enter_context(bar)
-            self._bar.add_task("Segmenting", total=self.total)
+        if self.total > 1 and self._bar:
+            self._images = self._bar.add_task("Segmenting", total=self.total, count=f"0/{self.total}")
         return self
+
+    @cached_property
+    def _bar(self) -> Any:
+        """The progress bars, from their first use on; None if nobody would see them."""
+        if self.quiet or not sys.stderr.isatty():
+            return None
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+        name, count = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[count]}")
+        bar = Progress(
+            *(name, BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), count),
+            console=Console(stderr=True, soft_wrap=True),
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
+        )
+        return self._exits.enter_context(bar)
+
+    @contextmanager
+    def progress_of(self, source: Path, checkpoint: Callable[[], None]) -> Iterator[Callable[[float], None]]:
+        """Yield a function that shows the share done of one large image, and calls `checkpoint`."""
+        bar = self._bar
+        row = bar and bar.add_task(one_line(source.name), total=1, count="")
+
+        def show(share: float) -> None:
+            checkpoint()
+            if bar:
+                bar.update(row, completed=share)
+
+        try:
+            yield show
+        finally:
+            if bar:
+                bar.remove_task(row)
 
     def __exit__(self, interruption: object, *_: object) -> None:
         self._exits.close()
@@ -128,8 +156,10 @@ class Report:
             self._print_json({"input": str(source), "error": describe(error, source)})
         finally:
             _current_warnings.reset(token)
-        if self._bar:
-            self._bar.advance(self._bar.task_ids[0])
+        if self.total > 1 and self._bar:
+            with self._lock:
+                self._finished += 1
+                self._bar.update(self._images, completed=self._finished, count=f"{self._finished}/{self.total}")
 
     def done(self, source: Path, facts: Mapping[str, Any]) -> None:
         """Report a finished image, from within `about`."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tomato_seg.files.formats import is_image_file
 from tomato_seg.files.write import is_result_file
+from tomato_seg.files.zarr_input import is_zarr
 
 _RESULT_NAME = re.compile(
     r"(?P<source>.+)\.(?P<kind>segments|labels|overlay|mean-color|diagram|confidence)\.\w+", re.IGNORECASE
@@ -23,19 +24,24 @@ def find_sources(inputs: Sequence[Path], helpers: Iterable[Path]) -> tuple[list[
     unwanted = {path.resolve() for path in helpers}
     found: dict[Path, tuple[Path, bool]] = {}
     for named in inputs:
-        is_folder = named.is_dir()
-        for path in _images_in(named) if is_folder else [named]:
-            if not (is_folder and unwanted and path.resolve() in unwanted):
-                found.setdefault(Path(os.path.realpath(path.parent), path.name), (path, is_folder))
+        is_listed = is_folder(named)
+        for path in _images_in(named) if is_listed else [named]:
+            if not (is_listed and unwanted and path.resolve() in unwanted):
+                found.setdefault(Path(os.path.realpath(path.parent), path.name), (path, is_listed))
     names = {name.casefold() for path, _ in found.values() for name in (path.name, _short_name(path))}
     sources = [path for path, is_listed in found.values() if not _is_earlier_result(path, is_listed, names)]
     return sources, len(found) - len(sources)
 
 
+def is_folder(path: Path) -> bool:
+    """Return whether `path` is a folder of images. A Zarr folder is one image."""
+    return path.is_dir() and not is_zarr(path)
+
+
 def _images_in(folder: Path) -> list[Path]:
     with os.scandir(folder) as entries:
-        files = [folder / entry.name for entry in entries if not entry.name.startswith(".") and not entry.is_dir()]
-    return sorted(filter(is_image_file, files))
+        files = [folder / entry.name for entry in entries if not entry.name.startswith(".")]
+    return sorted(path for path in files if not is_folder(path) and is_image_file(path))
 
 
 def _is_earlier_result(path: Path, is_listed: bool, names: set[str]) -> bool:
@@ -88,4 +94,4 @@ def _group_by_short_name(folder: Path) -> dict[str, list[Path]]:
 
 def _has_namesake(path: Path, groups: dict[str, list[Path]]) -> bool:
     others = (other for other in groups.get(_short_name(path).casefold(), ()) if other.name != path.name)
-    return any(not other.is_dir() and is_image_file(other) and not is_result_file(other) for other in others)
+    return any(not is_folder(other) and is_image_file(other) and not is_result_file(other) for other in others)

@@ -4,16 +4,21 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from tomato_seg.files.atomic import check_target
+from tomato_seg.files.axes import swaps_sides
 from tomato_seg.files.header import Header
 from tomato_seg.files.write import LABEL_SUFFIXES, PICTURE_SUFFIXES, check_format
+from tomato_seg.files.zarr_input import is_zarr
+from tomato_seg.files.zarr_output import Target, is_zarr_target
+from tomato_seg.runtime.extras import needs_extra
 
 SUFFIXES = {
     "output": PICTURE_SUFFIXES,
-    "labels": LABEL_SUFFIXES,
+    "labels": (*LABEL_SUFFIXES, ".zarr"),
     "overlay": PICTURE_SUFFIXES,
     "mean_color": PICTURE_SUFFIXES,
     "table": (".csv", ".txt"),
@@ -33,7 +38,7 @@ class Targets:
     overwrite: bool
     protected: Mapping[tuple[int, int], Path]  # The inputs, by device and inode: no link or spelling gets around that.
 
-    def for_image(self, name: str, header: Header) -> dict[str, Path]:
+    def for_image(self, name: str, header: Header, scene: int | None, *, is_tiled: bool) -> dict[str, Path]:
         """Return the path of each result of one image, or raise an error if any of them cannot be written."""
         is_stack = not set("TZ?").isdisjoint(header.axes)
         picture = "tif" if is_stack or header.georeference else "png"
@@ -42,15 +47,31 @@ class Targets:
             kind: folder / f"{name}.{_IN_FOLDER.get(kind, kind)}.{suffixes.get(kind, picture)}"
             for kind, folder in self.folders.items()
         }
+        if "labels" in paths and is_zarr_target(paths["labels"]):
+            paths["labels"] = self._zarr_folder(paths["labels"], header, scene)
         if len({os.path.realpath(path) for path in paths.values()}) < len(paths):
             raise ValueError("two results would go to the same file; give each its own name")
         shape = tuple(length for length, axis in zip(header.shape, header.axes, strict=True) if axis in "TZYX")
         for kind, path in paths.items():
             if source := self.protected.get(_identity(path)):
                 raise ValueError(f"{path} would replace the input {source}; choose another name")
-            check_format(path, SUFFIXES[kind], () if kind in ("table", "diagram") else shape)
-            check_target(path, overwrite=self.may_replace(kind))
+            if not (kind == "labels" and is_zarr_target(path)):
+                sides = (1,) * len(shape) if is_tiled and kind != "labels" else shape  # Its pictures are reduced.
+                check_format(path, SUFFIXES[kind], () if kind in ("table", "diagram") else sides)
+                check_target(path, overwrite=self.may_replace(kind))
         return {kind: paths[kind] for kind in SUFFIXES if kind in paths}
+
+    def _zarr_folder(self, path: Path, header: Header, scene: int | None) -> Path:
+        with needs_extra("tiled"):
+            import_module("zarr")
+        sizes = {axis: header.count(axis) for axis in "TZYX"}
+        if swaps_sides(header.orientation):
+            sizes["Y"], sizes["X"] = sizes["X"], sizes["Y"]
+        folder = Target.find(path, sizes, overwrite=self.overwrite, scene=scene).folder
+        for source in self.protected.values():
+            if source.resolve().is_relative_to(folder):
+                raise ValueError(f"{path} would replace the input {source}; choose another name")
+        return path if folder == path.resolve() else path / folder.relative_to(path.resolve())
 
     def may_replace(self, kind: str) -> bool:
         """Return whether a result of this kind may take the place of an existing file."""
@@ -65,7 +86,11 @@ def find_targets(given: Mapping[str, Any], is_batch: bool, inputs: Iterable[Path
     files, folders = {}, {}
     for kind, text in named.items():
         path, flag = Path(text), f"--{kind.replace('_', '-')}"
-        if path.is_dir() or text.endswith(("/", os.sep)) or (is_batch and path.suffix.lower() not in SUFFIXES[kind]):
+        if kind == "labels" and is_zarr_target(path) and not is_batch:
+            files[kind] = path
+        elif is_zarr(path) and text != ".":
+            raise ValueError(f"{flag} {path} is a Zarr folder, which takes only the labels of one image")
+        elif path.is_dir() or text.endswith(("/", os.sep)) or (is_batch and path.suffix.lower() not in SUFFIXES[kind]):
             if path.exists() and not path.is_dir():
                 raise ValueError(f"{flag} {path} is not a folder")
             folders[kind] = path

@@ -91,6 +91,14 @@ def swaps_sides(orientation: int) -> bool:
     return orientation in _TURNS and _TURNS[orientation][2]
 
 
+def stored_window(rows: slice, columns: slice, header: Header) -> tuple[slice, slice]:
+    """Return the stored rows and columns that a viewer shows at these."""
+    *flips, swap = _TURNS.get(header.orientation, (False, False, False))
+    spans = zip((columns, rows) if swap else (rows, columns), flips, map(header.count, "YX"), strict=True)
+    rows, columns = (slice(size - span.stop, size - span.start) if flip else span for span, flip, size in spans)
+    return rows, columns
+
+
 def turn_upright(array: np.ndarray, orientation: int) -> np.ndarray:
     """Return a C-contiguous (..., Y, X, C) array, turned as the EXIF `orientation` asks."""
     array = np.ascontiguousarray(array)

@@ -4,6 +4,8 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,8 @@ from tomato_seg.files.axes import bare_axes
 from tomato_seg.files.georeference import add_sidecars
 from tomato_seg.files.header import Header, Stored, UnreadableImageError
 from tomato_seg.files.samples import Encoding
+from tomato_seg.files.windows import Slices, Windows, mapped
+from tomato_seg.files.zarr_input import is_zarr, open_zarr
 
 _SIGNATURES = {  # Apart from the first two, the names are those of Pillow's plugins.
     "tiff": rb"II[*+]\0|MM\0[*+]",
@@ -37,7 +41,7 @@ _SIDECAR_SUFFIXES = {".msk", ".ovr", ".arw", ".cr2", ".dng", ".nef"}
 def open_stored(path: Path, scene: int | None = None) -> Iterator[Stored]:
     """Open an image of any format, whatever its extension."""
     name = _format(path)
-    if scene and name != "tiff":
+    if scene and name not in ("tiff", "zarr"):
         raise UnreadableImageError(f"scene must be 0 for this file, not {scene}")
     with ExitStack() as stack:
         with _blaming_the_file():
@@ -45,7 +49,15 @@ def open_stored(path: Path, scene: int | None = None) -> Iterator[Stored]:
         if 0 in stored.header.shape:
             raise UnreadableImageError(f"an image of shape {stored.header.shape} has no pixels")
         decode_mask = stored.decode_mask and _blaming_the_file()(stored.decode_mask)
-        yield Stored(stored.header, _blaming_the_file()(stored.decode), decode_mask)
+        windows = [
+            each and replace(each, read=partial(_read_window, each)) for each in (stored.windows, stored.mask_windows)
+        ]
+        yield Stored(stored.header, _blaming_the_file()(stored.decode), decode_mask, *windows)
+
+
+def _read_window(windows: Windows, slices: Slices) -> np.ndarray:
+    with _blaming_the_file():
+        return windows.read(slices)
 
 
 @contextmanager
@@ -72,6 +84,8 @@ def is_image_file(path: Path) -> bool:
 
 def _format(path: Path) -> str:
     mode = path.stat().st_mode
+    if is_zarr(path):
+        return "zarr"
     if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
         raise UnreadableImageError(
             f"it is {'a folder' if stat.S_ISDIR(mode) else 'a device or a pipe'}, not an image file"
@@ -95,6 +109,8 @@ def _reader(path: Path, name: str, scene: int | None) -> AbstractContextManager[
         from tomato_seg.files.tiff import open_tiff
 
         return open_tiff(path, scene)
+    if name == "zarr":
+        return nullcontext(open_zarr(path, scene))
     if name == "npy":
         return nullcontext(_open_npy(path))
     from tomato_seg.files.pillow_formats import open_with_pillow
@@ -106,8 +122,10 @@ def _open_npy(path: Path) -> Stored:
     with path.open("rb") as file:
         is_first_version = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-        shape, _, dtype = read_header(file)
+        shape, is_fortran, dtype = read_header(file)
+        offset = file.tell()
     if dtype.kind not in "biuf" or len(shape) < 2:
         raise UnreadableImageError(f"an array of shape {shape} and type {dtype} is not an image")
     header = Header(shape, dtype, bare_axes(shape), Encoding(model="unknown"))
-    return Stored(header, lambda: np.load(path, allow_pickle=False))
+    windows = mapped(path.absolute(), offset, shape, dtype, "F" if is_fortran else "C")
+    return Stored(header, lambda: np.load(path, allow_pickle=False), None, windows)

@@ -60,10 +60,25 @@ def pixel_to_map(tags: tuple[TiffTag, ...]) -> np.ndarray | None:
         matrix = np.array([[width, 0, x - column * width], [0, -height, y + row * height]])
     else:
         return None
-    keys = values.get(_KEYS, ())
-    if dict(zip(keys[4::4], keys[7::4], strict=False)).get(_RASTER_KEY) != _PIXEL_IS_POINT:
+    if not _is_pixel_a_point(tags):
         matrix[:, 2] += matrix[:, :2].sum(axis=1) / 2
     return matrix
+
+
+def coarser(tags: tuple[TiffTag, ...], step: int) -> tuple[TiffTag, ...]:
+    """Return the georeference of a copy whose pixels are `step` times as wide; none if the tags are not affine."""
+    matrix = pixel_to_map(tags)
+    if step == 1 or matrix is None:
+        return tags if step == 1 else ()
+    (a, b, x), (d, e, y) = (matrix @ [[step, 0, -0.5], [0, step, -0.5], [0, 0, 1]]).tolist()
+    if _is_pixel_a_point(tags):
+        x, y = x + (a + b) / 2, y + (d + e) / 2
+    return (_transformation(x, a, b, y, d, e), *(tag for tag in tags if tag[0] in (_KEYS, _DOUBLES, _TEXT)))
+
+
+def _is_pixel_a_point(tags: tuple[TiffTag, ...]) -> bool:
+    keys = next((value for code, _, _, value in tags if code == _KEYS), ())
+    return dict(zip(keys[4::4], keys[7::4], strict=False)).get(_RASTER_KEY) == _PIXEL_IS_POINT
 
 
 def add_sidecars(path: Path, stored: Stored) -> Stored:
@@ -89,7 +104,11 @@ def add_sidecars(path: Path, stored: Stored) -> Stored:
     if stored.decode_mask is None and _exists(mask_file):
         import tifffile
 
-        return Stored(header, stored.decode, lambda: tifffile.imread(mask_file, key=0))
+        from tomato_seg.files.tiff import open_tiff
+
+        with open_tiff(mask_file, 0) as mask:
+            windows = mask.windows and mask.windows.at(dict.fromkeys(range(mask.windows.ndim - 2), 0))
+        return Stored(header, stored.decode, lambda: tifffile.imread(mask_file, key=0), stored.windows, windows)
     return stored._replace(header=header)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tomato_seg.files.picture import TiffTag
 from tomato_seg.files.samples import Encoding
+from tomato_seg.files.windows import Windows
 
 
 class UnreadableImageError(ValueError):
@@ -30,8 +31,8 @@ class Header:
         How the samples turn into colours and a mask.
     orientation : int
         The EXIF code of the turn that a viewer applies; 1 is none.
-    voxel_size : mapping
-        Size of a voxel in `unit`, by axis letter.
+    voxel_size, origin : mapping
+        Size of a voxel, and place of the first, in `unit`, by axis letter.
     unit, frame_interval, georeference
         As in `Picture`.
     """
@@ -42,6 +43,7 @@ class Header:
     encoding: Encoding = field(default_factory=Encoding)
     orientation: int = 1
     voxel_size: Mapping[str, float] = field(default_factory=dict)
+    origin: Mapping[str, float] = field(default_factory=dict)
     unit: str | None = None
     frame_interval: float | None = None
     georeference: tuple[TiffTag, ...] = ()
@@ -62,3 +64,5 @@ class Stored(NamedTuple):
     header: Header
     decode: Callable[[], np.ndarray]
     decode_mask: Callable[[], np.ndarray] | None = None  # A YX plane kept apart from the samples; 0 is no data.
+    windows: Windows | None = None  # The same two, if parts of them can be decoded alone.
+    mask_windows: Windows | None = None

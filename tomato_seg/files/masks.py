@@ -1,11 +1,17 @@
 """Masks that come as files of their own."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from tomato_seg.files.header import Stored
+from tomato_seg.files.lazy import lazy_picture
+from tomato_seg.files.memory import TRIFLE, bytes_to_read
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import FilePath, decode_picture, open_image
+from tomato_seg.files.windows import Slices, Windows
 
 
 def read_mask(path: FilePath) -> np.ndarray:
@@ -22,13 +28,11 @@ def read_mask(path: FilePath) -> np.ndarray:
         True where the image is neither 0, black, transparent nor nodata.
     """
     with open_image(path) as stored:
-        header, encoding = stored.header, stored.header.encoding
+        encoding = stored.header.encoding
         if encoding.model == "unknown":
             array = np.nan_to_num(stored.decode()) != 0
             return array[..., 0] if array.ndim > 2 and array.shape[-1] == 1 else array
-        if encoding.model == "negative" and encoding.from_array:  # So tifffile tags bool arrays, and ImageJ its masks.
-            encoding = replace(encoding, model="bands")
-        picture = decode_picture(stored._replace(header=replace(header, encoding=replace(encoding, profile=None))))
+        picture = decode_picture(_as_values(stored))
     values = np.nan_to_num(picture.data)
     marked = values > values.max() / 2 if encoding.lossy else values != 0  # JPEG leaves ripples in the black.
     if picture.channel_axis is not None:
@@ -39,9 +43,35 @@ def read_mask(path: FilePath) -> np.ndarray:
     return marked if marked.any() or encoding.alpha is None else picture.mask  # Black paint on a transparent layer.
 
 
-def fit_mask(mask: np.ndarray, picture: Picture) -> np.ndarray:
+def read_mask_lazily(path: FilePath) -> np.ndarray | Windows:
+    """Return what `read_mask` does, but leave a large mask in its file if each pixel can be judged alone."""
+    with open_image(path) as stored:
+        header, encoding = stored.header, stored.header.encoding
+        if stored.windows is None or bytes_to_read(header) <= TRIFLE or encoding.lossy or encoding.alpha is not None:
+            return read_mask(path)
+        if encoding.model == "unknown":
+            data, has_channels = stored.windows, len(header.shape) > 2 and header.shape[-1] == 1
+        else:
+            picture = lazy_picture(_as_values(stored))
+            data, has_channels = picture.data, picture.channel_axis is not None  # type: ignore[assignment]
+    return Windows(data.shape[: data.ndim - has_channels], np.dtype(bool), partial(_read_marked, data))
+
+
+def _read_marked(data: Windows, slices: Slices) -> np.ndarray:
+    marked = np.nan_to_num(np.ma.filled(data[slices], 0)) != 0
+    return marked.any(axis=-1) if marked.ndim > len(slices) else marked
+
+
+def _as_values(stored: Stored) -> Stored:
+    encoding = stored.header.encoding
+    if encoding.model == "negative" and encoding.from_array:  # So tifffile tags bool arrays, and ImageJ its masks.
+        encoding = replace(encoding, model="bands")
+    return stored._replace(header=replace(stored.header, encoding=replace(encoding, profile=None)))
+
+
+def fit_mask(mask: np.ndarray | Windows, picture: Picture) -> Any:
     """Return `mask` in the shape of the picture without its channels: a plane serves every slice and time point."""
-    shape = picture.data.shape[:-1] if picture.channel_axis == -1 else picture.data.shape
+    shape = picture.shape
     if mask.shape != shape[-mask.ndim :]:
         raise ValueError(f"the mask has shape {mask.shape}, and the image {shape}")
-    return np.broadcast_to(mask, shape)
+    return mask.repeated(shape) if isinstance(mask, Windows) else np.broadcast_to(mask, shape)

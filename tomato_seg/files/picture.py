@@ -35,6 +35,8 @@ class Picture:
         Seconds from one time point to the next.
     georeference : tuple
         The GeoTIFF tags that place `data` on the ground.
+    origin : tuple of float or None
+        Where an OME-Zarr file puts the first voxel, in `unit`.
     """
 
     data: np.ndarray
@@ -47,6 +49,12 @@ class Picture:
     unit: str | None = None
     frame_interval: float | None = None
     georeference: tuple[TiffTag, ...] = ()
+    origin: tuple[float, ...] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the labels, if the channel axis is known."""
+        return self.data.shape[:-1] if self.channel_axis == -1 else self.data.shape
 
     def layout(self, **given: Any) -> dict[str, Any]:
         """Return the options that are `given`, with this picture's own for those that are left open."""

@@ -30,8 +30,8 @@ def read_image(
     Parameters
     ----------
     path : str or path
-        JPEG, PNG, TIFF (GeoTIFF, ImageJ, OME), WebP, GIF, BMP, AVIF, JPEG 2000, PNM or `.npy`. The content decides the
-        format, not the extension.
+        JPEG, PNG, TIFF (GeoTIFF, ImageJ, OME), WebP, GIF, BMP, AVIF, JPEG 2000, PNM, `.npy`, Zarr or OME-Zarr. The
+        content decides the format, not the extension.
     channels : sequence of int, optional
         The bands to keep, counted from 0.
     axes : str, optional
@@ -100,6 +100,7 @@ def decode_picture(stored: Stored, channels: Sequence[int] | None = None) -> Pic
         unit=header.unit,
         frame_interval=header.frame_interval,
         georeference=header.georeference,
+        origin=tuple(header.origin.get(axis, 0.0) for axis in "ZYX" if axis in header.axes) if header.origin else None,
     )
 
 

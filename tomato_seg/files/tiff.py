@@ -5,7 +5,8 @@ import re
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from tomato_seg.files.axes import bare_axes
 from tomato_seg.files.georeference import tags_of_page
 from tomato_seg.files.header import Header, Stored, UnreadableImageError
 from tomato_seg.files.samples import Encoding
+from tomato_seg.files.tiff_windows import windows_of
 from tomato_seg.files.voxel_size import read_calibration
 
 # By photometric interpretation: the colour model, and how many samples it takes.
@@ -64,9 +66,7 @@ def open_tiff(path: Path, scene: int | None = None) -> Iterator[Stored]:
     with open_series(path, scene) as series:
         page = series.keyframe
         encoding = _encoding(series)
-        if encoding.nodata is not None and series.dtype.kind == "f":
-            with np.errstate(over="ignore"):
-                page.nodata = series.dtype.type(encoding.nodata)  # What fills the tiles that a sparse file leaves out.
+        _fill_with_nodata(series, encoding)
         header = Header(
             shape=tuple(series.shape),
             dtype=series.dtype,
@@ -77,7 +77,35 @@ def open_tiff(path: Path, scene: int | None = None) -> Iterator[Stored]:
             **read_calibration(series.parent, series)._asdict(),
         )
         mask = mask_series(series)
-        yield Stored(header, series.asarray, None if mask is None else mask.asarray)
+        stored = Stored(header, series.asarray, None, windows_of(series, _Reopen(scene or 0, is_mask=False)))
+        if mask is not None:
+            windows = windows_of(mask, _Reopen(scene or 0, is_mask=True))
+            stored = stored._replace(decode_mask=mask.asarray, mask_windows=windows)
+        yield stored
+
+
+def _fill_with_nodata(series: Any, encoding: Encoding) -> None:
+    """Set what fills the tiles that a sparse file leaves out."""
+    if encoding.nodata is not None and series.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            series.keyframe.nodata = series.dtype.type(encoding.nodata)
+
+
+@dataclass(frozen=True)
+class _Reopen:
+    """Opens a series, or its mask, again."""
+
+    scene: int
+    is_mask: bool
+
+    def __call__(self, path: Path) -> AbstractContextManager[Any]:
+        return self._open(path)
+
+    @contextmanager
+    def _open(self, path: Path) -> Iterator[Any]:
+        with open_series(path, self.scene) as series:
+            _fill_with_nodata(series, _encoding(series))
+            yield mask_series(series) if self.is_mask else series
 
 
 def mask_series(series: Any) -> Any:

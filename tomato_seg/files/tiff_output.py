@@ -1,9 +1,9 @@
 """TIFF results that GIS programs and ImageJ place on their input."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import tifffile
 
 from tomato_seg.files.picture import Picture
@@ -14,8 +14,20 @@ _TIFF_UNITS = {"inch": "inch", "cm": "centimeter"}
 _CLASSIC_TIFF_BYTES = 2**32 - 2**25
 
 
-def save_tiff(draft: Path, name: str, array: np.ndarray, like: Picture | None, *, is_rgb: bool, software: str) -> None:
-    """Write a result to `draft`: as OME-TIFF if `name` says so, else as GeoTIFF or in ImageJ's dialect."""
+class Tiles(NamedTuple):
+    """The content of a tiled TIFF file."""
+
+    shape: tuple[int, int]
+    deflated: Iterator[bytes]  # Row by row, plane by plane.
+
+
+def save_tiff(
+    draft: Path, name: str, array: Any, like: Picture | None, *, is_rgb: bool, software: str, tiles: Tiles | None = None
+) -> None:
+    """Write a result to `draft`: as OME-TIFF if `name` says so, else as GeoTIFF or in ImageJ's dialect.
+
+    With `tiles`, the file is a tiled BigTIFF, and `array` only tells the shape and the type.
+    """
     like = like or Picture(array)
     ndim = array.ndim - is_rgb
     axes = "TYX" if ndim == 3 and like.is_series else "TZYX"[-ndim:]
@@ -36,8 +48,11 @@ def save_tiff(draft: Path, name: str, array: np.ndarray, like: Picture | None, *
         dialect = _imagej(array.shape, axes, {} if like.georeference else sizes, like)
     tifffile.imwrite(
         draft,
-        array,
-        bigtiff=array.nbytes > _CLASSIC_TIFF_BYTES,
+        array if tiles is None else tiles.deflated,
+        shape=array.shape,
+        dtype=array.dtype,
+        tile=tiles and tiles.shape,
+        bigtiff=tiles is not None or array.nbytes > _CLASSIC_TIFF_BYTES,
         photometric="rgb" if is_rgb else "minisblack",
         compression="zlib",
         compressionargs={"level": 1},

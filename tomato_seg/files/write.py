@@ -12,6 +12,7 @@ import numpy as np
 from tomato_seg.files.atomic import atomic_path
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import FilePath
+from tomato_seg.files.zarr_input import is_zarr_labels, ome_notes
 
 SIGNATURE = "Result of tomato_seg"  # In every picture and label image, so that a folder run can pass over them.
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -76,6 +77,8 @@ def write_table(path: FilePath, table: Mapping[str, np.ndarray]) -> None:
 
 def is_result_file(path: Path) -> bool:
     """Return whether this package wrote the image at `path`."""
+    if is_zarr_labels(path):
+        return SIGNATURE in str(ome_notes(path))
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:

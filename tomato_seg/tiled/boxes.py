@@ -13,6 +13,7 @@ from tomato_seg.runtime.checks import check_count
 
 Index = tuple[int, ...]  # A tile's place among the tiles.
 TILE_PIXELS = 1 << 22  # Larger tiles have shorter seams, and smaller ones need less memory.
+SHORTEST_SIDE = {1: 256, 2: 256, 3: 32}  # By dimension; a thinner tile would be mostly seam.
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,12 @@ class Tiling:
         stop = tuple(min(low + size, length) for low, size, length in zip(start, self.size, self.whole, strict=True))
         return Box(start, stop, self.whole)
 
+    def assemble(self, arrays: list[np.ndarray], first_axis: int = 0) -> np.ndarray:
+        """Join an array per tile, whose spatial axes start at `first_axis`."""
+        for axis, count in reversed(list(enumerate(self.counts, first_axis))):
+            arrays = [np.concatenate(arrays[at : at + count], axis) for at in range(0, len(arrays), count)]
+        return arrays[0]
+
     def under(self, box: Box) -> list[Box]:
         """Return the tiles that overlap `box`."""
         axes = zip(box.start, box.stop, self.size, strict=True)
@@ -116,11 +123,13 @@ class Tiling:
 
 
 def _default_size(whole: Index, channels: int, chunks: Sequence[int]) -> Index:
-    """Double the shortest side while the budget lasts; start from a stored chunk, so that few are decoded twice."""
-    budget = TILE_PIXELS * 8 // max(channels + 4, 8)
-    size = [min(1 << (chunk - 1).bit_length(), length) for chunk, length in zip(chunks, whole, strict=True)]
-    if math.prod(size) > budget // 16:
-        size = [1] * len(whole)
+    """Fit sides that are powers of two to the budget, from the shape of a stored chunk: few are then decoded twice."""
+    budget = max(TILE_PIXELS * 8 // max(channels + 4, 8), 1)
+    sides = (1 << (max(chunk, SHORTEST_SIDE[len(whole)]) - 1).bit_length() for chunk in chunks)
+    size = list(map(min, sides, whole))
+    while math.prod(size) > budget:
+        axis = size.index(max(size))
+        size[axis] = 1 << (size[axis] - 1).bit_length() - 1
     while short := [axis for axis in reversed(range(len(whole))) if size[axis] < whole[axis]]:
         axis = min(short, key=size.__getitem__)
         longer = min(2 * size[axis], whole[axis])

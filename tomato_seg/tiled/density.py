@@ -49,7 +49,7 @@ class Counts(NamedTuple):
         """Return the density if the lattice fits, and its bounds."""
         if self.counts is None:
             return None, self.bounds
-        return Field(self.lattice, blur(self.counts, self.lattice, Team(1))), self.bounds
+        return Field(self.lattice, blur(self.counts.astype(np.int64, copy=False), self.lattice, Team(1))), self.bounds
 
 
 def _union(boxes: np.ndarray) -> np.ndarray:

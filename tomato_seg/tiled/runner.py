@@ -94,7 +94,7 @@ class Runner:
 
     def _report(self, share: float) -> None:
         low, high = self._span
-        self._done = max(self._done, low + share * (high - low))  # A pass may have to be repeated.
+        self._done = max(self._done, float(low + share * (high - low)))  # A pass may have to be repeated.
         if self._progress:
             self._progress(self._done)
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 import dask.array as da
+import numpy as np
 
 from tomato_seg.files.memory import available_bytes
 from tomato_seg.files.picture import Picture
@@ -51,23 +52,24 @@ def segment_tiled(
         Labels 1..K without gaps, a chunk per tile; 0 is not segmented. They are int64 if K needs it.
     """
     runner = Runner(workers, progress)
-    results = segment_frames(image, runner, tile_size, options)
-    is_series = isinstance(image, Picture) and image.is_series
-    return da.stack([result.labels for result in results]) if is_series else results[0].labels
+    labels = [result.labels for _, result in segment_frames(image, runner, tile_size, options)]
+    return da.stack(labels) if isinstance(image, Picture) and image.is_series else labels[0]
 
 
-def segment_frames(image: Any, runner: Runner, tile_size: Any, options: dict[str, Any]) -> list[Result]:
-    """Return the result for each time point of a picture, or the one for an array."""
+def segment_frames(image: Any, runner: Runner, tile_size: Any, options: dict[str, Any]) -> list[tuple[Source, Result]]:
+    """Return the tiles and the result for each time point of a picture, or the one for an array."""
     frames, results = list(image.frames()) if isinstance(image, Picture) else [image], []
-    for index, frame in enumerate(frames):
+    mask: Any = options.get("mask")
+    has_own_masks = isinstance(image, Picture) and image.is_series and np.ndim(mask) == len(image.shape)
+    for index, (frame, own) in enumerate(zip(frames, mask if has_own_masks else [mask] * len(frames), strict=True)):
         with runner.part(index / len(frames), (index + 1) / len(frames)):
-            results.append(_segment(frame, runner, tile_size, len(frames), **options))
+            results.append(_segment(frame, runner, tile_size, len(frames), **options | {"mask": own}))
     return results
 
 
 def _segment(
     image: Any, runner: Runner, tile_size: Any, frames: int, /, method: str = "modes", **options: Any
-) -> Result:
+) -> tuple[Source, Result]:
     def pick(names: Any) -> dict[str, Any]:
         return {name: options.pop(name) for name in names if name in options}
 
@@ -87,4 +89,4 @@ def _segment(
         result = run(source, build, checked, Stitcher(source.tiling, runner, shelf))
     if result.segments == 0 and result.valid:
         warnings.warn("every cluster was discarded; lower min_size or min_height", stacklevel=4)
-    return result
+    return source, result

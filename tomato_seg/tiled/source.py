@@ -115,11 +115,7 @@ class Source:
         """Return a value for each cell of `box`, along the last axes. `shrink` gives those of some whole cells."""
         size = tuple(max(side // width, 1) * width for side, width in zip(self.tiling.size, cell, strict=True))
         tiling = Tiling(box.shape, size)
-        results = runner.gather([shrink(part.moved_into(box)) for part in tiling.boxes])
-        for axis in range(-1, -1 - len(cell), -1):
-            count = tiling.counts[axis]
-            results = [np.concatenate(results[at : at + count], axis) for at in range(0, len(results), count)]
-        return results[0]
+        return tiling.assemble(runner.gather([shrink(part.moved_into(box)) for part in tiling.boxes]), -len(cell))
 
     def with_color_space(self, runner: Runner) -> Self:
         """Decide for the whole image whether a fourth channel is alpha; a tile alone might judge otherwise."""

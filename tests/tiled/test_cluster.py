@@ -1,0 +1,62 @@
+"""On a real cluster of two worker processes."""
+
+import os
+import signal
+
+import dask.array as da
+import numpy as np
+import pytest
+import tifffile
+from distributed import Client, LocalCluster
+from numpy.testing import assert_array_equal
+
+import tomato_seg as ts
+from tomato_seg.cli.command import run
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **local) as running:
+        yield running
+
+
+def test_an_active_client_does_the_work_and_a_killed_worker_changes_nothing(cluster, photo):
+    expected = ts.segment(photo, small="merge")
+    with Client(cluster) as client:
+        killed = []
+
+        def kill_a_worker():
+            client.wait_for_workers(2)
+            holdings = client.has_what()
+            busiest = max(holdings, key=lambda worker: len(holdings[worker]))
+            assert holdings[busiest]
+            killed.append(client.run(os.getpid, workers=[busiest])[busiest])
+            os.kill(killed[-1], signal.SIGKILL)
+
+        def progress(share):
+            if share > 0.6 and not killed:
+                kill_a_worker()
+
+        lazy = ts.segment_tiled(da.from_array(photo, (50, 64, 2)), tile_size=60, small="merge", progress=progress)
+        kill_a_worker()  # Now it holds finished tiles, which have to be made again.
+        assert_array_equal(lazy.compute(), expected)
+    assert len(set(killed)) == 2
+
+
+def test_an_error_in_a_worker_reaches_the_caller(cluster, photo):
+    with Client(cluster), pytest.raises(ValueError, match="density must be finite"):
+        ts.segment_tiled(photo, tile_size=100, density=np.full(photo.shape[:2], np.nan))
+
+
+@pytest.mark.parametrize("name", ["l.zarr", "l.tif"])
+def test_the_command_runs_on_a_scheduler(cluster, photo, tmp_path, monkeypatch, name):
+    def tasks_done():
+        return cluster.scheduler.n_tasks
+
+    monkeypatch.chdir(tmp_path)
+    tifffile.imwrite("a.tif", photo, tile=(32, 32), compression="zlib")
+    before = tasks_done()
+    assert run(["a.tif", "--scheduler", cluster.scheduler_address, "--tile-size", "96", "--labels", name]) == 0
+    assert tasks_done() > before
+    assert_array_equal(ts.read_image(name).data, ts.segment(photo))

@@ -1,0 +1,159 @@
+"""OME-Zarr labels: where they go, what describes them, and how they appear whole or not at all."""
+
+import errno
+import math
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tomato_seg.files.picture import Picture
+from tomato_seg.files.zarr_input import UNITS, Pyramid, find_pyramid, is_zarr, is_zarr_labels, ome_notes
+from tomato_seg.runtime.extras import needs_extra
+
+DEFAULT_NAME = "segments"
+SMALLEST_LEVEL = 256  # The longest side of the coarsest level.
+_UNIT_NAMES = {short: name for name, short in UNITS.items()}
+
+
+def is_zarr_target(path: Path) -> bool:
+    """Return whether labels at `path` are meant to be OME-Zarr."""
+    return path.suffix.lower() == ".zarr" or is_zarr(path) or _is_in_labels(path.resolve())
+
+
+def _is_in_labels(path: Path) -> bool:
+    return path.parent.name == "labels" and is_zarr(path.parent.parent)
+
+
+class Target(NamedTuple):
+    """The folder of a label image, and the OME-Zarr image that it belongs to, if any."""
+
+    folder: Path
+    host: Pyramid | None
+
+    @classmethod
+    def find(cls, path: Path, sizes: Mapping[str, int], *, overwrite: bool, scene: int | None = None) -> "Target":
+        """Return where labels go that have these `sizes` by axis letter, or raise an error if they would do harm."""
+        folder, host = path.resolve(), None
+        if _is_in_labels(folder):
+            host = _host(folder.parent.parent, None)
+        elif is_zarr(folder) and not is_zarr_labels(folder):
+            host = _host(folder, scene)
+            folder = host.path / "labels" / DEFAULT_NAME
+        if host:
+            own = dict(zip(host.letters, host.shapes[0], strict=True))
+            if any(own.get(axis, 1) != sizes.get(axis, 1) for axis in "TZYX"):
+                raise ValueError(f"{host.path} holds an image of another shape, {host.shapes[0]}; choose a new name")
+        target = cls(folder, host)
+        target.check(overwrite)
+        return target
+
+    def check(self, overwrite: bool) -> None:
+        """Raise OSError unless the place is free, or holds labels that may be replaced."""
+        if not self.folder.exists() or (self.folder.is_dir() and not any(self.folder.iterdir())):
+            return
+        if not is_zarr_labels(self.folder):
+            raise FileExistsError(errno.EEXIST, "it exists and is not a label image", str(self.folder))
+        if not overwrite:
+            cause = "it exists and may hold corrections; overwrite replaces it"
+            raise FileExistsError(errno.EEXIST, cause, str(self.folder))
+
+    @property
+    def zarr_format(self) -> Any:
+        """That of the host; else 2, which is OME-Zarr 0.4 and what most viewers read."""
+        return 3 if self.host and (self.host.path / "zarr.json").is_file() else 2
+
+    def pyramid(self, draft: Path, letters: str, shape: tuple[int, ...], like: Picture | None) -> Pyramid:
+        """Return the levels to write: those of the host with one channel, or else halvings."""
+        if self.host is None:
+            return _halvings(draft, letters, shape, like or Picture(np.empty(0)))
+        host = self.host
+        kept = {
+            name: host.multiscale[name] for name in ("axes", "coordinateTransformations") if name in host.multiscale
+        }
+        levels = [level | {"path": str(index)} for index, level in enumerate(host.multiscale["datasets"])]
+        shapes = [
+            tuple(1 if axis == "C" else n for axis, n in zip(host.letters, each, strict=True)) for each in host.shapes
+        ]
+        return Pyramid(draft, kept | {"datasets": levels}, host.letters, shapes)
+
+    def describe(self, pyramid: Pyramid, signature: str) -> None:
+        """Make the written levels a label image."""
+        version = {} if self.zarr_format == 3 else {"version": "0.4"}
+        source = {"source": {"image": "../../"}} if self.host else {}
+        multiscale = pyramid.multiscale | version | {"name": self.folder.name, "metadata": {"software": signature}}
+        self._note(pyramid.path, {"multiscales": [multiscale], "image-label": version | source})
+
+    @contextmanager
+    def draft(self, *, overwrite: bool) -> Iterator[Path]:
+        """Yield a hidden folder, which becomes the label image if the block ends well and is removed if not."""
+        beside = self.host.path if self.host else self.folder.parent
+        draft, old = (beside / f".{os.urandom(6).hex()}.part" for _ in range(2))
+        draft.mkdir(parents=True)
+        try:
+            yield draft
+            self.check(overwrite)
+            self.folder.parent.mkdir(exist_ok=True)
+            if self.folder.exists():
+                self.folder.rename(old)
+            draft.rename(self.folder)
+            if self.host:
+                self._register(self.host.path)
+        finally:
+            if old.exists() and not self.folder.exists():
+                old.rename(self.folder)
+            for folder in (draft, old):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _register(self, host: Path) -> None:
+        """List the labels beside the host's others, and in any copy of the metadata that readers would trust."""
+        import zarr
+
+        names = ome_notes(host / "labels").get("labels", [])
+        self._note(host / "labels", {"labels": list(dict.fromkeys([*names, self.folder.name]))})
+        for group in (host / "labels", host, host.parent):
+            if is_zarr(group) and zarr.open_group(group, mode="r").metadata.consolidated_metadata is not None:
+                zarr.consolidate_metadata(group)
+
+    def _note(self, path: Path, notes: dict[str, Any]) -> None:
+        with needs_extra("tiled"):
+            import zarr
+
+        group = zarr.open_group(path, mode="a", zarr_format=self.zarr_format, use_consolidated=False)
+        if self.zarr_format == 3:
+            notes = {"ome": {"version": "0.5", **group.attrs.get("ome", {}), **notes}}
+        group.attrs.update(notes)
+
+
+def _host(path: Path, scene: int | None) -> Pyramid:
+    notes = ome_notes(path)
+    if not notes.keys() & {"multiscales", "bioformats2raw.layout"} or "plate" in notes:
+        raise ValueError(f"{path} exists and is no OME-Zarr image, so labels cannot go into it; choose a new name")
+    return find_pyramid(path, scene if "bioformats2raw.layout" in notes else 0)  # type: ignore[return-value]
+
+
+def _halvings(path: Path, letters: str, shape: tuple[int, ...], like: Picture) -> Pyramid:
+    """Return levels that take every other pixel along the finest axes."""
+    is_space = np.array([letter != "T" for letter in letters])
+    scale, origin = np.full(len(shape), like.frame_interval or 1.0), np.zeros(len(shape))
+    spacing = None if like.georeference else like.spacing  # Viewers of OME-Zarr show a map in pixels.
+    scale[is_space], origin[is_space] = spacing or 1, like.origin or 0
+    unit = {"unit": _UNIT_NAMES[like.unit]} if spacing and like.unit in _UNIT_NAMES else {}
+    time = {"name": "t", "type": "time"} | ({"unit": "second"} if like.frame_interval else {})
+    axes = [time if letter == "T" else {"name": letter.lower(), "type": "space"} | unit for letter in letters]
+
+    sizes, shapes = np.array(shape), []
+    levels: list[dict[str, Any]] = []
+    while True:
+        steps = [{"type": "scale", "scale": scale.tolist()}]
+        steps += [{"type": "translation", "translation": origin.tolist()}] * bool(origin.any())
+        levels.append({"path": str(len(levels)), "coordinateTransformations": steps})
+        shapes.append(tuple(sizes.tolist()))
+        if not (is_long := is_space & (sizes > SMALLEST_LEVEL)).any():
+            return Pyramid(path, {"axes": axes, "datasets": levels}, letters, shapes)
+        halved = is_space & (sizes > 1) & (scale <= math.sqrt(2) * scale[is_long].min())
+        sizes, scale = np.where(halved, -(-sizes // 2), sizes), np.where(halved, 2 * scale, scale)
