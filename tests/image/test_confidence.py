@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -34,6 +32,15 @@ def test_without_noise_every_segmented_pixel_is_certain(photo, options):
     assert np.array_equal(hierarchy_confidence(tree, noise=0, n_runs=2, **options), tree.cut(**options) > 0)
 
 
+def test_touching_blobs_are_certain_but_for_their_neck():
+    rows, columns = np.indices((60, 90))
+    discs = (np.hypot(rows - 30, columns - 30) < 18) | (np.hypot(rows - 30, columns - 60) < 18)
+    confidence = hierarchy_confidence(ts.build_hierarchy(discs * 1.0, method="peaks"))
+    assert confidence[30, 30] == confidence[30, 60] == 1
+    assert confidence[0, 0] == 0
+    assert 0.5 < confidence[25:35, 43:48].mean() < 1
+
+
 def test_more_noise_gives_less_confidence(photo):
     tree = ts.build_hierarchy(photo)
     low, middle, high = (hierarchy_confidence(tree, noise=noise).mean() for noise in (0.01, 0.2, 2))
@@ -66,9 +73,8 @@ def test_progress_rises_and_can_abandon_the_work():
     assert sorted(set(seen)) == [0, 0.25, 0.5]
 
 
-def test_a_tree_without_a_diagram_is_refused_by_name():
-    tree = hills_with_a_flat_valley()
-    tree = replace(tree, merges=tree.merges._replace(peak=None, floor=None), _parameters={"method": "regions"})
+def test_a_tree_without_a_diagram_is_refused_by_name(photo):
+    tree = ts.build_hierarchy(photo, method="regions")
     with pytest.raises(ValueError, match='method="regions"'):
         hierarchy_confidence(tree)
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
@@ -125,6 +125,13 @@ def test_a_lone_pair_among_distances_stored_within_a_radius_is_noise():
     assert model.labels_[-3:].tolist() == [-1, -1, -1]
 
 
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_standardised_metrics_take_their_scales_from_the_data(metric):
+    points = blobs(each=100)[0] * [1, 1000]
+    expected = ToMATo(metric="precomputed").fit(squareform(pdist(points, metric)))
+    assert_same_model(ToMATo(metric=metric).fit(points), expected)
+
+
 def test_sparse_features_metric_arguments_and_callables_work():
     points = np.pad(blobs(each=40)[0], [(0, 0), (0, 10)])
     assert_same_model(ToMATo().fit(sparse.csr_array(points)), ToMATo().fit(points))
@@ -162,6 +169,13 @@ def test_a_pile_of_copies_does_not_hide_the_blobs():
     model = ToMATo().fit(piled)
     assert adjusted_rand_score(truth, model.labels_[: len(truth)]) > 0.95
     assert_same_model(ToMATo(metric="precomputed").fit(cdist(piled, piled)), model)
+
+
+def test_points_at_distance_zero_do_not_tower_over_the_rest():
+    points, _ = make_blobs(600, 5, centers=3, random_state=0)
+    along_a_ray = points[0] * np.linspace(1, 2, 60)[:, None]
+    model = ToMATo(metric="cosine").fit(np.concatenate([points, along_a_ray]))
+    assert model.hierarchy_.density.max() < 20 * np.median(model.hierarchy_.density)
 
 
 def test_rounded_coordinates_cluster_like_exact_ones():
@@ -227,6 +241,8 @@ def test_what_cannot_be_met_gives_a_warning_in_the_estimators_words():
         ({"density": [1, 2, 0], "log_density": True}, CENTERS, "above 0"),
         ({"graph": "delaunay", "metric": "cosine"}, CENTERS, "euclidean"),
         ({"graph": "delaunay"}, np.eye(9), "4 dimensions"),
+        ({"graph": "delaunay"}, np.concatenate([blobs()[0], [[1e9, 0]]]), "outliers"),
+        ({"metric": "precomputed"}, kneighbors_graph(CENTERS, 2), 'mode="distance"'),
         ({"search": "approximate", "metric": "manhattan"}, CENTERS, "approximate"),
         ({"metric": "correlation"}, [[1, 1], [1, 2], [3, 1]], "not finite"),
         ({"metric": "precomputed"}, CENTERS, "square"),

@@ -1,5 +1,7 @@
 """Approximate Euclidean neighbours in many dimensions: FLANN's guess, improved by looking at neighbours' neighbours."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tomato_seg.density.ann import Search
@@ -13,6 +15,14 @@ MOST_ROUNDS = 8
 SETTLED = 0.02  # The share of changed entries below which another round is not worth its time.
 
 
+class Round(NamedTuple):
+    """Each point's list after a round, which entries it gained, and whose lists it read."""
+
+    found: np.ndarray
+    is_new: np.ndarray
+    guides: np.ndarray
+
+
 def approximate_nearest(points: np.ndarray, count: int, team: Team) -> Nearest:
     """Return, for each of the centred (n, axes) points, about the `count` nearest, with their true distances."""
     unit = float(max(points.max(), -points.min())) or 1.0
@@ -20,10 +30,12 @@ def approximate_nearest(points: np.ndarray, count: int, team: Team) -> Nearest:
     search, kept = Search(scaled), min(max(count, LEAST_KEPT), len(points))
     guesses = team.split(lambda low, high: search.nearest(scaled[low:high], kept)[0], 0, len(points), cost=512)
     found, squared = np.concatenate(guesses), np.empty((len(points), kept))
+    is_new, guides = np.ones(found.shape, bool), np.empty((len(points), 0), np.int32)
     for _ in range(MOST_ROUNDS):
-        known, found = found, np.empty_like(found)
-        changes = team.split(_improve, 0, len(points), scaled, known, _guides(known), found, squared, cost=512)
-        if sum(changes) < SETTLED * found.size:
+        before = Round(found, is_new, guides)
+        found, is_new, guides = np.empty_like(found), np.empty_like(is_new), _guides(found)
+        team.split(_improve, 0, len(points), scaled, before, Round(found, is_new, guides), squared, cost=512)
+        if is_new.mean() < SETTLED:
             break
     return Nearest(found[:, :count].copy(), np.sqrt(squared[:, :count]) * unit)
 
@@ -54,35 +66,26 @@ def _squared_between(points: np.ndarray, a: int, b: int, steps: np.ndarray) -> f
 
 
 @kernel
-def _improve(
-    start: int,
-    stop: int,
-    points: np.ndarray,
-    known: np.ndarray,
-    guides: np.ndarray,
-    found: np.ndarray,
-    squared: np.ndarray,
-) -> int:
-    """Write the nearest among the lists of each point's guides, and return how many of them are new."""
+def _improve(start: int, stop: int, points: np.ndarray, before: Round, after: Round, squared: np.ndarray) -> None:
+    """Keep the nearest among each point's own list and what it has not yet read in its guides' lists."""
+    kept, steps = before.found.shape[1], np.empty(points.shape[1], np.float32)
     seen = np.full(len(points), -1, np.int32)
-    fresh = np.empty(guides.shape[1] * (known.shape[1] + 1) + 1, np.int32)
-    kept, changes, steps = known.shape[1], 0, np.empty(points.shape[1], np.float32)
+    candidates = np.empty(after.guides.shape[1] * (kept + 1) + 1, np.int32)
     for point in range(start, stop):
         count = 0
-        for guide in guides[point]:
+        for guide in after.guides[point]:
+            unread = guide == point or guide not in before.guides[point]
             for place in range(kept + 1):
-                other = known[guide, place] if place < kept else guide
-                fresh[count] = other
-                count += seen[np.uint32(other)] != point
+                other = before.found[guide, place] if place < kept else guide
+                candidates[count] = other
+                count += (seen[np.uint32(other)] != point) & (unread | before.is_new[guide, min(place, kept - 1)])
                 seen[np.uint32(other)] = point
-        ids, keys = found[point], squared[point]
+        ids, is_new, keys = after.found[point], after.is_new[point], squared[point]
         keys[:] = np.inf
         for turn in range(count):
-            key, place = _squared_between(points, point, fresh[turn], steps), kept - 1
+            key, place = _squared_between(points, point, candidates[turn], steps), kept - 1
             if key < keys[place]:
                 while place and keys[place - 1] > key:
-                    keys[place], ids[place] = keys[place - 1], ids[place - 1]
+                    keys[place], ids[place], is_new[place] = keys[place - 1], ids[place - 1], is_new[place - 1]
                     place -= 1
-                keys[place], ids[place] = key, fresh[turn]
-                changes += turn >= kept
-    return changes
+                keys[place], ids[place], is_new[place] = key, candidates[turn], turn >= kept  # Own list first.

@@ -10,6 +10,7 @@ from tomato_seg.density.samples import CUTOFF
 from tomato_seg.runtime.jit import kernel
 
 MOST_SUMMED_PAIRS = 5_000_000_000
+ROUNDING = 1e-9
 
 
 class Dtm(NamedTuple):
@@ -31,8 +32,9 @@ class Dtm(NamedTuple):
     def of(self, nearest: Nearest) -> np.ndarray:
         """Return the density from neighbours already found."""
         spread = _root_sum_of_squares(nearest.distances) / np.sqrt(max(self.n_neighbors, 1))
-        if not spread.all():  # Some metrics put points that differ at distance 0.
-            spread[spread == 0] = spread[spread > 0].min() if spread.any() else 1
+        # Some metrics put points that differ at distance 0, give or take rounding. They get the rest's top density.
+        apart = spread > ROUNDING * np.median(spread)
+        spread = np.maximum(spread, spread[apart].min() if apart.any() else 1)
         if self.copies.max() > 1:
             spread /= self.copies[nearest.indices].mean(axis=1) ** (1 / self.dimension)
         return 1 / spread

@@ -7,11 +7,17 @@ from scipy.spatial import Delaunay
 
 MOST_AXES = 4  # The number of simplices per point explodes with the dimension.
 MOST_PIECES = 16
+WIDEST = 1_000_000  # Qhull squares the coordinates, and so has half their digits.
 FLAT = 1e-7  # An axis with this share of the widest one's extent holds only rounding.
 
 
-def delaunay_edges(points: np.ndarray) -> np.ndarray:
-    """Return each edge of the triangulation of distinct points once, as (m, 2) int32."""
+def delaunay_edges(points: np.ndarray, reach: float) -> np.ndarray:
+    """Return each edge of the triangulation once, as (m, 2) int32. `reach` is the size of a typical neighbourhood."""
+    if points.shape[1] > 1 and np.ptp(points, axis=0).max() > WIDEST * reach:
+        raise ValueError(
+            f'graph="delaunay" cannot resolve points that span over {WIDEST:,} times the distance between neighbours; '
+            'drop the far outliers, or use graph="knn"'
+        )
     centered = points - points.mean(axis=0)
     left, extents, _ = np.linalg.svd(centered, full_matrices=False)
     axes = np.count_nonzero(extents > FLAT * extents[0])  # Qhull refuses points that lie in a line or a plane.

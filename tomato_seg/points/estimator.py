@@ -16,7 +16,7 @@ from tomato_seg.core.hierarchy import Hierarchy
 from tomato_seg.points.copies import Copies
 from tomato_seg.points.landscape import DENSITIES, GRAPHS, Landscape, Survey
 from tomato_seg.points.precomputed import check_distances
-from tomato_seg.points.spaces import SEARCHES, TREE_AXES, choose_space, is_euclidean
+from tomato_seg.points.spaces import SEARCHES, TREE_AXES, choose_space, complete_params, is_euclidean
 from tomato_seg.runtime.checks import check_choice, check_count, check_flag, check_number
 from tomato_seg.runtime.threads import Team
 
@@ -176,11 +176,14 @@ class ToMATo(ClusterMixin, BaseEstimator):
 
     def _survey(self, data: Any, team: Team) -> tuple[Landscape, np.ndarray, dict[str, Any]]:
         """Return the graph, the height of each row, and the values that they were made with."""
-        precomputed, params = self.metric == "precomputed", dict(self.metric_params or {})
+        precomputed = self.metric == "precomputed"
         if precomputed:
+            if isinstance(self.density, str) and sparse.issparse(data) and data.nnz > 2 and (data.data == 1).all():
+                raise ValueError('every stored distance is 1, which gives no density; build them with mode="distance"')
             data = check_distances(data)
         elif sparse.issparse(data) and data.shape[1] <= TREE_AXES:
             data = data.toarray(order="C")
+        params = complete_params(data, self.metric, self.metric_params)
         if self.graph == "delaunay" and (sparse.issparse(data) or not is_euclidean(self.metric, params)):
             raise ValueError('graph="delaunay" needs a few coordinates and metric="euclidean"; use graph="knn"')
         given = None if isinstance(self.density, str) else self._given_values(data.shape[0])
@@ -229,7 +232,7 @@ class ToMATo(ClusterMixin, BaseEstimator):
             )
         elif self.n_clusters is not None and self.n_clusters_ < self.n_clusters:
             message = (
-                f"n_clusters={self.n_clusters} cannot be reached: the density has only {self.n_clusters_} peaks. Lower "
+                f"n_clusters={self.n_clusters} cannot be reached: the peaks give only {self.n_clusters_}. Lower "
                 "n_neighbors, radius or bandwidth"
             )
         else:

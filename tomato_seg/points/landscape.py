@@ -73,14 +73,18 @@ class Survey:
     def _nearest(self) -> Nearest:
         return self._space.nearest(self._count + 1)
 
+    @cached_property
+    def _reach(self) -> float:
+        """The distance from a typical point to the last of its nearest neighbours."""
+        return float(np.median(self._nearest.distances[:, -1])) or 1.0
+
     def estimate(self, name: str, bandwidth: float | None) -> tuple[Dtm | KernelSum, np.ndarray]:
         """Return the density called `name`, and its value at each point."""
         if name == "dtm":
             dtm = Dtm(self._space, self._copies.counts, self._count, self._dimension)
             return dtm, dtm.of(self._nearest)
         if bandwidth is None:
-            reach = float(np.median(self._nearest.distances[:, -1])) or 1.0
-            bandwidth = reach / 2 if name == "gaussian" else reach  # Either then weighs about as many points.
+            bandwidth = self._reach / (2 if name == "gaussian" else 1)  # Either then weighs about as many points.
         self.used["bandwidth"] = bandwidth
         sums = KernelSum(self._space, self._copies.counts, bandwidth, name == "gaussian")
         return sums, sums.at(self._space.points)
@@ -110,7 +114,7 @@ class Survey:
     def delaunay(self, density: Dtm | KernelSum | None, values: np.ndarray) -> Landscape:
         """Triangulate. An edge over a valley goes through its bottom, or is dropped if there is nothing to measure."""
         points = self._space.points
-        edges = delaunay_edges(points)
+        edges = delaunay_edges(points, self._reach)
         if density is None:
             direct = edge_lengths(points, edges) <= self._nearest.distances[:, -1][edges].max(axis=1) * (1 + 1e-9)
             lowest = np.zeros(len(edges))

@@ -13,13 +13,25 @@ from tomato_seg.points.precomputed import StoredDistances
 from tomato_seg.runtime.threads import Team
 
 SEARCHES = ("auto", "exact", "approximate")
-TREE_AXES = 8  # Above this, a tree visits most of its points.
+TREE_AXES = 10  # Above this, a tree visits most of its points.
 EXACT_POINTS = 50_000  # Up to here, comparing all pairs is as fast as approximating.
 
 
 def is_euclidean(metric: Any, metric_params: dict[str, Any]) -> bool:
     """Return whether the metric is the plain Euclidean one, under any of its names."""
     return metric in ("euclidean", "l2", "minkowski") and metric_params in ({}, {"p": 2})
+
+
+def complete_params(data: Any, metric: Any, metric_params: dict[str, Any] | None) -> dict[str, Any]:
+    """Return the metric's arguments; the scales of a standardised metric come from the data unless they are given."""
+    if metric_params or sparse.issparse(data):
+        return dict(metric_params or {})
+    if metric == "seuclidean":
+        variances = data.var(axis=0, ddof=1)
+        return {"V": np.where(variances > 0, variances, 1)}
+    if metric == "mahalanobis":
+        return {"VI": np.linalg.pinv(np.atleast_2d(np.cov(data.T)), hermitian=True)}
+    return {}
 
 
 def choose_space(data: Any, metric: Any, metric_params: dict[str, Any], search: str, team: Team) -> Space:
