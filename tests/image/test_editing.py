@@ -92,11 +92,12 @@ def test_edits_follow_the_plain_cuts_of_a_random_landscape():
         assert groups(split_segment(tree, coarse, coarse.flat[pixel], min_size=1)) == groups(fine)
 
 
+@pytest.mark.filterwarnings("ignore:n_segments=")  # Islands of "peaks" never merge.
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("cut", [{}, {"small": "merge"}, {"n_segments": 12}, {"connected": True}])
+@pytest.mark.parametrize("cut", [{}, {"small": "merge"}, {"n_segments": 12, "tau": None}, {"connected": True}])
 def test_on_a_photograph_an_edit_touches_one_segment_and_leaves_no_crumbs(photo, method, cut):
     tree = ts.build_hierarchy(photo, method=method)
-    labels = tree.cut(**cut if "n_segments" in cut else cut | {"tau": 2 * tree.default_tau}, min_size=50)
+    labels = tree.cut(**{"tau": 2 * tree.default_tau, "min_size": 50} | cut)
     label = int(np.bincount(labels.ravel())[1:].argmax()) + 1
     split = split_segment(tree, labels, label, min_size=20)
     part = split != labels

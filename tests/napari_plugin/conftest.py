@@ -34,12 +34,13 @@ def plugin(npe2pm):
 
 
 @pytest.fixture
-def app(display, plugin, request):
+def app(display, plugin, request, monkeypatch):
     """A real window with the widget, opened as the Plugins menu does it."""
     from napari.utils.notifications import notification_manager
 
     from tests.napari_plugin.driver import Driver
 
+    monkeypatch.setattr("tomato_seg.napari_plugin.workbench.SETTLE_MS", 10)
     viewer = request.getfixturevalue("make_napari_viewer")(show=True)
     notification_manager.records.clear()
     driver = Driver(viewer, request.getfixturevalue("qtbot"))

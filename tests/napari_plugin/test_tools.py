@@ -76,6 +76,15 @@ def test_a_point_selects_its_segment_and_a_segment_marks_its_point(app, photo):
     assert_array_equal(plot.mark.get_xydata(), tree.diagram[rows[1:2]])
 
 
+def test_merged_specks_do_not_take_a_segments_point(app, photo):
+    app.segment(photo)
+    app.widget.sliders.merge_small.click()
+    app.wait()
+    for label in by_size(app.layer.data)[:5]:
+        app.layer.selected_label = label
+        assert app.widget.plot.mark.get_xdata() == [app.tree.density[app.layer.data == label].max()]
+
+
 def test_the_plot_follows_the_theme(app, blocks):
     from napari.utils.theme import get_theme
 

@@ -10,7 +10,7 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from tomato_seg.render.plots import diagram_points, plot_counts, plot_diagram, plot_prominences
+from tomato_seg.render.plots import MERGED, diagram_points, plot_counts, plot_diagram, plot_prominences
 
 _REACH = 8  # Screen pixels within which a click hits a point.
 _SLACK = 3  # Screen pixels that the mouse may slip during a click.
@@ -63,7 +63,11 @@ class HierarchyPlot(QWidget):
                 plot_prominences(self.levels, tree.levels, tau),
                 plot_diagram(self.diagram, tree.diagram),
             ]
-            self._points, self._owners = diagram_points(tree.diagram)[0], labels[tuple(tree.peaks.T)]
+            for dots in set(self.diagram.lines) - set(self._lines):
+                dots.set_color(MERGED)  # Here, colour stands for a segment.
+            # Highest first: a speck that was merged into a segment may be more prominent than the segment's own peak.
+            order = np.argsort(-tree.diagram[:, 0], kind="stable")
+            self._points, self._owners = diagram_points(tree.diagram)[0][order], labels[tuple(tree.peaks[order].T)]
             rows = self._own_rows()[:_MOST_DOTS][::-1]
             self.diagram.scatter(*self._points[rows].T, s=18, c=colormap.map(self._owners[rows]), lw=0, zorder=3)
             (self.mark,) = self.diagram.plot([], [], "o", ms=10, mew=1.5, mfc="none", animated=True, clip_on=False)
@@ -84,13 +88,13 @@ class HierarchyPlot(QWidget):
         self._blit()
 
     def mark_segment(self, label: int) -> None:
-        """Ring the most prominent peak of a segment."""
+        """Ring the highest peak of a segment."""
         if self.mark is not None:
             self.mark.set_data(*self._points[np.flatnonzero((self._owners == label) & (label > 0))[:1]].T)
             self._blit()
 
     def _own_rows(self) -> np.ndarray:
-        """Return each segment's first row of the diagram, which is its most prominent peak."""
+        """Return each segment's first point, which is its highest peak."""
         labels, rows = np.unique(self._owners, return_index=True)
         return np.sort(rows[labels > 0])
 

@@ -73,6 +73,8 @@ class Selection:
 
     def __post_init__(self) -> None:
         first = self.layers[0]
+        if first.ndim > max(_USUAL_AXES):
+            raise ValueError(f"{first.name} has {first.ndim} axes; at most time, Z, Y, X and channels can be segmented")
         if not _names_all(self.axes, first.ndim):
             raise ValueError(
                 f"Axes needs one of the letters T, Z, Y, X, C for each of the {first.ndim} axes of {first.name}, "
