@@ -19,37 +19,46 @@ class Counts(NamedTuple):
 
     centered: Lattice
     bounds: np.ndarray  # (1, 2, 3)
-    counts: np.ndarray | None  # None if there would be too many cells
+    cells: np.ndarray = np.empty(0, np.int64)  # those that are occupied; none if the lattice would be too large
+    counts: np.ndarray = np.empty(0, np.int64)  # one colour may fill more than 2 gigapixels
 
     @classmethod
     def of(cls, colors: np.ndarray, centered: Lattice) -> "Counts":
-        team = Team(1)
-        empty = cls(centered, _union(bounds(colors, centered, team)), None)
-        lattice = empty.lattice
-        return empty if lattice.cells > MOST_CELLS else empty._replace(counts=count(colors, lattice, team))
+        own = cls(centered, _union(bounds(colors, centered, Team(1))))
+        if own.lattice.cells > MOST_CELLS:
+            return own
+        counts = count(colors, own.lattice, Team(1))
+        cells = np.flatnonzero(counts != 0)
+        return own._replace(cells=cells, counts=counts[cells].astype(np.int64))
 
     @property
     def lattice(self) -> Lattice:
         return self.centered.covering(self.bounds)
 
     def add(self, *others: "Counts") -> "Counts":
-        """Return the sum, in 64 bits: one colour may fill more than 2 gigapixels."""
-        total = Counts(self.centered, _union(np.concatenate([part.bounds for part in (self, *others)])), None)
-        lattice = total.lattice
-        if lattice.cells > MOST_CELLS:
+        parts = self, *others
+        total = Counts(self.centered, _union(np.concatenate([part.bounds for part in parts])))
+        if total.lattice.cells > MOST_CELLS:
             return total
-        counts = np.zeros(lattice.shape, np.int64)
-        for part in (self, *others):
-            own, start = part.lattice, np.subtract(part.lattice.corner, lattice.corner)
-            target = counts[tuple(map(slice, start, start + own.shape))]
-            target += np.asarray(part.counts).reshape(own.shape)[..., : target.shape[-1]]  # Rows end in padding.
-        return total._replace(counts=counts.ravel())
+        cells = np.concatenate([part.cells_on(total.lattice) for part in parts])
+        order = np.argsort(cells, kind="stable")
+        starts = np.flatnonzero(np.diff(cells[order], prepend=-1))
+        counts = np.add.reduceat(np.concatenate([part.counts for part in parts])[order], starts)
+        return total._replace(cells=cells[order[starts]], counts=counts)
+
+    def cells_on(self, larger: Lattice) -> np.ndarray:
+        places = np.stack(np.unravel_index(self.cells, self.lattice.shape))
+        return np.ravel_multi_index(
+            tuple(places + np.subtract(self.lattice.corner, larger.corner)[:, None]), larger.shape
+        )
 
     def finish(self) -> tuple["Field | None", np.ndarray]:
         """Return the density if the lattice fits, and its bounds."""
-        if self.counts is None:
+        if self.lattice.cells > MOST_CELLS:
             return None, self.bounds
-        return Field(self.lattice, blur(self.counts.astype(np.int64, copy=False), self.lattice, Team(1))), self.bounds
+        counts = np.zeros(self.lattice.cells, np.int64)
+        counts[self.cells] = self.counts
+        return Field(self.lattice, blur(counts, self.lattice, Team(1))), self.bounds
 
 
 def _union(boxes: np.ndarray) -> np.ndarray:

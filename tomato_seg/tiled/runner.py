@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from operator import itemgetter
 from typing import Any
+from uuid import uuid4
 
 import dask
 from dask.base import get_scheduler
@@ -23,7 +24,8 @@ def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
     holes = {place: argument for place, argument in enumerate(arguments) if isinstance(argument, Delayed)}
     fixed = [None if place in holes else argument for place, argument in enumerate(arguments)]
     call = partial(_call, function, fixed, list(holes))
-    return dask.delayed(call, name=getattr(function, "__name__", "tile").strip("_"), pure=False)(*holes.values())
+    name = getattr(function, "__name__", "tile").strip("_")  # What a dashboard shows.
+    return dask.delayed(call, pure=False)(*holes.values(), dask_key_name=f"{name}-{uuid4().hex}")
 
 
 def _call(function: Callable[..., Any], fixed: list[Any], places: list[int], *values: Any) -> Any:
