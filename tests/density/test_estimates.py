@@ -41,6 +41,20 @@ def test_approximations_follow_the_exact_density(any_photo, sigma, grey):
         assert_close_in_log(ts.build_hierarchy(image, sigma=sigma, density=density).density, exact)
 
 
+def test_vivid_specks_in_a_dull_photograph_do_not_coarsen_the_lattice(photo):
+    image = photo // 6 + 100
+    image[:3, :3], image[-3:, :3] = (200, 60, 60), (60, 160, 60)
+    tree = ts.build_hierarchy(image)
+    assert tree.parameters["density"] == "lattice"
+    assert_close_in_log(tree.density, ts.build_hierarchy(image, density="exact").density)
+
+
+def test_the_lattice_resolves_the_few_levels_of_dull_grey(photo):
+    image = photo[..., 1] // 6 + 100
+    lattice, exact = (ts.build_hierarchy(image, sigma=0, density=name).density for name in ("lattice", "exact"))
+    assert_close_in_log(lattice, exact)
+
+
 def test_neighbour_search_works_in_many_channels():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(3000, 3)) @ rng.normal(size=(3, 12)) + rng.normal(0, 0.05, (3000, 12))

@@ -10,15 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.density.samples import CHUNK, VOID, run
+from tomato_seg.density.samples import CHUNK, CUTOFF, VOID, run
 from tomato_seg.density.spread import Spread
 from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 
 CELLS_PER_BANDWIDTH = 2
 REACH = 5  # Cells. A cube of this half-width, once interpolated, is nearest to the ball of the cutoff.
-MOST_CELLS = 1 << 23
-FAR = np.float32(1 << 30)
+CELLS_ON_A_LINE = 16  # One channel can afford a lattice fine enough for 8-bit values, which come in spikes.
+MOST_CELLS = 1 << 24
+FENCES = (16, 8, 6, 5, 4)  # Deviations from the mean at which to cut off a lattice that would be too large.
+FAR = 1 << 30
 
 
 class Lattice(NamedTuple):
@@ -27,6 +29,8 @@ class Lattice(NamedTuple):
     basis: np.ndarray  # (3, channels) float32
     origin: np.ndarray  # (3,) float32
     gain: np.float32
+    deviations: np.ndarray  # (3,) of the samples, in cells
+    limits: np.ndarray  # (3,) float32; samples further from the mean count as lying here
     shape: tuple[int, int, int] = (0, 0, 0)
     corner: tuple[int, int, int] = (0, 0, 0)  # The first cell. Kept apart from the origin, it changes no rounding.
 
@@ -34,11 +38,25 @@ class Lattice(NamedTuple):
     def along(cls, spread: Spread, bandwidth: float) -> "Lattice":
         """Return the lattice that is centred on the mean, and has no extent yet."""
         basis = np.zeros((3, len(spread.mean)))
-        basis[: len(spread.axes)] = spread.axes[:3] * CELLS_PER_BANDWIDTH / bandwidth
+        is_line = len(spread.mean) == 1
+        basis[: len(spread.axes)] = spread.axes[:3] * (CELLS_ON_A_LINE if is_line else CELLS_PER_BANDWIDTH) / bandwidth
         basis = basis[::-1]
         # Along an axis with no spread, all samples sit on a node, and the blur's allowance for rounding is not due.
-        flat_axes = 3 - np.count_nonzero(spread.variances[:3] > (bandwidth / 20) ** 2)
-        return cls(basis.astype(np.float32), (-basis @ spread.mean).astype(np.float32), np.float32(W0**-flat_axes))
+        flat_axes = 0 if is_line else 3 - np.count_nonzero(spread.variances[:3] > (bandwidth / 20) ** 2)
+        deviations = np.sqrt((basis @ spread.axes.T) ** 2 @ spread.variances)
+        origin, limits = (-basis @ spread.mean).astype(np.float32), np.full(3, FAR, np.float32)
+        return cls(basis.astype(np.float32), origin, np.float32(W0**-flat_axes), deviations, limits)
+
+    def fenced(self, bounds: np.ndarray) -> "Lattice | None":
+        """Return this lattice with the widest limits under which it fits, or None if they would cut into the bulk.
+
+        A vivid speck in a dull image lies hundreds of bandwidths out. Its own density then matters little.
+        """
+        for fence in FENCES:
+            limits = np.ceil(fence * self.deviations).clip(max=FAR).astype(np.int64) + 16
+            if self.covering(bounds.clip(-limits, limits)).cells <= MOST_CELLS:
+                return self._replace(limits=limits.astype(np.float32))
+        return None
 
     def covering(self, bounds: np.ndarray) -> "Lattice":
         """Return this lattice with the extent that (n, 2, 3) `bounds` call for."""
@@ -65,11 +83,15 @@ def _project(samples: np.ndarray, low: int, count: int, lattice: Lattice, out: n
             out[0, i] += z * values[i]
             out[1, i] += y * values[i]
             out[2, i] += x * values[i]
+    for axis in range(3):
+        limit = lattice.limits[axis]
+        for i in range(count if limit < FAR else 0):
+            out[axis, i] = min(max(out[axis, i], -limit), limit)
 
 
 @kernel
 def _bounds(start: int, stop: int, samples: np.ndarray, lattice: Lattice) -> np.ndarray:
-    bounds = np.zeros((2, 3), np.int64)
+    bounds, far = np.zeros((2, 3), np.int64), np.float32(FAR)
     at = np.empty((3, CHUNK), np.float32)
     for low in range(start, stop, CHUNK):
         count = min(CHUNK, stop - low)
@@ -78,7 +100,7 @@ def _bounds(start: int, stop: int, samples: np.ndarray, lattice: Lattice) -> np.
         for axis in range(3):
             least, most = np.int32(bounds[0, axis]), np.int32(bounds[1, axis])
             for i in range(count):
-                cell = np.int32(np.floor(min(max(at[axis, i], -FAR), FAR)) if first[i] < VOID else np.float32(0))
+                cell = np.int32(np.floor(min(max(at[axis, i], -far), far)) if first[i] < VOID else np.float32(0))
                 least, most = min(least, cell), max(most, cell)
             bounds[0, axis], bounds[1, axis] = least, most
     return bounds
@@ -185,6 +207,9 @@ def _blur_depth(start: int, stop: int, field: np.ndarray) -> None:
 
 def blur(counts: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
     """Return the density at the nodes of the lattice. It takes the place of int32 `counts`."""
+    if lattice.basis.shape[1] == 1:
+        steps = np.arange(-CUTOFF, CUTOFF + 1e-9, 1 / CELLS_ON_A_LINE)
+        return np.convolve(counts.ravel(), np.exp(-(steps**2) / 2), "same").astype(np.float32)
     depth, height, width = lattice.shape
     counts = counts.reshape(depth, -1)
     field = counts.view(np.float32) if counts.dtype == np.int32 else np.zeros(counts.shape, np.float32)

@@ -94,19 +94,17 @@ class Recipe(NamedTuple):
 
     def with_lattice(self, options: Options, spread: Spread, measure: Callable[[Lattice], np.ndarray]) -> "Recipe":
         """Return the recipe with a lattice that fits, if it uses one; `measure` makes one pass for the bounds."""
-        recipe = self
-        while recipe.density == "lattice":
-            centered = Lattice.along(spread, recipe.bandwidth)
-            lattice = centered.covering(measure(centered))
-            if lattice.cells <= MOST_CELLS:
-                return recipe._replace(lattice=lattice)
-            if options.bandwidth is None:  # A few pixels lie far from all the others.
-                recipe = recipe._replace(bandwidth=recipe.bandwidth * max(lattice.cells / MOST_CELLS, 8) ** (1 / 3))
-            elif options.density == "auto":
-                recipe = recipe._replace(density="ann")
-            else:
-                raise ValueError(f'bandwidth={options.bandwidth:g} is too small for a lattice; use density="ann"')
-        return recipe
+        if self.density != "lattice":
+            return self
+        centered = Lattice.along(spread, self.bandwidth)
+        bounds = measure(centered)
+        if centered.covering(bounds).cells <= MOST_CELLS:
+            return self._replace(lattice=centered.covering(bounds))
+        if (fenced := centered.fenced(bounds)) is not None:
+            return self._replace(lattice=fenced.covering(measure(fenced)))
+        if options.density == "lattice":
+            raise ValueError('the bandwidth is too small for a lattice; raise it, or use density="ann"')
+        return self._replace(density="ann")
 
     def describe(self, options: Options, near: Neighborhood, scale: Scale) -> dict[str, Any]:
         """Return the values used, as the options that would give them."""
