@@ -1,0 +1,55 @@
+"""Draw the pictures of README.md, docs/parameters.md and docs/methods.md from the sample photographs.
+
+Usage: python scripts/make_pictures.py
+"""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import peers
+
+import tomato_seg as ts
+
+ROOT = Path(__file__).parents[1]
+
+
+def save(name: str, panels: dict[str, np.ndarray], columns: int) -> None:
+    height, width = next(iter(panels.values())).shape[:2]
+    rows, side = -(-len(panels) // columns), 12 / columns
+    figure, axes = plt.subplots(rows, columns, figsize=(12, rows * (side * height / width + 0.3)), layout="constrained")
+    for axis, (title, picture) in zip(axes.flat, panels.items(), strict=True):
+        axis.imshow(picture if picture.ndim == 3 else ts.false_color(picture))
+        axis.set_title(title, fontsize=11)
+        axis.set_axis_off()
+    figure.savefig(ROOT / "docs" / "pictures" / name, dpi=110, pil_kwargs={"quality": 85})
+
+
+def main() -> None:
+    astronaut, coffee = (ts.read_image(ROOT / "images" / name).data for name in ("astronaut.jpg", "coffee.jpg"))
+    methods = {f'method="{method}"': ts.segment(astronaut, method=method) for method in ("modes", "regions")}
+    save("headline.jpg", {"astronaut.jpg": astronaut, **methods}, 3)
+
+    settings = [
+        *({"tau": tau} for tau in (0.5, 1.5, 3)),
+        *({"bandwidth": 0.7}, {"color_threshold": 1.5}, {"sigma": 0}),
+        *({"min_size": 2000}, {"min_size": 2000, "small": "merge"}, {"n_segments": 6, "small": "merge"}),
+        *({"method": "regions", "tau": tau} for tau in (0.15, 0.4, 0.7)),
+    ]
+    titles = [", ".join(f"{name}={value!r}" for name, value in options.items()) for options in settings]
+    save("parameters.jpg", {title: ts.segment(coffee, **options) for title, options in zip(titles, settings, strict=True)}, 3)
+
+    superpixels = ts.segment(coffee, method="regions", n_segments=300)
+    panels = {
+        "coffee.jpg": coffee,
+        "tomato_seg modes": ts.segment(coffee),
+        "tomato_seg regions": peers.regions(coffee),
+        **{name: method(coffee).astype(np.int32) + 1 for name, method in peers.OBJECTS.items()},
+        "tomato_seg regions, 300 superpixels": ts.overlay(superpixels, coffee),
+        "scikit-image SLIC": ts.overlay(peers.SUPERPIXELS["scikit-image SLIC"](coffee), coffee),
+    }
+    save("peers.jpg", panels, 3)
+
+
+if __name__ == "__main__":
+    main()
