@@ -37,7 +37,11 @@ def main() -> None:
         *({"method": "regions", "tau": tau} for tau in (0.15, 0.4, 0.7)),
     ]
     titles = [", ".join(f"{name}={value!r}" for name, value in options.items()) for options in settings]
-    save("parameters.jpg", {title: ts.segment(coffee, **options) for title, options in zip(titles, settings, strict=True)}, 3)
+    save(
+        "parameters.jpg",
+        {title: ts.segment(coffee, **options) for title, options in zip(titles, settings, strict=True)},
+        3,
+    )
 
     superpixels = ts.segment(coffee, method="regions", n_segments=300)
     panels = {

@@ -55,6 +55,12 @@ def test_below_the_number_of_components_similar_neighbours_join():
     assert tree.cut(n_segments=1).min() == 1
 
 
+def test_a_low_count_is_not_spent_on_slivers(any_photo):
+    sizes = np.bincount(ts.segment(any_photo, n_segments=6).ravel())[1:]
+    assert len(sizes) == 6
+    assert sizes.min() >= any_photo[..., 0].size // 120
+
+
 def test_segments_join_across_a_discarded_line():
     labels = ts.segment(stripes((0, 10), (120, 3), (250, 10)), n_segments=1)
     assert labels[0].tolist() == [1] * 10 + [0] * 3 + [1] * 10

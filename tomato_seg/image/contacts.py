@@ -17,6 +17,11 @@ def touching_pairs(labels: np.ndarray, team: Team) -> np.ndarray:
     keys = np.concatenate(
         team.split(lambda *span: distinct(_contacts(*span, rows, height)), 0, depth * height, cost=width)
     )
+    return as_pairs(keys)
+
+
+def as_pairs(keys: np.ndarray) -> np.ndarray:
+    """Return the sorted, distinct (m, 2) pairs that int64 `keys` hold as `a << 32 | b`."""
     return np.ascontiguousarray(distinct(keys).view(np.int32).reshape(-1, 2)[:, ::-1])
 
 

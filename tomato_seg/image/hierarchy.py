@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from tomato_seg.image.paint import paint, relabel
 from tomato_seg.image.patches import Patches
 from tomato_seg.runtime.checks import check_choice, check_flag
 from tomato_seg.runtime.threads import Team
+
+SLIVER = 20  # With `n_segments`, a cluster this many times smaller than the mean segment is a sliver.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,21 +50,42 @@ class ImageHierarchy(Hierarchy):
         merge = check_small(self.default_small if small is None else small) == "merge"
         connected = self.default_connected if connected is None else check_flag("connected", connected)
         with Team(self.workers) as team:
-            clusters, level = self._select(request, team)
+            clusters, level, notable = self._select_notable(request, team)
             tall = self._tall(request.min_height, clusters.roots)
             kept = tall & (clusters.sizes >= request.min_size)
             count = int(np.count_nonzero(kept))
-            as_is = not connected and not (merge and count < np.count_nonzero(tall))
-            if as_is and count <= (request.n_segments or count):
-                labels = self._paint(clusters, kept, team)
+            if connected:
+                labels, level = self._enough_pieces(self._paint(clusters, tall, team), level, request, team)
+                table = tidy(self.patches(labels, team), request, merge, connected, notable)
+                labels = relabel(labels, table, team)
             else:
-                labels = self._paint(clusters, tall, team)
-                if connected:
-                    labels, level = self._enough_pieces(labels, level, request, team)
-                table = tidy(self.patches(labels, team), request, merge, connected)
-                labels, count = relabel(labels, table, team), table.max()
-        self._warn(request, count)
+                table = number(kept).take(clusters.of_node)
+                if count > (request.n_segments or count) or (merge and count < np.count_nonzero(tall)):
+                    groups = np.insert(number(tall).take(clusters.of_node), 0, 0)
+                    table = tidy(self._basin_patches.grouped(groups), request, merge, False, notable).take(groups[1:])
+                labels = paint(table, self._basins, self.grid, team)
+        self._warn(request, table.max(initial=0))
         return Cut(labels, level, request.min_size)
+
+    def _select_notable(self, request: Request, team: Team) -> tuple[Clusters, float | None, int]:
+        """Return a state, its level, and the size from which its clusters count towards `n_segments`.
+
+        Slivers that the gate cuts off never merge. If they counted, a low count would give one huge segment and specks.
+        """
+        if request.n_segments is not None:
+            notable = int(self.merges.size.sum()) // (SLIVER * request.n_segments)
+            if notable > request.min_size:
+                clusters, level = self._select(request._replace(min_size=notable), team)
+                counted = self._tall(request.min_height, clusters.roots) & (clusters.sizes >= notable)
+                if np.count_nonzero(counted) >= request.n_segments:
+                    return clusters, level, notable
+        return *self._select(request, team), request.min_size
+
+    @cached_property
+    def _basin_patches(self) -> Patches:
+        """Every cut groups these, so only the first one that merges by colour has to look at the pixels."""
+        with Team(self.workers) as team:
+            return self.patches(paint(np.arange(1, len(self.merges.link) + 1), self._basins, self.grid, team), team)
 
     def patches(self, labels: np.ndarray, team: Team) -> Patches:
         """Return the sizes, colours and contacts of any labels of this image."""
@@ -93,7 +117,7 @@ def check_small(small: object) -> str:
     return check_choice("small", small, ("discard", "merge"))
 
 
-def tidy(patches: Patches, request: Request, merge: bool, connected: bool) -> np.ndarray:
+def tidy(patches: Patches, request: Request, merge: bool, connected: bool, notable: int) -> np.ndarray:
     """Return the final label of each patch: small ones merged or discarded, and no more segments than asked for."""
     large = patches.sizes >= request.min_size
     large[0] = False
@@ -103,7 +127,9 @@ def tidy(patches: Patches, request: Request, merge: bool, connected: bool) -> np
     territories = groups = patches.absorb_small(request.min_size)
     count = int(territories.max() if merge else np.count_nonzero(large))
     if request.n_segments is not None and count > request.n_segments:
-        joined = patches.grouped(territories).join_similar(count - request.n_segments)
+        whole, joins = patches.grouped(territories), count - request.n_segments
+        joined = whole.join_similar(joins, apart=notable)  # Slivers go first.
+        joined = whole.grouped(joined).join_similar(joins - (territories.max() - joined.max()))[joined]
         groups = joined[territories]
         if connected:  # The bridges must stay.
             large |= np.bincount(joined)[groups] > 1

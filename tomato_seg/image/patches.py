@@ -7,7 +7,7 @@ import numpy as np
 from tomato_seg.core.forest import find
 from tomato_seg.core.persistence import falling_order
 from tomato_seg.density.samples import run
-from tomato_seg.image.contacts import touching_pairs
+from tomato_seg.image.contacts import as_pairs, touching_pairs
 from tomato_seg.image.grid import Grid, row_start
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
@@ -43,16 +43,28 @@ class Patches(NamedTuple):
         sizes = self.sizes.copy()
         return unite(self.by_similarity(), sizes >= min_size, sizes, min_size if grow else NEVER, NEVER)
 
-    def join_similar(self, joins: int) -> np.ndarray:
-        """Return the group of each patch after this many joins, most similar first."""
-        return unite(self.by_similarity(), np.zeros(len(self.sums), bool), self.sizes.copy(), NEVER, joins)
+    def join_similar(self, joins: int, apart: int = NEVER) -> np.ndarray:
+        """Return the group of each patch after up to this many joins, most similar first, of no two of size `apart`."""
+        return unite(self.by_similarity(), self.sizes >= apart, self.sizes.copy(), NEVER, joins)
 
     def grouped(self, groups: np.ndarray) -> "Patches":
-        """Return the patches that `groups` makes of these. Their pairs may repeat."""
+        """Return the patches that `groups` makes of these; group 0 is unlabelled."""
         sums = np.zeros((groups.max() + 1, self.sums.shape[1]), np.int64)
-        np.add.at(sums, groups, self.sums)
-        pairs = groups[self.pairs]
-        return Patches(sums, pairs[pairs[:, 0] != pairs[:, 1]])
+        return Patches(sums, as_pairs(_regroup(self.sums, self.pairs, groups, sums)))
+
+
+@kernel
+def _regroup(sums: np.ndarray, pairs: np.ndarray, groups: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Add `sums` into `totals`, and return the keys of the pairs of groups that touch."""
+    for patch in range(len(sums)):
+        for column in range(sums.shape[1]):
+            totals[np.uint32(groups[patch]), column] += sums[patch, column]
+    keys, size = np.empty(len(pairs) + 1, np.int64), np.uint64(0)
+    for k in range(len(pairs)):
+        a, b = groups[np.uint32(pairs[k, 0])], groups[np.uint32(pairs[k, 1])]
+        keys[size] = np.int64(min(a, b)) << 32 | max(a, b)
+        size += np.uint64((a != b) & (min(a, b) > 0))
+    return keys[:size]
 
 
 def color_sums(labels: np.ndarray, count: int, colors: np.ndarray, grid: Grid) -> np.ndarray:
