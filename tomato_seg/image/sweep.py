@@ -11,7 +11,7 @@ from tomato_seg.core.tree import MergeTree
 from tomato_seg.density.samples import CHUNK, run, squared_distances
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.window import WORD, Window, window_on
-from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 
 u32, u64 = np.uint32, np.uint64
@@ -67,6 +67,11 @@ def climb(
     return links, earlier, np.concatenate(peaks)
 
 
+@helper
+def _place(offsets: np.ndarray, k: int) -> np.int32:
+    return np.int32(offsets[k] if k < len(offsets) else 0)
+
+
 @kernel
 def _climb(
     start: int,
@@ -78,7 +83,7 @@ def _climb(
     links: np.ndarray,
     earlier: np.ndarray,
 ) -> np.ndarray:
-    distances = np.empty(CHUNK, np.float32)
+    distances = np.zeros((4, CHUNK), np.float32)
     best = np.empty(CHUNK, heights.dtype)
     steps = np.empty(CHUNK, np.int32)
     peaks = np.empty(stop - start + 1, np.int32)
@@ -88,16 +93,21 @@ def _climb(
         here = run(heights, low, count)
         for i in range(count):
             best[i], steps[i] = -np.inf, 0
-        for k in range(len(offsets)):
-            offset, bit, bits = np.int32(offsets[k]), u32(1 << k % WORD), run(earlier[k // WORD], low, count)
-            there, wins_ties, keep = run(heights, low + offset, count), offset < 0, u32(-(k % WORD > 0))
-            squared_distances(colors, low, count, offset, distances)
+        for k in range(0, len(offsets), 4):  # Four places share a pass; an offset of 0 pads the last, and never joins.
+            group = _place(offsets, k), _place(offsets, k + 1), _place(offsets, k + 2), _place(offsets, k + 3)
+            for j in range(4):
+                if group[j] and len(colors):
+                    squared_distances(colors, low, count, group[j], distances[j])
+            bits, first_bit, keep = run(earlier[k // WORD], low, count), u32(1 << k % WORD), u32(-(k % WORD > 0))
             for i in range(count):
-                joined = (distances[i] <= limit) & ((there[i] > here[i]) | (wins_ties & (there[i] == here[i])))
-                better = joined & (there[i] > best[i])
-                bits[i] = bits[i] & keep | (bit if joined else u32(0))
-                best[i] = there[i] if better else best[i]
-                steps[i] = offset if better else steps[i]
+                word, top, step = u32(bits[i] & keep), best[i], steps[i]
+                for j in range(4):
+                    there = heights[u64(low + group[j]) + u64(i)]
+                    joined = (distances[j, i] <= limit) & ((there > here[i]) | ((group[j] < 0) & (there == here[i])))
+                    word |= u32(first_bit << u32(j)) if joined else u32(0)
+                    step = group[j] if joined & (there > top) else step
+                    top = there if joined & (there > top) else top
+                bits[i], best[i], steps[i] = word, top, step
         out = run(links, low, count)
         for i in range(count):
             out[i] = pointer(low + i + steps[i]) if here[i] == here[i] else NOWHERE

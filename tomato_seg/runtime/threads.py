@@ -76,7 +76,9 @@ class Team:
         `cost` is the work in one step, where smoothing one pixel is about 1.
         """
         work = int((stop - start) * cost)
-        count = max(min(self.workers, work // SMALLEST_SPAN), -(-work // LARGEST_SPAN))
-        count = max(min(count, stop - start), 1)
+        count = min(max(min(self.workers, work // SMALLEST_SPAN), -(-work // LARGEST_SPAN)), stop - start)
+        if count <= 1 and not self._progress:
+            return [function(start, stop, *args)]
+        count = max(count, 1)
         edges = [start + (stop - start) * part // count for part in range(count + 1)]
         return self.map(lambda span: function(*span, *args), pairwise(edges))
