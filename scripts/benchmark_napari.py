@@ -42,8 +42,9 @@ def time_update(widget: SegmentWidget, dial: str, value: float, clock) -> tuple[
     kind, data = type(layer), type(layer).data
     kind.data = data.setter(lambda self, labels: (handed.append(clock()), data.fset(self, labels)))
     start = clock()
-    getattr(widget.sliders, dial).box.setValue(value)
-    while not handed:
+    getattr(widget.sliders, dial).show_value(value)
+    getattr(widget.sliders, dial).moved.emit()
+    while widget.is_busy and not handed:
         time.sleep(0.0005)
         QApplication.processEvents()
     kind.data = data
@@ -73,13 +74,15 @@ def main() -> None:
         widget.options.method.setCurrentText(method)
         widget.segment.click()
         wait(widget)
-        for dial in ("tau", "min_size", "count"):
-            usual = getattr(widget.sliders, dial).value
-            values = usual * np.linspace(0.6, 1.5, arguments.repeats + 1) + (dial != "tau") * np.arange(
-                arguments.repeats + 1
-            )
+        usual = {dial: getattr(widget.sliders, dial).value for dial in ("tau", "min_size", "count")}
+        for name in ("tau", "min_size", "count", "tau, merging small ones")[: 3 + (method != "regions")]:
+            dial = name.partition(",")[0]
+            if name != dial:
+                widget.sliders.merge_small.click()
+                wait(widget)
+            values = usual[dial] * np.linspace(0.6, 1.5, arguments.repeats + 1)
             ours, theirs = np.median([time_update(widget, dial, value, clock) for value in values][1:], axis=0)
-            print(f"| {method} | {dial} | {1000 * ours:.0f} | {1000 * theirs:.0f} | {ours / theirs:.2f} |", flush=True)
+            print(f"| {method} | {name} | {1000 * ours:.0f} | {1000 * theirs:.0f} | {ours / theirs:.2f} |", flush=True)
     viewer.close()
 
 
