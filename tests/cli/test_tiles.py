@@ -122,7 +122,7 @@ def test_labels_go_into_the_ome_zarr_that_was_segmented(command, photo, ome_zarr
     ome_zarr(Path("b.ome.zarr"), photo.transpose(2, 0, 1), "cyx")
     outcome = command(f"b.ome.zarr --labels b.ome.zarr {flags}")
     assert outcome.out[0].endswith("b.segments.png, b.ome.zarr/labels/segments")
-    assert_array_equal(zarr.open_array("b.ome.zarr/labels/segments/0")[0], ts.segment(photo))
+    assert_array_equal(zarr.open_array("b.ome.zarr/labels/segments/0"), ts.segment(photo))
     assert "--overwrite replaces it" in command(f"b.ome.zarr --labels b.ome.zarr {flags}").errors[0]
     assert command(f"b.ome.zarr --labels b.ome.zarr --overwrite {flags}").status == 0
     assert "would replace the input" in command("b.ome.zarr/labels/segments --labels b.ome.zarr --overwrite").errors[0]

@@ -53,10 +53,10 @@ def test_labels_join_an_image_and_its_other_labels_unharmed(tmp_path, ome_zarr, 
     ts.write_tiled(image / "labels/third", LAZY)
     third = zarr.open_group(image, mode="r")["labels/third"]
     assert third.metadata.zarr_format == zarr_format
-    assert_array_equal(third["1"], LABELS[None, None, None, ::2, ::2])
+    assert_array_equal(third["1"], LABELS[None, None, ::2, ::2])
     ours, theirs = (ome_notes(path)["multiscales"][0] for path in (image / "labels/third", image))
-    assert ours["axes"] == theirs["axes"]
-    assert ours["datasets"][1]["coordinateTransformations"] == theirs["datasets"][1]["coordinateTransformations"]
+    assert ours["axes"] == [axis for axis in theirs["axes"] if axis["name"] != "c"]
+    assert ours["datasets"][1]["coordinateTransformations"] == [{"type": "scale", "scale": [1, 1, 2, 2]}]
 
 
 def test_only_labels_are_ever_replaced_and_only_on_request(tmp_path, ome_zarr):

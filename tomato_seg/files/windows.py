@@ -28,7 +28,8 @@ class Windows:
         if len(given) > self.ndim or not all(isinstance(part, slice) and part.step in (None, 1) for part in given):
             raise IndexError("an image that stays in its file takes only plain slices, such as [100:200, :50]")
         spans = map(slice.indices, (*given, *[slice(None)] * self.ndim), self.shape)
-        return self.read(tuple(slice(start, max(stop, start)) for start, stop, _ in spans))
+        slices = tuple(slice(start, max(stop, start)) for start, stop, _ in spans)
+        return np.empty(shape_of(slices), self.dtype) if 0 in shape_of(slices) else self.read(slices)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[()], dtype)

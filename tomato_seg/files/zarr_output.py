@@ -68,18 +68,8 @@ class Target(NamedTuple):
         return 3 if self.host and (self.host.path / "zarr.json").is_file() else 2
 
     def pyramid(self, draft: Path, letters: str, shape: tuple[int, ...], like: Picture | None) -> Pyramid:
-        """Return the levels to write: those of the host with one channel, or else halvings."""
-        if self.host is None:
-            return _halvings(draft, letters, shape, like or Picture(np.empty(0)))
-        host = self.host
-        kept = {
-            name: host.multiscale[name] for name in ("axes", "coordinateTransformations") if name in host.multiscale
-        }
-        levels = [level | {"path": str(index)} for index, level in enumerate(host.multiscale["datasets"])]
-        shapes = [
-            tuple(1 if axis == "C" else n for axis, n in zip(host.letters, each, strict=True)) for each in host.shapes
-        ]
-        return Pyramid(draft, kept | {"datasets": levels}, host.letters, shapes)
+        """Return the levels to write: those of the host, or else halvings."""
+        return _like_host(draft, self.host) if self.host else _halvings(draft, letters, shape, like)
 
     def describe(self, pyramid: Pyramid, signature: str) -> None:
         """Make the written levels a label image."""
@@ -101,13 +91,13 @@ class Target(NamedTuple):
             if self.folder.exists():
                 self.folder.rename(old)
             draft.rename(self.folder)
-            if self.host:
-                self._register(self.host.path)
         finally:
             if old.exists() and not self.folder.exists():
                 old.rename(self.folder)
             for folder in (draft, old):
                 shutil.rmtree(folder, ignore_errors=True)
+        if self.host:
+            self._register(self.host.path)
 
     def _register(self, host: Path) -> None:
         """List the labels beside the host's others, and in any copy of the metadata that readers would trust."""
@@ -136,8 +126,25 @@ def _host(path: Path, scene: int | None) -> Pyramid:
     return find_pyramid(path, scene if "bioformats2raw.layout" in notes else 0)  # type: ignore[return-value]
 
 
-def _halvings(path: Path, letters: str, shape: tuple[int, ...], like: Picture) -> Pyramid:
+def _like_host(path: Path, host: Pyramid) -> Pyramid:
+    """Leave out the channel axis, as napari does for the image: with it, time would not line up there."""
+
+    def rest(values: Any) -> list[Any]:
+        return [value for value, letter in zip(values, host.letters, strict=True) if letter != "C"]
+
+    def moves(owner: dict[str, Any]) -> dict[str, Any]:
+        kinds = [(step["type"], step) for step in owner.get("coordinateTransformations", [])]
+        steps = [{"type": kind, kind: rest(step[kind])} for kind, step in kinds if kind in step]
+        return {"coordinateTransformations": steps} if steps else {}
+
+    levels = [{"path": str(index)} | moves(level) for index, level in enumerate(host.multiscale["datasets"])]
+    multiscale = {"axes": rest(host.multiscale["axes"]), "datasets": levels} | moves(host.multiscale)
+    return Pyramid(path, multiscale, host.letters.replace("C", ""), [tuple(rest(shape)) for shape in host.shapes])
+
+
+def _halvings(path: Path, letters: str, shape: tuple[int, ...], like: Picture | None) -> Pyramid:
     """Return levels that take every other pixel along the finest axes."""
+    like = like or Picture(np.empty(0))
     is_space = np.array([letter != "T" for letter in letters])
     scale, origin = np.full(len(shape), like.frame_interval or 1.0), np.zeros(len(shape))
     spacing = None if like.georeference else like.spacing  # Viewers of OME-Zarr show a map in pixels.

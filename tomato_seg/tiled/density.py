@@ -99,7 +99,8 @@ class Sample(NamedTuple):
 
     def finish(self, bandwidth: float) -> tuple["Pools", None]:
         """Return the density that this sample gives."""
-        points, team = ann.in_bandwidths(self.colors[np.argsort(self.positions)], bandwidth), Team(1)
+        colors = self.colors[np.argsort(self.positions)] if self.total else np.zeros((1, self.colors.shape[1]))
+        points, team = ann.in_bandwidths(colors, bandwidth), Team(1)
         anchors, order, seeds = ann.pool(points, team)
         keys = ann.pool_keys(points[order[anchors.starts[:-1]]], seeds, team)
         anchors = anchors._replace(points=np.empty(0), weights=anchors.weights * (self.total / len(points)))

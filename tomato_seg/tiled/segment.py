@@ -1,6 +1,7 @@
 """`segment_tiled`: checks the options, and picks the method."""
 
 import math
+import os
 import warnings
 from dataclasses import fields
 from importlib import import_module
@@ -8,6 +9,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import zarr
 
 from tomato_seg.files.memory import available_bytes
 from tomato_seg.files.picture import Picture
@@ -34,7 +36,7 @@ def segment_tiled(
 
     Parameters
     ----------
-    image : dask or zarr array, or Picture
+    image : dask or zarr array, or a Picture from `read_lazily`
         Or anything else that has a shape, a dtype and slices. `mask` and `density` may be such arrays too.
     tile_size : int or sequence of int, optional
         The side of a tile, or one side per spatial axis; about 4 megapixels by default. Larger tiles take more memory
@@ -51,9 +53,19 @@ def segment_tiled(
     dask array of int32
         Labels 1..K without gaps, a chunk per tile; 0 is not segmented. They are int64 if K needs it.
     """
-    runner = Runner(workers, progress)
+    runner, image = Runner(workers, progress), _as_image(image)
     labels = [result.labels for _, result in segment_frames(image, runner, tile_size, options)]
     return da.stack(labels) if isinstance(image, Picture) and image.is_series else labels[0]
+
+
+def _as_image(image: Any) -> Any:
+    if isinstance(image, str | os.PathLike | zarr.Group):
+        raise ValueError("the image must be an array or a Picture; read_lazily(path) opens a TIFF file or an OME-Zarr")
+    if hasattr(image, "getbands"):  # Its array may hold palette indices or inks.
+        from tomato_seg.files.pillow_formats import from_pillow
+
+        return from_pillow(image)
+    return image
 
 
 def segment_frames(image: Any, runner: Runner, tile_size: Any, options: dict[str, Any]) -> list[tuple[Source, Result]]:
