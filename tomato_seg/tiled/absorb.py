@@ -14,8 +14,8 @@ from tomato_seg.core.persistence import falling_order
 from tomato_seg.image.contacts import touching_pairs
 from tomato_seg.image.patches import NEVER, pair_similarities, unite
 from tomato_seg.runtime.threads import Team
+from tomato_seg.tiled.graph import task
 from tomato_seg.tiled.parts import Parts, Segments, Sheet, Stage, first_rows, verdicts
-from tomato_seg.tiled.runner import task
 from tomato_seg.tiled.shelf import Shelf
 from tomato_seg.tiled.terrain import Stitcher
 

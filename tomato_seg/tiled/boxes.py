@@ -110,16 +110,19 @@ class Tiling:
         stop = tuple(min(low + size, length) for low, size, length in zip(start, self.size, self.whole, strict=True))
         return Box(start, stop, self.whole)
 
-    def assemble(self, arrays: list[np.ndarray], first_axis: int = 0) -> np.ndarray:
-        """Join an array per tile, whose spatial axes start at `first_axis`."""
-        for axis, count in reversed(list(enumerate(self.counts, first_axis))):
-            arrays = [np.concatenate(arrays[at : at + count], axis) for at in range(0, len(arrays), count)]
-        return arrays[0]
-
     def under(self, box: Box) -> list[Box]:
         """Return the tiles that overlap `box`."""
         axes = zip(box.start, box.stop, self.size, strict=True)
         return list(map(self.box, product(*(range(start // size, -(-stop // size)) for start, stop, size in axes))))
+
+
+def assemble(arrays: list[np.ndarray], counts: Sequence[int], first_axis: int = 0) -> np.ndarray:
+    """Join a grid of arrays, listed in C order, with these `counts` along the axes from `first_axis` on."""
+    join: Any = np.ma.concatenate if any(map(np.ma.isMaskedArray, arrays)) else np.concatenate
+    for axis, count in reversed(list(enumerate(counts, first_axis))):
+        if count > 1:
+            arrays = [join(arrays[at : at + count], axis) for at in range(0, len(arrays), count)]
+    return arrays[0]
 
 
 def _default_size(whole: Index, channels: int, chunks: Sequence[int]) -> Index:

@@ -4,18 +4,16 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
 
 from tomato_seg.core.hierarchy import check_request
 from tomato_seg.image.contacts import distinct
 from tomato_seg.image.hierarchy import check_small
 from tomato_seg.runtime.checks import check_flag
 from tomato_seg.tiled.absorb import absorb
-from tomato_seg.tiled.boxes import Box, Tiling
+from tomato_seg.tiled.boxes import Box
+from tomato_seg.tiled.graph import as_array, task
 from tomato_seg.tiled.parts import Segments, Sieve, Stage
 from tomato_seg.tiled.pieces import split
-from tomato_seg.tiled.runner import task
 from tomato_seg.tiled.sweep import Rules, cluster
 from tomato_seg.tiled.terrain import Stitcher, Surveyor, size_of
 
@@ -103,10 +101,3 @@ def _keys(segments: Segments) -> np.ndarray:
 
 def _paint(segments: Segments, labels: np.ndarray, tile: Box) -> np.ndarray:
     return np.ascontiguousarray(segments.paint(labels)[tile.inside(tile.grown(1))])
-
-
-def as_array(tiles: list[Delayed], tiling: Tiling, dtype: type) -> da.Array:
-    """Return the dask array that has these tasks as its chunks."""
-    name = f"labels-{tiles[0].key}"
-    layer = {(name, *index): tile.key for index, tile in zip(tiling.indices, tiles, strict=True)}
-    return da.Array(HighLevelGraph.from_collections(name, layer, tiles), name, tiling.chunks, dtype)

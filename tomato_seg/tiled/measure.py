@@ -11,9 +11,10 @@ from tomato_seg.image.contacts import distinct
 from tomato_seg.image.measure import Segments, measure_segments
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.tiled import parts
-from tomato_seg.tiled.boxes import Box
+from tomato_seg.tiled.boxes import Box, assemble
+from tomato_seg.tiled.graph import blocks_of, task
 from tomato_seg.tiled.labels import Result
-from tomato_seg.tiled.runner import Runner, task
+from tomato_seg.tiled.runner import Runner
 from tomato_seg.tiled.source import Source
 
 Table = dict[str, np.ndarray]
@@ -39,7 +40,7 @@ class Digest(NamedTuple):
 
 def digest(result: Result, source: Source, step: int, runner: Runner, *, with_pixels: bool, with_table: bool) -> Digest:
     """Return the reduced labels, and if they are wanted, the reduced image and the table."""
-    tiling, blocks = source.tiling, result.labels.to_delayed(optimize_graph=False).flat
+    tiling, blocks = source.tiling, blocks_of(result.labels).flat
     tiles = runner.gather(
         [
             task(_digest, block, source.read(box) if with_pixels or with_table else None, box, step, with_table)
@@ -49,14 +50,15 @@ def digest(result: Result, source: Source, step: int, runner: Runner, *, with_pi
     pixels = table = None
     if with_pixels:
         small = [tile.pixels for tile in tiles]
-        data = tiling.assemble([each.data for each in small])
-        valid = tiling.assemble([np.ones(each.shape, bool) if each.valid is None else each.valid for each in small])
-        pixels = replace(small[0], data=data, valid=valid)
+        data = assemble([each.data for each in small], tiling.counts)
+        masks = [np.ones(each.shape, bool) if each.valid is None else each.valid for each in small]
+        pixels = replace(small[0], data=data, valid=assemble(masks, tiling.counts))
     if with_table:
         table = _add_up([tile.table for tile in tiles])
         if result.stage is not None:
             table |= _peaks(result.stage, source.shape, runner)
-    return Digest(sum(tile.labelled for tile in tiles), tiling.assemble([tile.labels for tile in tiles]), pixels, table)
+    labels = assemble([tile.labels for tile in tiles], tiling.counts)
+    return Digest(sum(tile.labelled for tile in tiles), labels, pixels, table)
 
 
 def _digest(labels: np.ndarray, pixels: Pixels | None, tile: Box, step: int, with_table: bool) -> Digest:

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask.delayed import Delayed
 
 from tomato_seg.density.lattice import Lattice
 from tomato_seg.density.samples import VOID
@@ -20,8 +19,9 @@ from tomato_seg.image.smoothing import smooth, smoothing_reach
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box
 from tomato_seg.tiled.density import SAMPLE_VALUES, Counts, Field, Pools, Sample
+from tomato_seg.tiled.graph import Task, task
 from tomato_seg.tiled.labels import Cut, Result, number, stitch
-from tomato_seg.tiled.runner import Runner, task
+from tomato_seg.tiled.runner import Runner
 from tomato_seg.tiled.source import Lazy, Source
 from tomato_seg.tiled.terrain import Stitcher, Surveyor, Terrain
 
@@ -45,7 +45,7 @@ class Smoother(NamedTuple):
     def outer(self, box: Box) -> Box:
         return box.grown([smoothing_reach(sigma) for sigma in self.near.sigmas])
 
-    def __call__(self, box: Box) -> Delayed:
+    def __call__(self, box: Box) -> Task:
         """Return a task that gives `Colors` which are right in `box`, and void around it."""
         outer = self.outer(box)
         return task(_smooth, self.source.read(outer), outer, box, self.scale, self.near, self.edge)
@@ -104,7 +104,7 @@ def _smooth(pixels: Pixels, outer: Box, box: Box, scale: Scale, near: Neighborho
 
 def _find_density(
     smoother: Smoother, recipe: Recipe, options: Options, spread: Spread, runner: Runner
-) -> tuple[Recipe, Delayed]:
+) -> tuple[Recipe, Task]:
     """Return the final recipe, and the density as a `Field` or as `Pools`."""
     boxes, fields = smoother.source.tiling.boxes, []
 
@@ -139,7 +139,7 @@ def _terrain(colors: Colors, density: Field | Pools, top: float | None) -> Terra
     return Terrain(heights, *colors)
 
 
-def _survey_given(smoother: Smoother, given: Any, box: Box) -> Delayed:
+def _survey_given(smoother: Smoother, given: Any, box: Box) -> Task:
     return task(_given_terrain, smoother(box), given.read(smoother.outer(box).slices))
 
 

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from dask.delayed import Delayed
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -18,6 +17,7 @@ from tomato_seg.image.paint import relabel
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box, Tiling
+from tomato_seg.tiled.graph import Task
 from tomato_seg.tiled.shelf import Packed, Shelf
 
 DROPPED = -1  # The key of what gets label 0.
@@ -123,7 +123,7 @@ class Sheet(NamedTuple):
         return Segments(parts.take(first), is_shared, segment[rows].astype(np.int32), self.image)
 
 
-Stage = list[Delayed]  # The `Segments` of each tile.
+Stage = list[Task]  # The `Segments` of each tile.
 Seams = dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]]
 
 

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from dask.delayed import Delayed
 
 from tomato_seg.image.options import Options
 from tomato_seg.image.peaks.build import OPTIONS, WINDOW, default_small, describe, on_grid
@@ -15,8 +14,8 @@ from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import Scale
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box
+from tomato_seg.tiled.graph import Task, task
 from tomato_seg.tiled.labels import Cut, Result, number, stitch
-from tomato_seg.tiled.runner import task
 from tomato_seg.tiled.source import Source
 from tomato_seg.tiled.terrain import Stitcher, Terrain
 
@@ -30,7 +29,7 @@ def segment_peaks(source: Source, options: Options, cut: Cut, stitcher: Stitcher
     with runner.part(0, 0.05):
         scale = source.find_scale(runner)
 
-    def brightness(box: Box) -> Delayed:
+    def brightness(box: Box) -> Task:
         outer = box.grown(SPIKE_MARGIN)
         return task(_brightness, source.read(outer), box.inside(outer), scale, options.dark_objects)
 
@@ -44,7 +43,7 @@ def segment_peaks(source: Source, options: Options, cut: Cut, stitcher: Stitcher
             read, source.shape, blank.spacing, options, Team(1), is_selected=blank.is_selected, is_rgb=scale.is_rgb
         )
 
-    def terrain(box: Box) -> Delayed:
+    def terrain(box: Box) -> Task:
         outer = box.grown(recipe.reach)
         return task(_terrain, brightness(outer), outer, box, recipe, window)
 

@@ -8,6 +8,7 @@ import numpy as np
 from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.tiled.boxes import Box, Tiling
+from tomato_seg.tiled.graph import task
 from tomato_seg.tiled.parts import (
     DROPPED,
     Parts,
@@ -22,7 +23,6 @@ from tomato_seg.tiled.parts import (
     sew,
     verdicts,
 )
-from tomato_seg.tiled.runner import task
 from tomato_seg.tiled.shelf import Shelf
 from tomato_seg.tiled.terrain import Stitcher, Surveyor, Terrain
 

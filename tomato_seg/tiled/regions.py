@@ -36,10 +36,10 @@ from tomato_seg.image.regions.working import block_means, working_grid
 from tomato_seg.image.scale import Scale
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box, Tiling
+from tomato_seg.tiled.graph import constant, task
 from tomato_seg.tiled.labels import Cut, Result, number
 from tomato_seg.tiled.parts import Parts, Seams, Sheet, Sieve, cut_seams, first_rows, sew, verdicts
 from tomato_seg.tiled.pieces import measure_pieces
-from tomato_seg.tiled.runner import constant, task
 from tomato_seg.tiled.shelf import Shelf
 from tomato_seg.tiled.source import Source
 from tomato_seg.tiled.terrain import Stitcher, Terrain

@@ -3,43 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from operator import itemgetter
 from typing import Any
-from uuid import uuid4
 
-import dask
+from dask import threaded
 from dask.base import get_scheduler
-from dask.delayed import Delayed
 
 from tomato_seg.runtime.checks import check_count
 from tomato_seg.runtime.threads import usable_cores
+from tomato_seg.tiled.graph import Task, constant, graph_of, task
 
 Progress = Callable[[float], object]
 FAN_IN = 4  # Partial results that one task adds up.
-
-
-def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
-    """Return a delayed call. Arguments that are not delayed themselves are opaque: dask does not search them."""
-    holes = {place: argument for place, argument in enumerate(arguments) if isinstance(argument, Delayed)}
-    fixed = [None if place in holes else argument for place, argument in enumerate(arguments)]
-    call = partial(_call, function, fixed, list(holes))
-    name = getattr(function, "__name__", "tile").strip("_")  # What a dashboard shows.
-    return dask.delayed(call, pure=False)(*holes.values(), dask_key_name=f"{name}-{uuid4().hex}")
-
-
-def _call(function: Callable[..., Any], fixed: list[Any], places: list[int], *values: Any) -> Any:
-    given = dict(zip(places, values, strict=True))
-    return function(*(given.get(place, argument) for place, argument in enumerate(fixed)))
-
-
-def constant(value: Any) -> Delayed:
-    """Return `value` as one node of a graph, so that a worker receives it once for all the tasks that use it."""
-    return task(_same, value)
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 def _nothing(_: Any) -> None:
@@ -73,18 +48,16 @@ class Runner:
         finally:
             self._span = outer
 
-    def gather(self, tasks: Sequence[Delayed]) -> list[Any]:
+    def gather(self, tasks: Sequence[Task]) -> list[Any]:
         """Return the results of `tasks`."""
         return self._run([], tasks, tasks)[1]
 
-    def keep(self, pairs: Sequence[Delayed]) -> tuple[list[Delayed], list[Any]]:
+    def keep(self, pairs: Sequence[Task]) -> tuple[list[Task], list[Any]]:
         """Run tasks that give two things each: one that stays with dask for later tasks, and one that is returned."""
         kept, fetched = ([task(itemgetter(place), pair) for pair in pairs] for place in (0, 1))
         return self._run(kept, fetched, fetched)
 
-    def fold(
-        self, add: Callable[..., Any], tasks: Sequence[Delayed], finish: Callable[[Any], Any]
-    ) -> tuple[Delayed, Any]:
+    def fold(self, add: Callable[..., Any], tasks: Sequence[Task], finish: Callable[[Any], Any]) -> tuple[Task, Any]:
         """Add up results a few at a time, so that few are held at once, and `keep` the pair that `finish` makes."""
         level = list(tasks)
         while len(level) > 1:
@@ -101,9 +74,10 @@ class Runner:
             self._progress(self._done)
 
     def _run(
-        self, kept: Sequence[Delayed], fetched: Sequence[Delayed], counted: Sequence[Delayed]
-    ) -> tuple[list[Delayed], list[Any]]:
-        waiting = {delayed.key for delayed in counted}
+        self, kept: Sequence[Task], fetched: Sequence[Task], counted: Sequence[Task]
+    ) -> tuple[list[Task], list[Any]]:
+        graph, keys = graph_of([*kept, *fetched]), [own.key for own in (*kept, *fetched)]
+        waiting = {own.key for own in counted}
 
         def finished(key: Any, *_: Any) -> None:
             waiting.discard(key)
@@ -111,21 +85,20 @@ class Runner:
 
         if self.client is None:
             with ThreadPoolExecutor(self.workers) as pool:
-                hooks = [(None, None, None, finished, None)]
-                results = dask.compute(*kept, *fetched, scheduler="threads", pool=pool, callbacks=hooks)
+                results = threaded.get(graph, keys, pool=pool, callbacks=[(None, None, None, finished, None)])
             return [constant(result) for result in results[: len(kept)]], list(results[len(kept) :])
 
-        from distributed import as_completed, futures_of
+        from distributed import as_completed
 
         # Nothing is scattered, so the scheduler can make again whatever a lost worker held.
-        running = self.client.persist([*kept, *fetched])
-        futures = [futures_of(delayed)[0] for delayed in running[len(kept) :]]
+        futures = self.client.get(graph, keys, sync=False)
         try:
             for future in as_completed(futures, loop=self.client.loop):
                 if future.status == "error":
                     future.result()
                 finished(future.key)
-            return running[: len(kept)], self.client.gather(futures)
+            held = [Task(future.key, future) for future in futures[: len(kept)]]
+            return held, self.client.gather(futures[len(kept) :])
         except BaseException:
-            self.client.cancel(running)
+            self.client.cancel(futures)
             raise

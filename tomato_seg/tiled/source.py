@@ -1,21 +1,23 @@
 """An image that is read a box at a time."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import accumulate, product
 from typing import Any, Self
 
-import dask
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed
+from dask.array.chunk import getitem
 
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.pixels import Pixels, as_pixels, extremes, find_channel_axis, is_alpha
 from tomato_seg.image.scale import Extent, Scale, known_scale, measure_extent, scale_for
 from tomato_seg.runtime.threads import Team
-from tomato_seg.tiled.boxes import Box, Tiling
-from tomato_seg.tiled.runner import Runner, constant, task
+from tomato_seg.tiled.boxes import Box, Tiling, assemble
+from tomato_seg.tiled.graph import Task, blocks_of, constant, task
+from tomato_seg.tiled.runner import Runner
 
 LAYOUT = ("channel_axis", "color_space", "mask", "spacing", "value_range")
 
@@ -28,7 +30,10 @@ class Lazy:
         self.shape = self.array.shape
         if np.isnan(self.shape).any():
             raise ValueError("the array's shape is not known; call its compute_chunk_sizes() first")
-        self._node = constant(self.array)
+        self._node, self._blocks = constant(self.array), None
+        if isinstance(self.array, da.Array):
+            self._blocks = blocks_of(self.array)
+            self._edges = [list(accumulate(sizes, initial=0)) for sizes in self.array.chunks]
 
     @classmethod
     def of_pixels(cls, name: str, array: Any, shape: tuple[int, ...]) -> Self:
@@ -38,10 +43,15 @@ class Lazy:
             raise ValueError(f"{name} must be an array of the image's spatial shape {shape}, not {lazy.shape}")
         return lazy
 
-    def read(self, slices: tuple[slice, ...]) -> Delayed:
+    def read(self, slices: tuple[slice, ...]) -> Task:
         """Return a task that gives this part as a NumPy array."""
-        if isinstance(self.array, da.Array):
-            return dask.delayed(_assemble)(self.array[slices].to_delayed(optimize_graph=False).tolist())
+        if self._blocks is not None:
+            spans = list(map(_spans, slices, self._edges))
+            parts = [
+                task(getitem, self._blocks[index], own)
+                for index, own in (zip(*at, strict=True) for at in product(*spans))
+            ]
+            return task(_assemble, tuple(map(len, spans)), *parts)
         if isinstance(self.array, np.ndarray):
             return constant(self.array[slices])
         return task(_read, self._node, slices)
@@ -51,13 +61,15 @@ def _read(array: Any, slices: tuple[slice, ...]) -> np.ndarray:
     return np.asanyarray(array[slices])
 
 
-def _assemble(blocks: Any, axis: int = 0) -> np.ndarray:
-    """Join nested lists of blocks, as `np.block` would if it kept masks."""
-    if not isinstance(blocks, list):
-        return np.asanyarray(blocks)
-    parts = [_assemble(part, axis + 1) for part in blocks]
-    join: Any = np.ma.concatenate if any(map(np.ma.isMaskedArray, parts)) else np.concatenate
-    return parts[0] if len(parts) == 1 else join(parts, axis)
+def _spans(wanted: slice, edges: list[int]) -> list[tuple[int, slice]]:
+    """Return the blocks along one axis that hold the `wanted` part, each with its own share."""
+    start, stop, _ = wanted.indices(edges[-1])
+    blocks = range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
+    return [(block, slice(max(start - edges[block], 0), stop - edges[block])) for block in blocks]
+
+
+def _assemble(counts: tuple[int, ...], *parts: Any) -> np.ndarray:
+    return assemble(list(map(np.asanyarray, parts)), counts)
 
 
 @dataclass(frozen=True)
@@ -99,7 +111,7 @@ class Source:
         pixels = as_pixels(np.zeros(shape, self.data.array.dtype), **self.layout)
         return replace(pixels, is_selected=self.mask is not None)
 
-    def read(self, box: Box) -> Delayed:
+    def read(self, box: Box) -> Task:
         """Return a task that gives the `Pixels` of a box."""
         slices = list(box.slices)
         if self.layout["channel_axis"] is not None:
@@ -107,15 +119,17 @@ class Source:
         masks = [mask and mask.read(box.slices) for mask in (self.mask, self.gaps)]
         return task(_as_pixels, self.data.read(tuple(slices)), *masks, self.layout)
 
-    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Delayed]:
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Task]:
         """Return a task per tile that calls `function` with its pixels and `arguments`."""
         return [task(function, self.read(box), *arguments) for box in self.tiling.boxes]
 
-    def shrunk(self, shrink: Callable[[Box], Delayed], box: Box, cell: Sequence[int], runner: Runner) -> np.ndarray:
+    def shrunk(self, shrink: Callable[[Box], Task], box: Box, cell: Sequence[int], runner: Runner) -> np.ndarray:
         """Return a value for each cell of `box`, along the last axes. `shrink` gives those of some whole cells."""
         size = tuple(max(side // width, 1) * width for side, width in zip(self.tiling.size, cell, strict=True))
         tiling = Tiling(box.shape, size)
-        return tiling.assemble(runner.gather([shrink(part.moved_into(box)) for part in tiling.boxes]), -len(cell))
+        return assemble(
+            runner.gather([shrink(part.moved_into(box)) for part in tiling.boxes]), tiling.counts, -len(cell)
+        )
 
     def with_color_space(self, runner: Runner) -> Self:
         """Decide for the whole image whether a fourth channel is alpha; a tile alone might judge otherwise."""

@@ -20,6 +20,7 @@ from tomato_seg.image.sweep import all_saddles, climb
 from tomato_seg.image.window import window_on
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box, Tiling
+from tomato_seg.tiled.graph import task
 from tomato_seg.tiled.parts import (
     DROPPED,
     Parts,
@@ -33,7 +34,6 @@ from tomato_seg.tiled.parts import (
     sew,
     verdicts,
 )
-from tomato_seg.tiled.runner import task
 from tomato_seg.tiled.shelf import Shelf
 from tomato_seg.tiled.terrain import Stitcher, Surveyor, Terrain
 

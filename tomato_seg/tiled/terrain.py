@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask.delayed import Delayed
 
 from tomato_seg.core.forest import tally
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.patches import color_sums
 from tomato_seg.tiled.boxes import Box, Tiling
+from tomato_seg.tiled.graph import Task, task
 from tomato_seg.tiled.parts import Parts, Sheet, Stage
-from tomato_seg.tiled.runner import Runner, task
+from tomato_seg.tiled.runner import Runner
 from tomato_seg.tiled.shelf import Shelf
 
 
@@ -34,7 +34,7 @@ class Terrain(NamedTuple):
         return tally(own.ravel(), count)[:, None]
 
 
-Surveyor = Callable[[Box], Delayed]  # Returns a task that gives a `Terrain` which is right throughout the box.
+Surveyor = Callable[[Box], Task]  # Returns a task that gives a `Terrain` which is right throughout the box.
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Stitcher:
     valid: int = 0  # pixels that have a height
     received: int = 0  # bytes that reached the global steps
 
-    def stage(self, tasks: Sequence[Delayed], judge: Callable[[list[Any]], list[Parts]]) -> Stage:
+    def stage(self, tasks: Sequence[Task], judge: Callable[[list[Any]], list[Parts]]) -> Stage:
         """Run tasks that each give a `Sheet` and a report, and settle the sheets by the verdicts of `judge`."""
         sheets, reports = self.runner.keep(tasks)
         self.received += size_of(reports)

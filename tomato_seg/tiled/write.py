@@ -20,7 +20,8 @@ from tomato_seg.files.write import SIGNATURE, TIFF_SUFFIXES, check_format
 from tomato_seg.files.zarr_input import is_zarr
 from tomato_seg.files.zarr_output import Target, is_zarr_target
 from tomato_seg.tiled.boxes import Box, Tiling
-from tomato_seg.tiled.runner import Progress, Runner, task
+from tomato_seg.tiled.graph import blocks_of, task
+from tomato_seg.tiled.runner import Progress, Runner
 
 TIFF_TILE = 512
 ZARR_CHUNKS = {False: {"Y": 1024, "X": 1024}, True: {"Z": 64, "Y": 128, "X": 128}}  # By whether there is a depth.
@@ -81,7 +82,7 @@ def _in_blocks(labels: da.Array, unit: Sequence[int]) -> tuple[np.ndarray, Tilin
     tiling = Tiling(
         labels.shape, tuple(n if size == n else min(max(size // step, 1) * step, n) for size, step, n in sizes)
     )
-    return labels.rechunk(tiling.chunks, method="tasks").to_delayed(optimize_graph=False), tiling
+    return blocks_of(labels.rechunk(tiling.chunks, method="tasks")), tiling
 
 
 def _deflated_tiles(labels: da.Array, tile: tuple[int, int], runner: Runner) -> Iterator[bytes]:
