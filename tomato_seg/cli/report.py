@@ -172,7 +172,8 @@ class Report:
 
     def announce_compiling(self) -> None:
         """From now on, say so once if numba compiles instead of loading from its cache."""
-        from numba.core import event
+        with self._lock:  # Two threads that enter numba through a submodule at once deadlock.
+            from numba.core import event
 
         notes = ["compiling for this machine, which takes some seconds; later runs start at once"]
         note = self._note
