@@ -5,7 +5,7 @@ quadratic in the number of tiles.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -25,6 +25,7 @@ class Task:
     recipe: Any = None  # its entry in a graph: a call, or a future
     inputs: Sequence["Task"] = ()
     home: dict[Any, Any] | None = None  # instead, the graph of the dask array whose block it is
+    is_step: bool = False
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Task:
@@ -32,8 +33,14 @@ def task(function: Callable[..., Any], *arguments: Any) -> Task:
     holes = {place: argument for place, argument in enumerate(arguments) if isinstance(argument, Task)}
     fixed = [None if place in holes else argument for place, argument in enumerate(arguments)]
     name = getattr(function, "__name__", "tile").strip("_")  # What a dashboard shows.
-    recipe = (partial(_call, function, fixed, list(holes)), *(hole.key for hole in holes.values()))
-    return Task(f"{name}-{uuid4().hex}", recipe, list(holes.values()))
+    values = [hole.recipe if hole.is_step else hole.key for hole in holes.values()]
+    inputs = [each for hole in holes.values() for each in (hole.inputs if hole.is_step else [hole])]
+    return Task(f"{name}-{uuid4().hex}", (partial(_call, function, fixed, list(holes)), *values), inputs)
+
+
+def step(function: Callable[..., Any], *arguments: Any) -> Task:
+    """Return a call that runs inside the task that uses it, so that its large result never waits or travels."""
+    return replace(task(function, *arguments), is_step=True)
 
 
 def _call(function: Callable[..., Any], fixed: list[Any], places: list[int], *values: Any) -> Any:

@@ -19,7 +19,7 @@ from tomato_seg.image.smoothing import smooth, smoothing_reach
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box
 from tomato_seg.tiled.density import SAMPLE_VALUES, Counts, Field, Pools, Sample
-from tomato_seg.tiled.graph import Task, task
+from tomato_seg.tiled.graph import Task, step, task
 from tomato_seg.tiled.labels import Cut, Result, number, stitch
 from tomato_seg.tiled.runner import Runner
 from tomato_seg.tiled.source import Lazy, Source
@@ -48,7 +48,7 @@ class Smoother(NamedTuple):
     def __call__(self, box: Box) -> Task:
         """Return a task that gives `Colors` which are right in `box`, and void around it."""
         outer = self.outer(box)
-        return task(_smooth, self.source.read(outer), outer, box, self.scale, self.near, self.edge)
+        return step(_smooth, self.source.read(outer), outer, box, self.scale, self.near, self.edge)
 
 
 def segment_modes(source: Source, options: Options, cut: Cut, stitcher: Stitcher) -> Result:
@@ -73,7 +73,7 @@ def segment_modes(source: Source, options: Options, cut: Cut, stitcher: Stitcher
             top = None
             if not options.log_density:
                 top = np.fmax.reduce(runner.gather([task(_top, smoother(box), density) for box in source.tiling.boxes]))
-        survey = lambda box: task(_terrain, smoother(box), density, top)  # noqa: E731
+        survey = lambda box: step(_terrain, smoother(box), density, top)  # noqa: E731
 
     cut = cut.with_defaults(recipe.tau, MIN_SIZE, "discard", False)
     with runner.part(0.35, 1):
@@ -140,7 +140,7 @@ def _terrain(colors: Colors, density: Field | Pools, top: float | None) -> Terra
 
 
 def _survey_given(smoother: Smoother, given: Any, box: Box) -> Task:
-    return task(_given_terrain, smoother(box), given.read(smoother.outer(box).slices))
+    return step(_given_terrain, smoother(box), given.read(smoother.outer(box).slices))
 
 
 def _given_terrain(colors: Colors, values: np.ndarray) -> Terrain:

@@ -14,7 +14,7 @@ from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import Scale
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box
-from tomato_seg.tiled.graph import Task, task
+from tomato_seg.tiled.graph import Task, step, task
 from tomato_seg.tiled.labels import Cut, Result, number, stitch
 from tomato_seg.tiled.source import Source
 from tomato_seg.tiled.terrain import Stitcher, Terrain
@@ -31,7 +31,7 @@ def segment_peaks(source: Source, options: Options, cut: Cut, stitcher: Stitcher
 
     def brightness(box: Box) -> Task:
         outer = box.grown(SPIKE_MARGIN)
-        return task(_brightness, source.read(outer), box.inside(outer), scale, options.dark_objects)
+        return step(_brightness, source.read(outer), box.inside(outer), scale, options.dark_objects)
 
     def read(slices: tuple[slice, ...], cell: tuple[int, ...]) -> np.ndarray:
         return source.shrunk(
@@ -45,7 +45,7 @@ def segment_peaks(source: Source, options: Options, cut: Cut, stitcher: Stitcher
 
     def terrain(box: Box) -> Task:
         outer = box.grown(recipe.reach)
-        return task(_terrain, brightness(outer), outer, box, recipe, window)
+        return step(_terrain, brightness(outer), outer, box, recipe, window)
 
     cut = cut.with_defaults(TAU, recipe.min_size(source.shape), default_small(recipe), False)
     with runner.part(0.15, 1):

@@ -16,7 +16,7 @@ from tomato_seg.image.pixels import Pixels, as_pixels, extremes, find_channel_ax
 from tomato_seg.image.scale import Extent, Scale, known_scale, measure_extent, scale_for
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box, Tiling, assemble
-from tomato_seg.tiled.graph import Task, blocks_of, constant, task
+from tomato_seg.tiled.graph import Task, blocks_of, constant, step, task
 from tomato_seg.tiled.runner import Runner
 
 LAYOUT = ("channel_axis", "color_space", "mask", "spacing", "value_range")
@@ -51,10 +51,10 @@ class Lazy:
                 task(getitem, self._blocks[index], own)
                 for index, own in (zip(*at, strict=True) for at in product(*spans))
             ]
-            return task(_assemble, tuple(map(len, spans)), *parts)
+            return step(_assemble, tuple(map(len, spans)), *parts)
         if isinstance(self.array, np.ndarray):
             return constant(self.array[slices])
-        return task(_read, self._node, slices)
+        return step(_read, self._node, slices)
 
 
 def _read(array: Any, slices: tuple[slice, ...]) -> np.ndarray:
@@ -117,7 +117,7 @@ class Source:
         if self.layout["channel_axis"] is not None:
             slices.insert(self.layout["channel_axis"], slice(None))
         masks = [mask and mask.read(box.slices) for mask in (self.mask, self.gaps)]
-        return task(_as_pixels, self.data.read(tuple(slices)), *masks, self.layout)
+        return step(_as_pixels, self.data.read(tuple(slices)), *masks, self.layout)
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Task]:
         """Return a task per tile that calls `function` with its pixels and `arguments`."""

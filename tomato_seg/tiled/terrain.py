@@ -10,7 +10,7 @@ from tomato_seg.core.forest import tally
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.patches import color_sums
 from tomato_seg.tiled.boxes import Box, Tiling
-from tomato_seg.tiled.graph import Task, task
+from tomato_seg.tiled.graph import Task, step
 from tomato_seg.tiled.parts import Parts, Sheet, Stage
 from tomato_seg.tiled.runner import Runner
 from tomato_seg.tiled.shelf import Shelf
@@ -51,7 +51,7 @@ class Stitcher:
         """Run tasks that each give a `Sheet` and a report, and settle the sheets by the verdicts of `judge`."""
         sheets, reports = self.runner.keep(tasks)
         self.received += size_of(reports)
-        return [task(Sheet.settle, *pair) for pair in zip(sheets, judge(reports), strict=True)]
+        return [step(Sheet.settle, *pair) for pair in zip(sheets, judge(reports), strict=True)]
 
 
 def size_of(value: Any) -> int:
