@@ -23,6 +23,7 @@ METHODS = ["modes", "regions", "peaks"]
 DTYPES = ["bool", "uint8", "int8", "uint16", ">u2", "int16", "int32", "int64", "float16", "float32", "float64"]
 AXES_AND_CHANNELS = [(2, None), (2, 2), (2, 3), (2, 7), (3, None), (3, 3)]
 LAYOUTS = [np.ascontiguousarray, np.asfortranarray, np.flipud, lambda image: np.broadcast_to(image, image.shape)]
+MODES_OPTIONS = [{}, {}, {"density": "ann"}, {"sigma": 0, "log_density": False}, {"window": 3}, {"window": 7}]
 CUTS = [
     {},
     {"tau": 0.5},
@@ -81,7 +82,9 @@ def call(rng, method, dtype, axes_and_channels):
         options["mask"] = make_image(rng, shape, "float32", None) > 0.2
     if rng.random() < 0.25:
         options["spacing"] = tuple(rng.uniform(0.5, 2, axes))
-    cut = pick(rng, CUTS)
+    if method == "modes":
+        options |= pick(rng, MODES_OPTIONS)
+    cut = pick(rng, CUTS) | ({"min_height": -1.0} if method != "regions" and rng.random() < 0.1 else {})
     try:
         labels = ts.segment(image, **options, **cut)
         assert labels.shape == shape
