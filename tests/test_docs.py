@@ -28,6 +28,8 @@ NUCLEI = 6
 def examples(page):
     """Each Python block and command line of a page, in order."""
     for language, code in FENCE.findall(page.read_text("utf-8").replace("/data/", "images/")):
+        if "Client(" in code or "--scheduler" in code:  # It names a cluster; the tests of tiles start their own.
+            continue
         if language == "python":
             yield "python", code
         yield from (("command", line) for line in COMMAND.findall(code.replace("\\\n", "")))
@@ -47,7 +49,7 @@ def write_geotiff(path, bands):
 
 
 @pytest.fixture
-def inputs(tmp_path, monkeypatch, photo):
+def inputs(tmp_path, monkeypatch, photo, ome_zarr):
     """Make the files that the examples name in the current folder, and return the arrays that they name."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "images", "images")
@@ -58,10 +60,13 @@ def inputs(tmp_path, monkeypatch, photo):
     dapi, stack = nuclei([0])[0], nuclei(np.arange(-16, 17, 4))
     tags = {"axes": "ZCYX", "spacing": 2.0, "unit": "um"}
     tifffile.imwrite("stack.tif", np.stack([stack, stack // 2], 1), imagej=True, resolution=(2, 2), metadata=tags)
+    tifffile.imwrite("slide.svs", photo, tile=(64, 64), compression="jpeg", metadata=None)
+    ome_zarr(Path("scan.ome.zarr"), np.stack([dapi, dapi // 2]), "cyx")
 
     rng = np.random.default_rng(0)
     four_fields = np.kron(rng.uniform(500, 4000, (8, 2, 2)), np.ones((32, 32)))
     write_geotiff("scene.tif", rng.normal(four_fields, 10).astype(np.uint16))
+    shutil.copy("scene.tif", "mosaic.tif")
     write_geotiff("clear.tif", np.uint8(np.indices((1, 64, 64))[1] >= 8))
 
     stained = np.where(dapi[..., None] > 700, (70, 40, 130), (235, 210, 225)).astype(np.uint8)
@@ -80,8 +85,6 @@ def run_python(code, names, page):
 
 def run_command(line):
     words = shlex.split(line, comments=True)
-    if "--scheduler" in words:  # It needs a cluster; tests/cli starts one.
-        return
     assert run(words) == 0, line
     for at, word in enumerate(words):
         if word in RESULT_FLAGS:
@@ -132,6 +135,14 @@ def check_labels_are_saved(labels, **_):
     assert np.array_equal(read("labels.tif"), labels)
 
 
+def check_large_images(corner, **_):
+    assert np.array_equal(corner, ts.segment(ts.read_image("slide.svs"), small="merge"))
+    assert np.array_equal(read("slide.merged.zarr"), corner)
+    assert read("slide.labels.zarr").max() == len(rows("segments.csv"))
+    assert read("fields.tif").max() == 4
+    assert read("scan.ome.zarr/labels/segments").max() == NUCLEI
+
+
 def check_methods(objects, superpixels, contours, **_):
     assert 1 < objects.max() < superpixels.max() == 300
     assert contours.shape == objects.shape
@@ -180,6 +191,7 @@ CHECKS = {
     "cli.md": check_cli,
     "compare.md": check_compare,
     "files.md": check_labels_are_saved,
+    "large-images.md": check_large_images,
     "methods.md": check_methods,
     "napari.md": check_labels_are_saved,
     "parameters.md": check_parameters,
