@@ -121,7 +121,8 @@ def main():
     for name, slack in {"megabytes": MEMORY_SLACK_MB, "threads": 0, "files": 0}.items():
         if (growth := getattr(now, name) - getattr(warm, name)) > slack:
             faults.append(f"Grew by {growth:.0f} {name}")
-    print("", *faults or ["No growth, and no compiling after the warm-up."], sep="\n")
+    level = f"Memory stayed within {MEMORY_SLACK_MB} MB; no more threads, files or kernels."
+    print("", *faults or [level], sep="\n")
     sys.exit(bool(faults))
 
 

@@ -7,6 +7,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
 import rasterio
@@ -52,6 +53,7 @@ def write_geotiff(path, bands):
 def inputs(tmp_path, monkeypatch, photo, ome_zarr):
     """Make the files that the examples name in the current folder, and return the arrays that they name."""
     monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")  # pyplot would open windows.
     shutil.copytree(ROOT / "images", "images")
     Path("photos").mkdir()
     for name in ("photo.jpg", "photos/a.jpg", "photos/b.png", "scan.tif"):
