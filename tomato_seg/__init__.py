@@ -40,4 +40,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*_EXPORTS, "compare", "__version__"]
+    return [*__all__, "compare", "__version__"]
