@@ -58,8 +58,9 @@ class MetricSpace:
     def __init__(self, points: Any, metric: Any, metric_params: dict[str, Any], team: Team) -> None:
         self.points, self._metric, self._team = points, metric, team
         others = {name: value for name, value in metric_params.items() if name != "p"}
+        jobs = 1 if metric == "mahalanobis" else team.workers  # scikit-learn's threads share that metric's buffer.
         self._search = NearestNeighbors(
-            metric=metric, p=metric_params.get("p", 2), metric_params=others or None, n_jobs=team.workers
+            metric=metric, p=metric_params.get("p", 2), metric_params=others or None, n_jobs=jobs
         ).fit(points)
 
     def nearest(self, count: int, queries: Any = None) -> Nearest:
