@@ -15,6 +15,7 @@ import bsds
 import numba
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy.ndimage import gaussian_filter
 
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.options import Options
@@ -27,7 +28,7 @@ from tomato_seg.image.regions.merging import Merges, merge_regions
 from tomato_seg.image.scale import find_scale
 from tomato_seg.runtime.threads import Team
 
-UNITS = 12
+UNITS = 16
 ROUNDS = 3
 STEPS = 12_000
 BORDERS_PER_IMAGE = 1200
@@ -59,16 +60,25 @@ def variants(index: int, photo: np.ndarray, truths: list[np.ndarray], rng: np.ra
 
 
 def flat_shapes(rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return generated shapes of flat colour, clean or noisy, and their labels: photographs hold nothing like them."""
-    size, count = rng.integers(64, 400, 2), int(rng.integers(1, 25))
+    """Return generated flat shapes, sharp or soft, clean or noisy, and their labels: photographs have none."""
+    size, count = rng.integers(64, 420, 2), int(25 ** rng.random())
     canvas = Image.new("L", tuple(size.tolist()))
     pen = ImageDraw.Draw(canvas)
-    for label in range(1, count + 1):
-        center, radii = rng.random(2) * size, size.min() * 0.4 ** rng.uniform(1, 3.5) * rng.uniform(0.6, 1.6, 2)
-        (pen.ellipse if rng.random() < 0.6 else pen.rectangle)([*(center - radii), *(center + radii)], fill=label)
-    truth = np.asarray(canvas)
-    image = bsds.with_noise(rng.integers(0, 256, (count + 1, 3))[truth], rng.choice([0, 0, 3, 10, 20]), rng)
-    return image if rng.random() < 0.7 else image[..., 0], [truth]
+    sides = size.min() * 0.4 ** np.sort(rng.uniform(rng.uniform(0.8, 4), 4.5, count))
+    for label, side in enumerate(sides, 1):
+        center, radii = rng.random(2) * size, 3 + side * rng.uniform(0.5, 1.8, 2)
+        draw, box = pen.ellipse if rng.random() < 0.6 else pen.rectangle, [*(center - radii), *(center + radii)]
+        draw(box, fill=label) if rng.random() < 0.85 else draw(box, outline=label, width=int(rng.integers(3, 9)))
+    truth, noise = np.asarray(canvas), rng.choice([0, 0, 0, 3, 10, 20])
+    palette = rng.integers(0, 256, (count + 1, 3))
+    if not noise:  # Without noise, even a faint shape is plain to see.
+        palette = palette[0] + (palette - palette[0]) * rng.choice([0.1, 0.2, 1], (count + 1, 1))
+    elif rng.random() < 0.3:  # These differ mostly by their grain.
+        palette = 128 + (palette - 128) * rng.choice([0, 0.1])
+        noise = rng.permutation(np.resize([2, 40, 10], count + 1))[truth][..., None]
+    softness = rng.choice([0, 0, 0.7, rng.uniform(1, 5)]) if sides[0] > 15 else 0
+    image = bsds.with_noise(gaussian_filter(palette[truth].astype(float), (softness, softness, 0)), noise, rng)
+    return image if rng.random() < 0.6 else image[..., 0], [truth]
 
 
 @numba.njit
@@ -102,7 +112,9 @@ def collect(examples: list[Example], scorer: np.ndarray, rng: np.random.Generato
         total = table.sum()
         explained, entropy = judge(table, merges, log[:, N_CUES:].astype(np.int64))
         weights = (entropy / total) ** EMPHASIS
-        chances = np.minimum(weights / weights.sum() * BORDERS_PER_IMAGE, 1)
+        if len(example.tables) == 1:  # A generated shape matters however small it is.
+            weights = np.where((explained > 0.8) & (entropy > 200), np.maximum(weights, 0.1), weights) / 2
+        chances = np.minimum(weights / weights.sum() * BORDERS_PER_IMAGE * min(len(example.tables), 4) / 4, 1)
         rows.append(np.column_stack([log[:, :N_CUES], explained, weights / chances])[rng.random(len(log)) < chances])
     return np.concatenate(rows, dtype=np.float32)
 
@@ -168,7 +180,9 @@ def write(scorer: np.ndarray, tau: float) -> None:
     Path(fitted.__file__).write_text(
         '"""Written by scripts/fit_regions.py, from the BSDS500 train split and generated shapes."""\n\n'
         f"import numpy as np\n\nTAU = {tau}\n\n# A column per hidden unit, then one for the bias of the output.\n"
-        "# fmt: off\nSCORER = np.array([\n" + "\n".join(lines) + "\n], np.float32).T.copy()\n# fmt: on\n"
+        "# ruff: noqa: E501\n# fmt: off\nSCORER = np.array([\n"
+        + "\n".join(lines)
+        + "\n], np.float32).T.copy()\n# fmt: on\n"
     )
 
 
@@ -178,7 +192,7 @@ def main(folder: Path) -> None:
     originals = [Example.of(*photo) for photo in photos]
     others = [Example.of(*other) for index, photo in enumerate(photos) for other in variants(index, *photo, rng)]
     examples = [
-        e for e in originals + others + [Example.of(*flat_shapes(rng)) for _ in range(80)] if len(e.graph.pairs)
+        e for e in originals + others + [Example.of(*flat_shapes(rng)) for _ in range(700)] if len(e.graph.pairs)
     ]
     scorer, rows = first_guess(), []
     for _ in range(ROUNDS):

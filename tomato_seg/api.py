@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.core.hierarchy import Cut, check_request
+from tomato_seg.core.hierarchy import Cut
+from tomato_seg.core.request import check_request
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.hierarchy import ImageHierarchy, check_small
-from tomato_seg.image.options import Options
+from tomato_seg.image.options import METHOD_OPTIONS, Options
 from tomato_seg.image.pixels import Pixels, as_pixels
-from tomato_seg.runtime.checks import check_choice
 from tomato_seg.runtime.threads import Team
 
-METHODS = ("modes", "regions", "peaks")
+METHODS = tuple(METHOD_OPTIONS)
 CUT_OPTIONS = ("tau", "n_segments", "min_size", "min_height", "small", "connected")
 
 
@@ -54,7 +54,7 @@ def build_and_cut(image: Any, **options: Any) -> tuple[ImageHierarchy, Cut]:
     """Return the hierarchy and the cut behind `segment`."""
     cut = {name: options.pop(name, None) for name in CUT_OPTIONS}
     # A wrong cut option should not cost a build.
-    check_request(cut["tau"], cut["n_segments"], cut["min_size"], cut["min_height"], default_tau=0, default_min_size=1)
+    check_request(cut["tau"], cut["n_segments"], cut["min_size"], cut["min_height"])
     if cut["small"] is not None:
         check_small(cut["small"])
     tree = build_hierarchy(image, **options)
@@ -128,8 +128,8 @@ def build_hierarchy(
     progress : callable, optional
         Called often, from any thread, with the share done. An exception that it raises abandons the build.
     """
-    check_choice("method", method, METHODS)
     options = Options(
+        method=method,
         bandwidth=bandwidth,
         color_threshold=color_threshold,
         window=window,

@@ -75,7 +75,7 @@ def test_running_out_of_space_leaves_no_file(photo, name):
     import resource
 
     np.save("noise.npy", np.random.default_rng(0).random((200, 200)))
-    arguments = ("noise.npy", "--min-size", "1", "--no-picture", "--labels")
+    arguments = ("noise.npy", "--tau", "0", "--min-size", "1", "--no-picture", "--labels")
     assert start(*arguments, f"fits/{name}").communicate()[0]
     process = start(*arguments, f"out/{name}", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999)))
     assert process.communicate()[1].startswith(f"error: noise.npy: out/{name}: ")

@@ -61,8 +61,6 @@ def test_neighbour_search_works_in_many_channels():
     assert_close_in_log(np.log(ann.ann_density(points, 0.5, Team(1))), np.log(brute_force(points, 0.5)))
 
 
-def test_sampled_anchors_still_tell_dense_from_sparse(monkeypatch):
-    monkeypatch.setattr(ann, "MOST_ANCHORS", 500)
-    monkeypatch.setattr(ann, "SAMPLED_ANCHORS", 400)
-    points = np.random.default_rng(0).normal(size=(3000, 8))
+def test_sampled_anchors_still_tell_dense_from_sparse():
+    points = np.random.default_rng(0).normal(size=(6000, 40)) * 0.75 ** np.arange(40)
     assert np.corrcoef(np.log(ann.ann_density(points, 0.9, Team(1))), np.log(brute_force(points, 0.9)))[0, 1] > 0.9

@@ -82,6 +82,25 @@ def test_other_data_segments_alike_in_any_unit(photo, unit, offset, method):
         assert agreement(ts.segment(image * unit + offset, method=method), ts.segment(image, method=method)) > 0.99
 
 
+def test_a_few_hot_pixels_do_not_set_white(photo):
+    for image, hot, white in ((photo / 255, 2, 1), (photo.astype(np.uint16) * 16, 65535, 4095)):
+        image[5, 5] = hot
+        assert white_of(image) == white
+    stars = np.zeros((200, 200, 3))
+    stars[5, 5] = 200
+    assert white_of(stars) == 255
+    with pytest.raises(ValueError, match="value_range"):
+        white_of(photo / 100)
+
+
+@pytest.mark.parametrize("fill", [-(2**31), 1e10, 1e20, 9.96921e36])
+def test_an_untagged_fill_value_does_not_flatten_the_image(photo, fill):
+    image = photo[..., 1].astype(float)
+    expected = ts.build_hierarchy(image).bandwidth
+    image[5, 5] = fill
+    assert ts.build_hierarchy(image).bandwidth == pytest.approx(expected, rel=0.01)
+
+
 def test_a_hot_pixel_does_not_coarsen_the_defaults(photo):
     image = photo[..., 1].astype(np.uint16)
     expected = ts.build_hierarchy(image).bandwidth

@@ -4,7 +4,7 @@ from skimage import draw
 from skimage.color import rgb2luv
 
 import tomato_seg as ts
-from tests.reference import same_partition
+from tests.reference import agreement, same_partition
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.pixels import as_pixels
@@ -71,6 +71,18 @@ def test_a_dull_or_dark_photograph_does_not_collapse(any_photo):
         sizes = np.bincount(ts.segment(faded).ravel())
         assert len(sizes) > 8
         assert sizes.max() < 0.8 * sizes.sum()
+
+
+@pytest.mark.parametrize("shape", [(200, 200, 1), (200, 200, 3), (200, 200, 5), (40, 40, 40, 1)])
+def test_a_field_of_noise_is_one_segment(shape):
+    labels = ts.segment(np.random.default_rng(0).normal(128, 8, shape).astype(np.uint8))
+    assert np.bincount(labels.ravel())[1:].max() > 0.95 * labels.size
+
+
+def test_a_faint_object_stands_out_of_a_noisy_field():
+    truth = np.zeros((300, 300), int)
+    truth[draw.disk((150, 150), 40)] = 1
+    assert agreement(ts.segment(np.random.default_rng(0).normal(4 * truth, 1)), truth) > 0.97
 
 
 def test_the_papers_recipe_clusters_on_a_density_of_at_most_one(photo):

@@ -285,3 +285,18 @@ def test_a_plane_comes_back_from_its_cells(cell):
     means = cell_means(plane, cell, TEAM)
     assert np.array_equal(means, plane.reshape(30 // cell[0], cell[0], -1, cell[1]).mean(axis=(1, 3)))
     assert np.allclose(interpolate(means, cell, plane.shape, TEAM)[5:-5, 5:-5], plane[5:-5, 5:-5])
+
+
+@pytest.mark.parametrize("dark", [False, True])
+@pytest.mark.parametrize("frame", ["padded", "strip", "rotated"])
+def test_a_blank_border_is_not_the_background(frame, dark):
+    y, x = np.ogrid[:300, :300]
+    discs = np.hypot(y % 50 - 25, x % 50 - 25) < 10
+    field = np.random.default_rng(0).normal(700 - 200 * discs if dark else 500 + 200 * discs, 15)
+    if frame == "rotated":
+        image = ndimage.rotate(field, 20, order=1)
+    else:
+        image = np.pad(field, 60 if frame == "padded" else ((0, 0), (12, 0)))
+    labels = ts.segment(image, method="peaks", dark_objects=dark)
+    assert labels.max() == 36
+    assert not labels[image == 0].any()

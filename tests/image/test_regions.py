@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from skimage import draw
 from skimage.measure import label
 from skimage.segmentation import find_boundaries
@@ -78,6 +79,27 @@ def test_halves_are_two_regions_and_a_flat_or_noisy_field_is_one():
     assert same_partition(regions(halves), halves)
     assert regions(np.zeros((60, 60, 3))).max() == 1
     assert regions(np.random.default_rng(0).normal(0.5, 0.05, (200, 200, 3))).max() == 1
+
+
+def test_small_and_faint_flat_shapes_are_kept():
+    image = np.full((1000, 1000, 3), 255, np.uint8)
+    image[100:130, 100:130], image[500:560, 300:360] = (255, 0, 0), 0
+    assert regions(image).max() == 3
+    _, truth = shapes()
+    inner = ~find_boundaries(truth)  # A faint edge may be placed a pixel off.
+    assert same_partition(regions(np.array([50, 75, 255, 25], np.uint8)[truth])[inner], truth[inner])
+
+
+@pytest.mark.parametrize("softness", [1, 2, 3])
+def test_soft_edged_shapes_are_kept(softness):
+    image, truth = shapes(2)
+    assert agreement(regions(gaussian_filter(image, (softness, softness, 0))), truth) > 0.95
+    disc = 255.0 * (truth != 1)
+    assert agreement(regions(gaussian_filter(disc, softness)), (truth == 1).astype(int)) > 0.97
+
+
+def test_a_narrow_numpy_integer_is_a_count(photo):
+    assert regions(photo, max_segments=np.uint8(200), n_segments=np.uint8(200)).max() == 200
 
 
 def test_textures_of_one_mean_colour_are_told_apart():

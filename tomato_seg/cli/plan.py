@@ -9,6 +9,7 @@ from tomato_seg.cli import flags
 from tomato_seg.cli.report import describe
 from tomato_seg.cli.sources import find_sources, is_folder, result_names
 from tomato_seg.cli.targets import Targets, find_targets
+from tomato_seg.core.request import check_request
 from tomato_seg.files.masks import read_mask_lazily
 from tomato_seg.files.read import read_image
 from tomato_seg.image.options import DENSITIES, Options
@@ -69,6 +70,7 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         options["density"] = _read("--density", helpers["density"], lambda path: read_image(path).data)
     # A wrong value is one error, not one for each image.
     Options(**{field.name: options[field.name] for field in fields(Options) if field.name in options})
+    check_request(*(options.get(name) for name in ("tau", "n_segments", "min_size", "min_height")))
     sides = tuple(check_count("tile_size", side) for side in given.get("tile_size", ()))
     return Plan(
         sources=dict(zip(sources, result_names(sources), strict=True)),

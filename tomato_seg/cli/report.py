@@ -175,7 +175,7 @@ class Report:
         with self._lock:  # Two threads that enter numba through a submodule at once deadlock.
             from numba.core import event
 
-        notes = ["compiling for this machine, which takes some seconds; later runs start at once"]
+        notes = ["compiling for this machine, which takes some seconds; later runs use the cache"]
         note = self._note
 
         class Listener(event.Listener):

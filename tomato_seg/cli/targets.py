@@ -11,6 +11,7 @@ from typing import Any
 from tomato_seg.files.atomic import check_target
 from tomato_seg.files.axes import swaps_sides
 from tomato_seg.files.header import Header
+from tomato_seg.files.read import open_image
 from tomato_seg.files.write import LABEL_SUFFIXES, PICTURE_SUFFIXES, check_format
 from tomato_seg.files.zarr_input import is_zarr
 from tomato_seg.files.zarr_output import Target, is_zarr_target
@@ -58,7 +59,7 @@ class Targets:
             if not (kind == "labels" and is_zarr_target(path)):
                 sides = (1,) * len(shape) if is_tiled and kind != "labels" else shape  # Its pictures are reduced.
                 check_format(path, SUFFIXES[kind], () if kind in ("table", "diagram") else sides)
-                check_target(path, overwrite=self.may_replace(kind))
+                check_target(path, overwrite=self.may_replace(kind) and not self._hides_labels(kind, path))
         return {kind: paths[kind] for kind in SUFFIXES if kind in paths}
 
     def _zarr_folder(self, path: Path, header: Header, scene: int | None) -> Path:
@@ -72,6 +73,13 @@ class Targets:
             if source.resolve().is_relative_to(folder):
                 raise ValueError(f"{path} would replace the input {source}; choose another name")
         return path if folder == path.resolve() else path / folder.relative_to(path.resolve())
+
+    def _hides_labels(self, kind: str, path: Path) -> bool:
+        """Return whether a colour picture would replace an image of plain values, such as labels, unasked."""
+        if not self.overwrite and SUFFIXES[kind] is PICTURE_SUFFIXES and path.is_file():
+            with suppress(OSError, ValueError), open_image(path) as stored:
+                return stored.header.encoding.model == "bands"
+        return False
 
     def may_replace(self, kind: str) -> bool:
         """Return whether a result of this kind may take the place of an existing file."""

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.core.linkage import linkage, ultrametric
+from tomato_seg.core.request import Request, check_request
 from tomato_seg.core.tree import Clusters, MergeTree
-from tomato_seg.runtime.checks import check_count, check_number
+from tomato_seg.runtime.checks import check_number
 from tomato_seg.runtime.threads import Team
 
 
@@ -21,33 +22,6 @@ class Cut(NamedTuple):
     labels: np.ndarray
     tau: float | None  # None for the gap of a log density, which is no level of the hierarchy's own scale
     min_size: int
-
-
-class Request(NamedTuple):
-    """Checked cut options, with the defaults filled in. Exactly one of `tau` and `n_segments` is set."""
-
-    tau: float | str | None
-    n_segments: int | None
-    min_size: int
-    min_height: float | None
-
-
-def check_request(
-    tau: Any, n_segments: Any, min_size: Any, min_height: Any, *, default_tau: float | str, default_min_size: int
-) -> Request:
-    """Return the cut options as a `Request`, or raise an error that names the wrong one."""
-    if n_segments is not None:
-        if tau is not None:
-            raise ValueError("give tau or n_segments, not both")
-        n_segments = check_count("n_segments", n_segments)
-    elif tau is None:
-        tau = default_tau
-    elif not (isinstance(tau, str) and tau == "gap"):
-        tau = check_number("tau", tau, finite=False)
-    if min_height is not None:
-        min_height = check_number("min_height", min_height, least=-math.inf, finite=False)
-    min_size = default_min_size if min_size is None else check_count("min_size", min_size, least=0)
-    return Request(tau, n_segments, min(max(min_size, 1), 2**62), min_height)
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

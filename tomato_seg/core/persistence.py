@@ -7,7 +7,7 @@ import numpy as np
 
 from tomato_seg.core.forest import find
 from tomato_seg.core.tree import MergeTree
-from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.jit import kernel
 
 
 class Saddles(NamedTuple):
@@ -19,18 +19,6 @@ class Saddles(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Saddles"]) -> "Saddles":
         return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-@helper
-def insert_falling(vertices: np.ndarray, count: int, vertex: int, heights: np.ndarray) -> None:
-    """Insert `vertex` among the first `count` `vertices`, keeping them in sweep order."""
-    while count > 0:
-        other = vertices[count - 1]
-        if heights[other] > heights[vertex] or (heights[other] == heights[vertex] and other < vertex):
-            break
-        vertices[count] = other
-        count -= 1
-    vertices[count] = vertex
 
 
 def falling_order(values: np.ndarray) -> np.ndarray:

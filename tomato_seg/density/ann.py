@@ -15,8 +15,9 @@ from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
 CELL = 1.4  # Samples in one cell of this width, in bandwidths, share an anchor.
-MOST_ANCHORS = 1 << 16
-SAMPLED_ANCHORS = 1 << 13  # How many stand in where there would be more, as with noise in many channels.
+MOST_ANCHORS = 1 << 16  # In low dimension; above it, where searches are slow, twice this divided by the dimension.
+SAMPLED_SHARE = 8  # Where there would be more, as with noise in many channels, this part of the limit stands in.
+POOL_AXES = 4  # Bands are correlated, so a pool spreads along this many axes at most.
 NEIGHBORS = (24, 96, 384)  # An anchor asks for the next count while its farthest neighbour is within reach.
 LOW_DIMENSION = 6  # Up to here one exact k-d tree is fastest; above, a randomised forest with limited checks.
 KD_FOREST, KD_TREE = 1, 4  # FLANN's numbers for its algorithms.
@@ -28,7 +29,7 @@ class Anchors(NamedTuple):
     points: np.ndarray  # (channels, n)
     starts: np.ndarray
     centers: np.ndarray  # (anchors, channels)
-    variances: np.ndarray  # per channel
+    variances: np.ndarray  # per axis
     radii: np.ndarray
     weights: np.ndarray  # how many samples each stands for
 
@@ -66,8 +67,9 @@ def pool(points: np.ndarray, team: Team) -> tuple[Anchors, np.ndarray, np.ndarra
     """Return the anchors, the order of their members among `points`, and the seeds if pools are not cells."""
     order, starts = _group(pool_keys(points, None, team))
     seeds = None
-    if len(starts) > MOST_ANCHORS:
-        seeds = np.unique(points[order[:: len(order) // SAMPLED_ANCHORS]], axis=0)
+    most = MOST_ANCHORS if points.shape[1] <= LOW_DIMENSION else max(2 * MOST_ANCHORS // points.shape[1], 2048)
+    if len(starts) > most:
+        seeds = np.unique(points[order[:: len(order) * SAMPLED_SHARE // most]], axis=0)
         order, starts = _group(pool_keys(points, seeds, team))
     return Anchors._make((*_pool(points, order, starts), np.diff(starts).astype(np.float64))), order, seeds
 
@@ -141,7 +143,7 @@ def _pool(points: np.ndarray, order: np.ndarray, starts: np.ndarray) -> tuple[np
             squared = 0.0
             for channel in range(channels):
                 squared += (grouped[channel, at] - centers[anchor, channel]) ** 2
-            variances[anchor] += squared / ((high - low) * channels)
+            variances[anchor] += squared / ((high - low) * min(channels, POOL_AXES))
             radii[anchor] = max(radii[anchor], np.sqrt(squared))
     return grouped, starts, centers, variances, radii
 
@@ -161,7 +163,7 @@ def _sum_anchors(anchors: Anchors, which: np.ndarray, found: np.ndarray, apart: 
                 if apart[row, k] > reach or other < 0:
                     break
                 narrow = 1 / (1 + anchors.variances[other])
-                weight = anchors.weights[other] * narrow ** (len(anchors.points) / 2)
+                weight = anchors.weights[other] * narrow ** (min(len(anchors.points), POOL_AXES) / 2)
                 squared_to(anchors.points, low, count, anchors.centers[other], squared)
                 for i in range(count):
                     sums[i] += weight * gaussian(squared[i] * narrow) if squared[i] <= CUTOFF**2 else 0.0

@@ -27,6 +27,7 @@ class Spread(NamedTuple):
     mean: np.ndarray
     variances: np.ndarray  # along the principal axes, falling
     axes: np.ndarray  # one principal axis per row
+    roughness: float  # how far each sample is from the next, from 0 in smooth data to 1 in pure noise
 
     @property
     def total(self) -> float:
@@ -39,20 +40,31 @@ class Spread(NamedTuple):
 
 
 @kernel
-def _sum_products(start: int, stop: int, samples: np.ndarray, center: np.ndarray, scale: np.float32) -> np.ndarray:
-    """Return the lower triangle of the summed outer products of (1, sample), in fixed point."""
+def _sum_products(
+    start: int, stop: int, samples: np.ndarray, center: np.ndarray, scale: np.float32, in_rows: bool
+) -> np.ndarray:
+    """Return the lower triangle of the summed outer products of (1, sample), in fixed point.
+
+    If the samples lie `in_rows`, the rest of the first row holds the summed absolute steps from each to the next.
+    """
     size = len(samples) + 1
     sums = np.zeros((size, size), np.int64)
-    whole = np.empty((size, CHUNK), np.int32)
+    whole = np.empty((size, CHUNK + 1), np.int32)
     limit = np.float32(STEPS)
     for low in range(start, stop, CHUNK):
         count = min(CHUNK, stop - low)
+        reach = min(count + 1, samples.shape[1] - low)
         for channel in range(size - 1):
-            values, middle = run(samples[channel], low, count), center[channel]
-            for i in range(count):
+            values, middle = run(samples[channel], low, reach), center[channel]
+            for i in range(reach):
                 value = np.int32(min(max((values[i] - middle) * scale, -limit), limit))
                 whole[channel + 1, i] = value if values[i] < VOID else 0
                 whole[0, i] = values[i] < VOID
+        for channel in range(1, size if in_rows else 1):
+            total = np.int64(0)
+            for i in range(reach - 1):
+                total += abs(whole[channel, i + 1] - whole[channel, i]) if whole[0, i] & whole[0, i + 1] else 0
+            sums[0, channel] += total
         for a in range(size):
             for b in range(a + 1):
                 total = np.int64(0)
@@ -62,10 +74,10 @@ def _sum_products(start: int, stop: int, samples: np.ndarray, center: np.ndarray
     return sums
 
 
-def moments(samples: np.ndarray, fence: Fence, team: Team) -> np.ndarray:
+def moments(samples: np.ndarray, fence: Fence, team: Team, *, in_rows: bool = False) -> np.ndarray:
     """Return exact sums, as Python integers, that add up over any split of the samples."""
     center, scale = fence.center.astype(np.float32), np.float32(STEPS / fence.radius)
-    return np.array(team.split(_sum_products, 0, samples.shape[1], samples, center, scale), object).sum(axis=0)
+    return np.array(team.split(_sum_products, 0, samples.shape[1], samples, center, scale, in_rows), object).sum(axis=0)
 
 
 def spread_of(parts: Iterable[np.ndarray], fence: Fence) -> Spread:
@@ -76,7 +88,9 @@ def spread_of(parts: Iterable[np.ndarray], fence: Fence) -> Spread:
     covariance = ((second * count - np.outer(first, first)) / count**2).astype(float) * unit**2
     variances, axes = np.linalg.eigh(covariance)
     mean = fence.center + (first / count).astype(float) * unit
-    return Spread(sums[0, 0], mean, variances[::-1].clip(0), axes.T[::-1])
+    in_noise = 2 / np.sqrt(np.pi) * np.sqrt(covariance.diagonal()).sum()  # The mean step between normal values.
+    roughness = min(sums[0, 1:].sum() / count * unit / in_noise, 1.0) if in_noise else 0.0
+    return Spread(sums[0, 0], mean, variances[::-1].clip(0), axes.T[::-1], round(float(roughness), 3))
 
 
 def robust_spread(measure: Callable[[Fence], Spread], fence: Fence) -> Spread:
@@ -90,6 +104,6 @@ def robust_spread(measure: Callable[[Fence], Spread], fence: Fence) -> Spread:
     return spread
 
 
-def measure_spread(samples: np.ndarray, fence: Fence, team: Team) -> Spread:
+def measure_spread(samples: np.ndarray, fence: Fence, team: Team, *, in_rows: bool = False) -> Spread:
     """Return the robust spread of samples in memory."""
-    return robust_spread(lambda box: spread_of([moments(samples, box, team)], box), fence)
+    return robust_spread(lambda box: spread_of([moments(samples, box, team, in_rows=in_rows)], box), fence)

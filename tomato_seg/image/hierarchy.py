@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tomato_seg.core.hierarchy import Cut, Hierarchy, Request, number
+from tomato_seg.core.hierarchy import Cut, Hierarchy, number
+from tomato_seg.core.request import Request
 from tomato_seg.core.tree import Clusters
 from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.grid import Grid

@@ -18,17 +18,14 @@ from tomato_seg.image.smoothing import smooth
 from tomato_seg.image.sweep import sweep
 from tomato_seg.runtime.threads import Team
 
-OPTIONS = ("bandwidth", "color_threshold", "window", "sigma", "density", "log_density")
-
 
 def build_modes(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
     """Colour, density, graph, core."""
-    options.allow_only(OPTIONS, "modes")
     near = Neighborhood.of(options, pixels.shape, pixels.spacing)
     grid = near.grid(pixels.shape)
     scale = find_scale(pixels, team)
     colors = load_colors(pixels, scale, grid, team)
-    spread = measure_spread(colors, scale.fence, team)
+    spread = measure_spread(colors, scale.fence, team, in_rows=grid.width > 1)
     recipe = Recipe.choose(options, spread, scale)
 
     team.done = 0.1

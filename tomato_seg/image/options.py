@@ -1,12 +1,16 @@
 """The build options, checked. `None` stands for a value that the method chooses from the image."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import Any
 
 from tomato_seg.runtime.checks import check_choice, check_count, check_flag, check_number
 
 DENSITIES = ("auto", "lattice", "ann", "exact")
+METHOD_OPTIONS = {
+    "modes": ("bandwidth", "color_threshold", "window", "sigma", "density", "log_density"),
+    "regions": ("sigma", "max_segments"),
+    "peaks": ("window", "sigma", "dark_objects", "object_size", "height"),
+}
 WIDEST_WINDOW = 31
 LARGEST_SIGMA = 100
 
@@ -15,6 +19,7 @@ LARGEST_SIGMA = 100
 class Options:
     """`tomato_seg.build_hierarchy` describes each option."""
 
+    method: str = "modes"
     bandwidth: float | None = None
     color_threshold: float | None = None
     window: int | None = None
@@ -27,6 +32,9 @@ class Options:
     max_segments: int | None = None
 
     def __post_init__(self) -> None:
+        for field in fields(self):  # A narrow NumPy scalar would overflow or round in what is computed from it.
+            if getattr(value := getattr(self, field.name), "shape", None) == ():
+                object.__setattr__(self, field.name, value.item())
         for name in ("bandwidth", "object_size"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), strict=True)
@@ -43,11 +51,12 @@ class Options:
         check_flag("log_density", self.log_density)
         check_flag("dark_objects", self.dark_objects)
         check_choice("height", self.height, ("auto", "distance", "intensity", "both"))
+        self._refuse_all_but(("method", *METHOD_OPTIONS[check_choice("method", self.method, METHOD_OPTIONS)]))
 
-    def allow_only(self, names: Collection[str], method: str) -> None:
+    def _refuse_all_but(self, names: tuple[str, ...]) -> None:
         """Refuse any other option that is not at its default, since the method would ignore it."""
         for field in fields(self):
             value = getattr(self, field.name)
             is_default = isinstance(value, str | bool | None) and value == field.default
             if not is_default and field.name not in names:
-                raise ValueError(f'{field.name} does not apply to method="{method}"')
+                raise ValueError(f'{field.name} does not apply to method="{self.method}"')

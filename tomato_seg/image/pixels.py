@@ -1,5 +1,6 @@
 """What an array means: its channel axis, its colour space, and the pixels that take part."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -60,6 +61,8 @@ def as_pixels(
     """Interpret an array, without copying or changing it."""
     check_choice("color_space", color_space, ("auto", "rgb", "bgr", "raw"))
     array = np.asarray(image)
+    if isinstance(image, str | os.PathLike):
+        raise ValueError("the image is a path; pass read_image(path)")
     if array.dtype.kind not in "biuf":
         raise ValueError(f"the image must hold real numbers, not {array.dtype}")
     if array.size == 0:
@@ -115,8 +118,8 @@ def _both(valid: np.ndarray | None, more: np.ndarray | None) -> np.ndarray | Non
 
 
 def _measured(data: np.ndarray) -> np.ndarray | None:
-    """Return the pixels without NaN, infinity, or the largest float that GIS tools write for nodata; None for all."""
-    largest = np.float64(3.4e38)
+    """Return the pixels without NaN, infinity, or the near-largest floats that mark nodata; None for all."""
+    largest = np.float64(9e36)
     if -largest < data.min() and data.max() < largest:
         return None
     return _in_all_channels((data > -largest) & (data < largest))

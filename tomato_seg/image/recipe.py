@@ -32,6 +32,7 @@ BANDS = Factors(bandwidth=0.08, threshold=0.3, edge=1.5, log_tau=1.0, linear_tau
 GREY = Factors(bandwidth=0.05, threshold=0.06, edge=1.5, log_tau=0.85, linear_tau=0.35)
 COLORFUL = 0.3  # The share of the spread off the first axis from which an image is fully in colour.
 LATTICE_SHARE = 0.9  # The lattice serves where three principal axes hold this much.
+NOISE_GATE, NOISE_EDGE = 0.5, 3.0  # Spreads, in pure noise.
 TYPICAL, FAINT = 30.0, 4.0  # Spreads in Luv units.
 SIGMA, VOLUME_SIGMA = 2.0, 1.0  # A third axis averages as much noise with less reach.
 MIN_SIZE = 100
@@ -84,10 +85,13 @@ class Recipe(NamedTuple):
                 f'density="lattice" has three axes, which hold only {spread.share(3):.0%} of the variance of these '
                 f'{len(spread.mean)} channels; use "ann"'
             )
+        # Where most of the spread is noise, as in a nearly empty field, the gate would cut the image to crumbs.
+        threshold = max(factors.threshold * contrast, NOISE_GATE * spread.roughness**2 * spread.total)
+        edge = max(factors.edge * contrast, NOISE_EDGE * spread.roughness * spread.total)
         return cls(
             factors.bandwidth * size if options.bandwidth is None else options.bandwidth / scale.unit,
-            factors.threshold * contrast if options.color_threshold is None else options.color_threshold / scale.unit,
-            factors.edge * contrast,
+            threshold if options.color_threshold is None else options.color_threshold / scale.unit,
+            edge,
             factors.log_tau if options.log_density else factors.linear_tau,
             density,
         )

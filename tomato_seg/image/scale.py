@@ -12,17 +12,19 @@ from tomato_seg.runtime.threads import Team
 RAW_SPAN = 100.0  # Data that is not RGB is scaled so that its widest channel spans this, as lightness does.
 # The usual values of white, each with how far the ringing of a resize may pass it.
 WHITES = {1: 1.5, 255: 1.35, 1023: 1.1, 4095: 1.1, 16383: 1.1, 65535: 1.35}
+STRAYS = 2e-4  # This share of RGB values may lie above white: hot pixels and glints.
+HUGE = 1e9  # Magnitudes from here on, with none in the three decades below, are fill values such as -2**31 or 1e20.
 
 
 class Extent(NamedTuple):
     """The range of the valid pixels. Extents of tiles add up through `union`."""
 
-    low: np.ndarray  # per channel; inf if no pixel is valid
+    low: np.ndarray  # (2, channels): of all values, and of those that are not huge; inf if there are none
     high: np.ndarray
-    widened: bool  # whether this is 8-bit data times 257
+    counts: np.ndarray  # RGB only: values, fractions, non-multiples of 257, and those too high for each of `WHITES`
 
     def union(self, other: "Extent") -> "Extent":
-        return Extent(np.minimum(self.low, other.low), np.maximum(self.high, other.high), self.widened & other.widened)
+        return Extent(np.minimum(self.low, other.low), np.maximum(self.high, other.high), self.counts + other.counts)
 
 
 class Scale(NamedTuple):
@@ -69,15 +71,28 @@ def measure_extent(pixels: Pixels, team: Team) -> Extent:
     def measure(start: int, stop: int) -> Extent:
         data, valid = pixels.rows(start, stop)
         values = data.reshape(-1, pixels.channels) if valid is None else data[valid]
-        if not len(values):
-            return Extent(np.full(pixels.channels, np.inf), np.full(pixels.channels, -np.inf), True)
         is_rgb = pixels.color_space != "raw"
         channels = values.reshape(1, -1) if is_rgb else np.ascontiguousarray(values.T)
-        widened = is_rgb and values.dtype.kind in "iu" and values.itemsize > 1 and not (values % 257).any()
-        return Extent(channels.min(axis=1).astype(float), channels.max(axis=1).astype(float), widened)
+        low, high = np.full((2, len(channels)), np.inf), np.full((2, len(channels)), -np.inf)
+        if len(values):
+            low[:], high[:] = channels.min(axis=1), channels.max(axis=1)
+            if max(-low.min(), high.max()) >= HUGE:
+                exact = channels.astype(np.float64)
+                low[1] = exact.min(axis=1, initial=np.inf, where=np.abs(exact) < HUGE)
+                high[1] = exact.max(axis=1, initial=-np.inf, where=np.abs(exact) < HUGE)
+        return Extent(low, high, _count_kinds(values, high.max()) if is_rgb else np.zeros(0, int))
 
     rows = int(np.prod(pixels.shape[:-1]))
     return reduce(Extent.union, team.split(measure, 0, rows, cost=pixels.shape[-1] * pixels.channels))
+
+
+def _count_kinds(values: np.ndarray, high: float) -> np.ndarray:
+    is_float = values.dtype.kind == "f"
+    fractions = np.count_nonzero(values != np.rint(values)) if is_float else 0
+    odd = values.size if is_float or values.itemsize == 1 else np.count_nonzero(values % 257)
+    limits = (white * (1 if values.dtype.kind == "u" else overshoot) for white, overshoot in WHITES.items())
+    above = (np.count_nonzero(values > limit) if high > limit else 0 for limit in limits)
+    return np.array([values.size, fractions, odd, *above])
 
 
 def known_scale(pixels: Pixels) -> Scale | None:
@@ -92,21 +107,24 @@ def known_scale(pixels: Pixels) -> Scale | None:
     return Scale(np.full(pixels.channels, float(black)), float(white - black), is_rgb)
 
 
-def scale_for(extent: Extent, dtype: np.dtype, is_rgb: bool) -> Scale:
+def scale_for(extent: Extent, is_rgb: bool) -> Scale:
     """Return the scale of data with this extent."""
-    if np.isinf(extent.low).any():
-        return Scale(np.zeros(3 if is_rgb else len(extent.low)), 1.0, is_rgb)
+    if np.isinf(extent.low[0]).any():
+        return Scale(np.zeros(3 if is_rgb else extent.low.shape[1]), 1.0, is_rgb)
+    spans = extent.high - extent.low
+    has_fill = spans[1].min() >= 0 and spans[1].max() > 0 and np.abs([extent.low[1], extent.high[1]]).max() < HUGE / 1e3
     if not is_rgb:
-        return Scale(extent.low, float((extent.high - extent.low).max()) or 1.0, False)
-    low, high = extent.low.min(), extent.high.max()
-    for white, overshoot in WHITES.items():
-        if (white == 1 and dtype.kind != "f") or (extent.widened and white != 65535):
+        return Scale(extent.low[int(has_fill)], float(spans[int(has_fill)].max()) or 1.0, False)
+    low, high = extent.low[0, 0], extent.high[0, 0]
+    total, fractions, odd, *above = extent.counts
+    for white, strays in zip(WHITES, above, strict=True):
+        is_unit = fractions > 0 or strays == 0
+        if strays > STRAYS * total or (white == 1 and not is_unit) or (odd == 0 and white != 65535):
             continue
-        slack = 1 if dtype.kind == "u" else overshoot
-        if high <= white * slack:
-            if low >= -0.35 * min(white, 4 * max(high, 0) + 0.01):
-                return Scale(np.zeros(3), float(white), True)
-            break
+        # Fractions that pass 1 but stay under 8 are a bright 0..1 image rather than a black 0..255 one.
+        if low >= -0.35 * min(white, 4 * max(high, 0) + 0.01) and not (white == 255 and fractions and high < 8):
+            return Scale(np.zeros(3), float(white), True)
+        break
     raise ValueError(
         f"RGB values from {low:g} to {high:g} fit no usual range: give value_range=(black, white), "
         'or color_space="raw" if they are not colours'
@@ -116,4 +134,4 @@ def scale_for(extent: Extent, dtype: np.dtype, is_rgb: bool) -> Scale:
 def find_scale(pixels: Pixels, team: Team) -> Scale:
     """Return the scale of an image in memory."""
     is_rgb = pixels.color_space != "raw"
-    return known_scale(pixels) or scale_for(measure_extent(pixels, team), pixels.data.dtype, is_rgb)
+    return known_scale(pixels) or scale_for(measure_extent(pixels, team), is_rgb)

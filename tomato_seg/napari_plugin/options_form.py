@@ -3,12 +3,12 @@
 import inspect
 import re
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any, NamedTuple
 
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QHBoxLayout, QLineEdit, QPushButton, QWidget
 
 from tomato_seg import api
+from tomato_seg.image.options import METHOD_OPTIONS
 
 _FOR_EVERY_METHOD = ("color_space", "value_range")
 
@@ -118,5 +118,4 @@ class OptionsForm(QWidget):
 
 
 def _options_of(method: str) -> tuple[str, ...]:
-    build = getattr(import_module(f"tomato_seg.image.{method}"), f"build_{method}")
-    return (*import_module(build.__module__).OPTIONS, *_FOR_EVERY_METHOD)
+    return (*METHOD_OPTIONS[method], *_FOR_EVERY_METHOD)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from tomato_seg.core.hierarchy import check_request
+from tomato_seg.core.request import check_request
 from tomato_seg.image.contacts import distinct
 from tomato_seg.image.hierarchy import check_small
 from tomato_seg.runtime.checks import check_flag

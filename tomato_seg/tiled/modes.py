@@ -10,7 +10,7 @@ from tomato_seg.density.samples import VOID
 from tomato_seg.density.spread import Fence, Spread, moments, robust_spread, spread_of
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
-from tomato_seg.image.modes import OPTIONS, given_heights, to_heights
+from tomato_seg.image.modes import given_heights, to_heights
 from tomato_seg.image.options import Options
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.recipe import MIN_SIZE, Neighborhood, Recipe
@@ -53,7 +53,6 @@ class Smoother(NamedTuple):
 
 def segment_modes(source: Source, options: Options, cut: Cut, stitcher: Stitcher) -> Result:
     """Colour, density, graph, core."""
-    options.allow_only(OPTIONS, "modes")
     if isinstance(options.density, str) and options.density == "exact":
         raise ValueError('density="exact" compares all pairs of pixels, which cannot work on tiles; use "auto"')
     given = None if isinstance(options.density, str) else Lazy.of_pixels("density", options.density, source.shape)
@@ -84,14 +83,23 @@ def segment_modes(source: Source, options: Options, cut: Cut, stitcher: Stitcher
 
 def find_spread(source: Source, scale: Scale, runner: Runner) -> Spread:
     """Return the robust spread of the image's colours."""
-    return robust_spread(
-        lambda fence: spread_of(runner.gather(source.each(_moments, scale, fence)), fence), scale.fence
-    )
+
+    def measure(fence: Fence) -> Spread:
+        tasks = []
+        for box in source.tiling.boxes:
+            wider = Box(box.start, (*box.stop[:-1], min(box.stop[-1] + 1, box.whole[-1])), box.whole)
+            tasks.append(task(_moments, source.read(wider), box.shape[-1], scale, fence))
+        return spread_of(runner.gather(tasks), fence)
+
+    return robust_spread(measure, scale.fence)
 
 
-def _moments(pixels: Pixels, scale: Scale, fence: Fence) -> np.ndarray:
-    team = Team(1)
-    return moments(load_colors(pixels, scale, Grid.around(pixels.shape, [0] * len(pixels.shape)), team), fence, team)
+def _moments(pixels: Pixels, width: int, scale: Scale, fence: Fence) -> np.ndarray:
+    """Return the moments of the first `width` columns. A further one serves only for the steps across the seam."""
+    grid, team = Grid.around(pixels.shape, [0] * (len(pixels.shape) - 1) + [1]), Team(1)
+    colors = load_colors(pixels, scale, grid, team)
+    beyond = np.ascontiguousarray(grid.view(colors)[..., width:]).reshape(len(colors), -1)
+    return moments(colors, fence, team, in_rows=grid.width > 1) - moments(beyond, fence, team)
 
 
 def _smooth(pixels: Pixels, outer: Box, box: Box, scale: Scale, near: Neighborhood, edge: float) -> Colors:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tomato_seg.image.options import Options
-from tomato_seg.image.peaks.build import OPTIONS, WINDOW, default_small, describe, on_grid
+from tomato_seg.image.peaks.build import WINDOW, default_small, describe, on_grid
 from tomato_seg.image.peaks.cells import cell_means
 from tomato_seg.image.peaks.recipe import TAU, Recipe
 from tomato_seg.image.peaks.relief import find_heights, load_brightness
@@ -24,7 +24,6 @@ SPIKE_MARGIN = 2  # Hot pixels are judged by their neighbours, and only where th
 
 def segment_peaks(source: Source, options: Options, cut: Cut, stitcher: Stitcher) -> Result:
     """Brightness, survey, heights, core."""
-    options.allow_only(OPTIONS, "peaks")
     runner, blank, window = stitcher.runner, source.blank(), int(options.window or WINDOW)
     with runner.part(0, 0.05):
         scale = source.find_scale(runner)

@@ -21,7 +21,6 @@ from tomato_seg.image.options import Options
 from tomato_seg.image.patches import Patches
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.regions.build import (
-    OPTIONS,
     Plan,
     Start,
     build_regions,
@@ -62,7 +61,6 @@ class _TooCoarse(Exception):
 
 def segment_regions(source: Source, options: Options, cut: Cut, stitcher: Stitcher) -> Result:
     """Build and cut; as in memory, start again from finer atoms if `n_segments` needs them."""
-    options.allow_only(OPTIONS, "regions")
     runner = stitcher.runner
     with runner.part(0, 0.2):
         stitcher.valid = sum(runner.gather(source.each(_count_valid)))

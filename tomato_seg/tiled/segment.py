@@ -14,7 +14,6 @@ import zarr
 from tomato_seg.files.memory import available_bytes
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.options import Options
-from tomato_seg.runtime.checks import check_choice
 from tomato_seg.tiled.labels import Cut, Result
 from tomato_seg.tiled.runner import Progress, Runner
 from tomato_seg.tiled.shelf import Shelf
@@ -85,8 +84,11 @@ def _segment(
     def pick(names: Any) -> dict[str, Any]:
         return {name: options.pop(name) for name in names if name in options}
 
-    check_choice("method", method, METHODS)
-    layout, build, cut = pick(LAYOUT), Options(**pick(field.name for field in fields(Options))), pick(Cut._fields)
+    layout, build, cut = (
+        pick(LAYOUT),
+        Options(method=method, **pick(field.name for field in fields(Options))),
+        pick(Cut._fields),
+    )
     if options:
         raise TypeError(f"segment_tiled() got an unexpected keyword argument {next(iter(options))!r}")
     checked, source = Cut(**cut).checked(method), Source.open(image, tile_size, **layout)

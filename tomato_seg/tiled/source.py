@@ -147,7 +147,7 @@ class Source:
         """Return the values that mean black and white."""
         blank = self.blank()
         return known_scale(blank) or scale_for(
-            reduce(Extent.union, runner.gather(self.each(_extent))), blank.data.dtype, blank.color_space != "raw"
+            reduce(Extent.union, runner.gather(self.each(_extent))), blank.color_space != "raw"
         )
 
 

@@ -18,13 +18,11 @@ from tomato_seg.image.scale import find_scale
 from tomato_seg.image.sweep import sweep
 from tomato_seg.runtime.threads import Team
 
-OPTIONS = ("window", "sigma", "dark_objects", "object_size", "height")
 WINDOW = 3
 
 
 def build_peaks(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
     """Brightness, survey, heights, core."""
-    options.allow_only(OPTIONS, "peaks")
     window = int(options.window or WINDOW)
     scale = find_scale(pixels, team)
     brightness = load_brightness(pixels, scale, options.dark_objects, team)

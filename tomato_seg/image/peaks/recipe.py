@@ -41,6 +41,7 @@ class Recipe(NamedTuple):
     texture: float = 0.0  # the relative deviation of a cell's mean inside objects
     ground: float = 0.0  # the background, unless the threshold finds it locally
     faintest: float = FAINTEST
+    padding: float = math.nan  # the brightness of a blank border around the field, which is no background
 
     @property
     def block(self) -> tuple[int, ...]:

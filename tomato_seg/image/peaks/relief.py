@@ -12,6 +12,7 @@ from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.peaks.cells import cell_means, interpolate
 from tomato_seg.image.peaks.filters import blur, dilate, distance, erode
+from tomato_seg.image.peaks.padding import without_padding
 from tomato_seg.image.peaks.recipe import GROUND_SIGMA, ROUNDING, Recipe
 from tomato_seg.image.peaks.spikes import without_spikes
 from tomato_seg.image.pixels import Pixels
@@ -100,6 +101,7 @@ def find_relief(core: np.ndarray, rise: np.ndarray, recipe: Recipe, team: Team) 
 def find_heights(brightness: np.ndarray, recipe: Recipe, team: Team, origin: Sequence[int] | None = None) -> np.ndarray:
     """Return the relief in the foreground, and NaN elsewhere. `origin` is where a tile starts in the whole image."""
     block, reduced = recipe.block, recipe.reduced
+    brightness = without_padding(brightness, recipe.padding)
     means = cell_means(brightness, block, team, origin)
     if recipe.foreground == "threshold":
         corner = None if origin is None else [at // width for at, width in zip(origin, block, strict=True)]

@@ -11,6 +11,7 @@ from tomato_seg.image.options import Options
 from tomato_seg.image.peaks.cells import cell_means, cell_shape, coarser
 from tomato_seg.image.peaks.filters import blur
 from tomato_seg.image.peaks.levels import known, with_levels
+from tomato_seg.image.peaks.padding import find_padding, without_padding
 from tomato_seg.image.peaks.recipe import FAINTEST, FAINTEST_STAIN, Recipe, rounded
 from tomato_seg.image.peaks.size import size_of_blobs, size_of_shapes
 from tomato_seg.runtime.threads import Team
@@ -54,6 +55,9 @@ def survey(
 
     recipe = Recipe(0, steps, faintest=FAINTEST_STAIN if is_rgb and options.dark_objects else FAINTEST)
     recipe = _choose_foreground(recipe, sample_at(0).values, is_selected, options.height)
+    if recipe.foreground == "threshold" and not math.isnan(padding := find_padding(sample_at(0).values)):
+        recipe = recipe._replace(padding=padding)
+        sample_at = _sampler(lambda box, cell: without_padding(read(box, cell), padding), shape, steps, team)
     if options.object_size is None:
         sizes = ((rounded(min(_measure_size(recipe, sample, team), LARGEST)), sample) for sample in samples())
         size = next(size for size, sample in sizes if size <= sample.widest)

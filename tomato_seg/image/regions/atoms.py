@@ -13,8 +13,8 @@ from tomato_seg.image.regions.filters import slope, strides
 from tomato_seg.image.sweep import sweep
 from tomato_seg.runtime.threads import Team
 
-TAU = 0.04  # In roots of the gradient of colours of unit spread.
-GATE = 1.0  # Spreads.
+TAU = 0.025  # In roots of the gradient of colours of unit spread.
+GATE = 1.0  # Spreads. A tighter gate places faint sharp edges exactly, but makes worse superpixels.
 MOST_ATOMS = 5000  # No atom is smaller than this part of the image, unless more are wanted.
 
 

@@ -25,7 +25,6 @@ from tomato_seg.image.scale import Scale, find_scale
 from tomato_seg.image.smoothing import axis_sigmas, smooth, smoothing_reach
 from tomato_seg.runtime.threads import Team
 
-OPTIONS = ("sigma", "max_segments")
 SIGMA = 1.0
 EDGE = 1.5  # Spreads; colours this far apart do not mix in the smoothing.
 SPARE = 1.3  # Enlarging loses some atoms.
@@ -83,7 +82,6 @@ def start_from(means: np.ndarray, scale: Scale, plan: Plan, team: Team) -> Start
 
 def build_regions(pixels: Pixels, options: Options, team: Team) -> RegionHierarchy:
     """Working copy, atoms, merges, full size."""
-    options.allow_only(OPTIONS, "regions")
     plan = Plan.of(options, pixels.shape, pixels.spacing, 1.0 if pixels.valid is None else pixels.valid.mean())
     plain, is_reduced = Grid.around(pixels.shape, [0] * len(pixels.shape)), max(plan.block) > 1
     scale = find_scale(pixels, team)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tomato_seg.density.samples import CHUNK, VOID, run
-from tomato_seg.image.regions.filters import beside
+from tomato_seg.image.regions.filters import GRAIN, beside
 from tomato_seg.runtime.jit import kernel
 
 COLORS = 32
@@ -68,15 +68,18 @@ def texture_codes(lightness: np.ndarray, margin: int, offsets: np.ndarray, weak:
         x = beside(after[i], here[i]) - beside(before[i], here[i])
         squared, upright, slanted = x * x + y * y, x * x - y * y, f32(2) * x * y
         direction = np.int32(upright > 0) if abs(upright) >= abs(slanted) else np.int32(2 + (slanted > 0))
-        out[i] = 4 * ((squared > first) + (squared > f32(9) * first) + (squared > f32(81) * first)) + direction
+        strength = (squared > first) + (squared > f32(9) * first) + (squared > f32(81) * first)
+        out[i] = 4 * strength + direction if strength else np.int32(squared > GRAIN**2)
     return codes
 
 
 @kernel
 def spot_codes(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
-    """Return the sign and one of four strengths of how much lighter a pixel is than its surroundings."""
+    """Return the sign and one of four strengths of how much lighter a pixel is than those around."""
     codes = np.empty(len(fine), np.uint8)
     for i in range(len(fine)):
         step = fine[i] - coarse[i] if fine[i] < VOID else f32(0)
-        codes[i] = 4 * (step > 0) + (abs(step) > f32(0.015)) + (abs(step) > f32(0.05)) + (abs(step) > f32(0.17))
+        codes[i] = (
+            4 * (step > f32(0.015)) + (abs(step) > f32(0.015)) + (abs(step) > f32(0.05)) + (abs(step) > f32(0.17))
+        )
     return codes

@@ -8,7 +8,7 @@ from tomato_seg.runtime.jit import helper
 
 f32 = np.float32
 TINY = f32(1e-6)
-# A wrong merge of a region under this share of the image harms few pixels, so it is cheaper, by the root of its size.
+# A wrong merge of a region under this share of the image harms few pixels, so its odds fall with the root of its size.
 MINOR = np.log(f32(1 / 300))
 
 # What the scorer sees. The traits of a region come twice: for the smaller of the two, then for the larger.
@@ -33,7 +33,12 @@ CUES = (
     *("slope", "light slope", "hue slope", "wide light slope", "wide hue slope", "energy nearby", "energy slope"),
 )
 N_TRAITS, N_CUES = len(TRAITS), len(CUES)
-INNER_COST = N_TRAITS - 1
+INNER_COST, MEAN_LIGHT = N_TRAITS - 1, CUES.index("mean light")
+# Two even regions of visibly different colour stay apart however soft their border, which the scorer takes for shading.
+VISIBLE, DISTINCT = (
+    f32(0.5),
+    f32(0.9),
+)  # Limits on the difference of the means, and on that against their spread.
 
 
 @helper
@@ -147,5 +152,8 @@ def score(values: np.ndarray, scorer: np.ndarray) -> np.float32:
             third += scorer[unit, cue + 2] * values[cue + 2]
             fourth += scorer[unit, cue + 3] * values[cue + 3]
         total += scorer[unit, N_CUES + 1] * max(first + second + third + fourth, f32(0))
-    discount = np.exp(f32(0.5) * min(values[0] - MINOR, f32(0)))
-    return max(discount / (f32(1) + np.exp(-total)), TINY)
+    light, hue, separation = values[MEAN_LIGHT], values[MEAN_LIGHT + 1], values[MEAN_LIGHT + 2]
+    if values[0] > MINOR and max(light, hue) > VISIBLE and separation > DISTINCT:
+        total = max(total, f32(40) * (separation - DISTINCT))
+    total += f32(0.5) * min(values[0] - MINOR, f32(0))
+    return max(f32(1) / (f32(1) + np.exp(-total)), TINY)

@@ -8,6 +8,7 @@ from tomato_seg.runtime.jit import helper, kernel
 
 REACH = 4  # The widest stride.
 f32 = np.float32
+GRAIN = f32(0.01)  # In spreads. Fainter slopes are all alike, or exactly flat would differ from nearly flat.
 
 
 def strides(grid: Grid, stride: int) -> np.ndarray:
@@ -47,7 +48,7 @@ def _blur_axis(values: np.ndarray, margin: int, offset: int) -> np.ndarray:
 
 @kernel
 def slope(values: np.ndarray, margin: int, offsets: np.ndarray) -> np.ndarray:
-    """Return the root of the length of the central differences, over all channels; 0 with no channels.
+    """Return the root of the length of the central differences, over all channels.
 
     The root evens out strong and weak edges, as a logarithm would at several times the cost.
     """
@@ -62,5 +63,5 @@ def slope(values: np.ndarray, margin: int, offsets: np.ndarray) -> np.ndarray:
                 step = beside(after[i], here[i]) - beside(before[i], here[i])
                 squared[i] += step * step if here[i] < VOID else f32(0)
     for i in range(count):
-        squared[i] = np.sqrt(np.sqrt(squared[i]))
+        squared[i] = np.sqrt(np.sqrt(squared[i] + GRAIN**2))
     return out
