@@ -39,6 +39,8 @@ def row(*cells) -> None:
 
 
 def ms(duration: float) -> str:
+    if duration == np.inf:
+        return "out of memory"
     return f"{duration * 1e3:,.{int(duration < 0.1)}f} ms"
 
 
@@ -76,7 +78,8 @@ def time_large(photos) -> None:
         images = [bsds.mosaic(photos, megapixels)]
         modes, regions = seconds(ts.segment, images), seconds(peers.regions, images)
         recut = seconds(lambda tree: tree.cut(tau=1), [ts.build_hierarchy(images[0])], 9)
-        graph, hfs = seconds(peers.opencv_graph, images, 1), seconds(peers.opencv_hfs, images, 1)
+        graph = seconds(peers.opencv_graph, images, 1)
+        hfs = seconds(peers.opencv_hfs, images, 1) if megapixels < 10 else np.inf  # At 24 MP it asks for 378 GB.
         ratios = f"{graph / modes:.1f}x", f"{min(graph, hfs) / regions:.1f}x"
         row(f"{megapixels} MP", *map(ms, (modes, recut, regions, graph, hfs)), *ratios)
 
@@ -127,8 +130,7 @@ def time_awkward(photos) -> None:
     table("Nanoseconds per pixel | " + " | ".join(f"`{m}`, {n} MP" for m in METHODS for n in (0.15, 4, 40)))
     for cases in zip(*(awkward_images(photos, megapixels) for megapixels in (0.15, 4, 40)), strict=True):
         costs = [
-            seconds(partial(ts.segment, method=method), [image], 3 if image.size < 5e7 else 1)
-            / np.prod(image.shape[:2])
+            seconds(partial(ts.segment, method=method), [image], 4) / np.prod(image.shape[:2])
             for method in METHODS
             for _, image in cases
         ]

@@ -19,7 +19,7 @@ class Driver:
 
     @property
     def tree(self):
-        return self.widget.bench.session.trees[self.widget.bench.frame]
+        return self.widget.bench.segmentation.trees[self.widget.bench.frame]
 
     def wait(self):
         self.qtbot.waitUntil(lambda: not self.widget.is_busy, timeout=300_000)  # The first build compiles.

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import tomato_seg as ts
 from tests.napari_plugin.landmarks import by_size, middle_of
 from tomato_seg import api
-from tomato_seg.napari_plugin import session
+from tomato_seg.napari_plugin import segmentation
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def endless_build(monkeypatch):
         finally:
             ended.set()
 
-    monkeypatch.setattr(session, "build_hierarchy", build)
+    monkeypatch.setattr(segmentation, "build_hierarchy", build)
     return started, ended
 
 
@@ -86,7 +86,7 @@ def test_segment_without_an_image_says_so(app):
 def test_sliders_recut_one_layer_without_a_new_build(app, photo, monkeypatch):
     app.segment(photo)
     layer, tree, sliders = app.layer, ts.build_hierarchy(photo), app.widget.sliders
-    monkeypatch.setattr(session, "build_hierarchy", None)
+    monkeypatch.setattr(segmentation, "build_hierarchy", None)
     sliders.tau.slider.setValue(250)
     app.wait()
     assert_array_equal(layer.data, tree.cut(tau=sliders.tau.value))
@@ -171,7 +171,7 @@ def test_a_build_shows_progress_and_can_be_cancelled(app, photo, endless_build, 
     assert endless_build[1].wait(5)
     app.wait()
     assert len(app.viewer.layers) == 1
-    monkeypatch.setattr(session, "build_hierarchy", ts.build_hierarchy)
+    monkeypatch.setattr(segmentation, "build_hierarchy", ts.build_hierarchy)
     app.segment()
     assert len(app.viewer.layers) == 2
 

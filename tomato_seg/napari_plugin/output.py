@@ -9,8 +9,8 @@ from napari.utils.notifications import show_info
 from qtpy.QtCore import QObject, Signal
 
 from tomato_seg.napari_plugin.placement import Placement
+from tomato_seg.napari_plugin.segmentation import Cuts
 from tomato_seg.napari_plugin.selection import Selection
-from tomato_seg.napari_plugin.session import Cuts
 from tomato_seg.render.palette import palette
 from tomato_seg.results import Table
 

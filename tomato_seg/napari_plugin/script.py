@@ -13,8 +13,8 @@ from tomato_seg.api import interpret
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import read_image
 from tomato_seg.napari_plugin.sample import file_behind
+from tomato_seg.napari_plugin.segmentation import Segmentation
 from tomato_seg.napari_plugin.selection import Selection, is_lazy
-from tomato_seg.napari_plugin.session import Session
 
 
 class Edit(NamedTuple):
@@ -56,38 +56,40 @@ class Reading(NamedTuple):
     saves: tuple[str, ...] = ()  # statements that write the command's input
 
 
-def reproduction(session: Session, origin: Origin, cut: Mapping[str, Any], edits: Sequence[Edit] | None) -> str:
+def reproduction(
+    segmentation: Segmentation, origin: Origin, cut: Mapping[str, Any], edits: Sequence[Edit] | None
+) -> str:
     """Return a Python script that sets `labels`, with the command line in its last comment.
 
     `edits` is None if the labels were changed in a way that no call repeats.
     """
-    reading = _from_file(session, origin) or _from_layers(session.picture, origin)
+    reading = _from_file(segmentation, origin) or _from_layers(segmentation.picture, origin)
     caveats = ["# This is the cut as it was before it was edited by hand."] if edits is None else []
-    if reading.saves and origin.reread and not _is_current(session.picture, origin.reread()):
+    if reading.saves and origin.reread and not _is_current(segmentation.picture, origin.reread()):
         caveats.append("# The layers have changed since Segment was pressed, so this gives other labels.")
-    if session.options["method"] == "regions" and "n_segments" in cut:
+    if segmentation.options["method"] == "regions" and "n_segments" in cut:
         # Asked for more segments than its hierarchy holds, the command would build a finer one.
-        holds = [max(len(tree.merges.link), 1) for tree in session.trees]
+        holds = [max(len(tree.merges.link), 1) for tree in segmentation.trees]
         cut = {**cut, "n_segments": min(cut["n_segments"], max(holds))}
         if cut["n_segments"] > min(holds):
             caveats.append("# The command goes on to that count in the frames that fall short of it here.")
 
     lead_in = "# In a shell" + ", without the splits and merges" * bool(edits)
     lead_in += f", after: {'; '.join(reading.saves)}" if reading.saves else ":"
-    flags = _flags({**reading.flags, **session.options, **cut, "labels": "labels.tif"})
+    flags = _flags({**reading.flags, **segmentation.options, **cut, "labels": "labels.tif"})
     command = f"# {shlex.join(['segment-image', *reading.arguments, *flags])}"
-    return "\n".join([*_python(session, reading, cut, edits or ()), "", *caveats, lead_in, command, ""])
+    return "\n".join([*_python(segmentation, reading, cut, edits or ()), "", *caveats, lead_in, command, ""])
 
 
-def _python(session: Session, reading: Reading, cut: Mapping[str, Any], edits: Sequence[Edit]) -> list[str]:
-    is_series, lines = session.picture.is_series, ["import tomato_seg as ts", *reading.imports]
+def _python(segmentation: Segmentation, reading: Reading, cut: Mapping[str, Any], edits: Sequence[Edit]) -> list[str]:
+    is_series, lines = segmentation.picture.is_series, ["import tomato_seg as ts", *reading.imports]
     if edits:
         lines.append(f"from tomato_seg.image.editing import {', '.join(sorted({edit.function for edit in edits}))}")
     lines += ["", f"image = {reading.call}"]
     name = "frame" if is_series else "image"
-    inputs = [name] if session.picture.mask is None else [name, f"mask={name}.mask"]
+    inputs = [name] if segmentation.picture.mask is None else [name, f"mask={name}.mask"]
     build, cutting = (
-        _call("ts.build_hierarchy", *inputs, **{**reading.layout, **session.options}),
+        _call("ts.build_hierarchy", *inputs, **{**reading.layout, **segmentation.options}),
         _call("tree.cut", **cut),
     )
     if is_series:
@@ -116,21 +118,25 @@ def _is_current(built: Picture, now: Picture) -> bool:
     return built.spacing == now.spacing and has_same_mask and np.array_equal(built.data, now.data, equal_nan=True)
 
 
-def _from_file(session: Session, origin: Origin) -> Reading | None:
+def _from_file(segmentation: Segmentation, origin: Origin) -> Reading | None:
     """Return how to read and interpret the layer's file so that it gives the very pixels that were segmented.
 
     There may be no way: the layer may have been changed since, and napari ignores orientation tags and colour profiles.
     """
     if origin.path is None or not origin.path.isprintable() or not Path(origin.path).is_file():
         return None
-    ours, axes = session.picture, origin.reading["axes"]
+    ours, axes = segmentation.picture, origin.reading["axes"]
     for reading in ({}, {"axes": axes + "C" * (ours.color_space == "rgb")}):
         try:
             theirs = read_image(origin.path, **reading)
             layout: dict[str, Any] = {} if theirs.color_space == ours.color_space else {"color_space": ours.color_space}
             if theirs.spacing != ours.spacing:
-                layout["spacing"] = ours.spacing or (1.0,) * session.trees[0].basins.ndim
-            given = {name: session.options[name] for name in ("color_space", "value_range") if name in session.options}
+                layout["spacing"] = ours.spacing or (1.0,) * segmentation.trees[0].basins.ndim
+            given = {
+                name: segmentation.options[name]
+                for name in ("color_space", "value_range")
+                if name in segmentation.options
+            }
             pairs = zip(ours.frames(), theirs.frames(), strict=True)
             if ours.is_series == theirs.is_series and all(
                 _same(interpret(own, **given), interpret(other, **(layout | given))) for own, other in pairs

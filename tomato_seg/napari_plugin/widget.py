@@ -25,8 +25,8 @@ from tomato_seg.napari_plugin.options_form import OptionsForm
 from tomato_seg.napari_plugin.output import MERGE_KEY, SPLIT_KEY
 from tomato_seg.napari_plugin.plot import HierarchyPlot
 from tomato_seg.napari_plugin.runner import Runner, notifying
+from tomato_seg.napari_plugin.segmentation import Cuts, Progress, Segmentation
 from tomato_seg.napari_plugin.selection import Selection
-from tomato_seg.napari_plugin.session import Cuts, Progress, Session
 from tomato_seg.napari_plugin.source_form import SourceForm
 from tomato_seg.napari_plugin.workbench import Workbench
 
@@ -131,9 +131,9 @@ class SegmentWidget(QScrollArea):
             selection, options = self.source.selection(), self.options.options()
             read, cut = selection.reader(), self.sliders.options() if self._sliders_apply(selection, options) else {}
 
-            def build(progress: Progress) -> tuple[Session, Cuts]:
-                session = Session.build(read(), options, progress)
-                return session, session.cut(cut, lambda _: progress(1.0))
+            def build(progress: Progress) -> tuple[Segmentation, Cuts]:
+                segmentation = Segmentation.build(read(), options, progress)
+                return segmentation, segmentation.cut(cut, lambda _: progress(1.0))
 
             self.jobs.submit(build, lambda built: self._on_built(selection, *built))
             self._building = selection
@@ -142,7 +142,7 @@ class SegmentWidget(QScrollArea):
         """Return whether `tau` and the sizes mean the same in the next build as in the last."""
         if self.bench is None:
             return False
-        last, used = self.bench.selection, self.bench.session.options
+        last, used = self.bench.selection, self.bench.segmentation.options
         is_same_image = (last.layers[0], last.axes, last.level) == (
             selection.layers[0],
             selection.axes,
@@ -152,16 +152,16 @@ class SegmentWidget(QScrollArea):
             used.get(name) == options.get(name) for name in ("method", "log_density", "height")
         )
 
-    def _on_built(self, selection: Selection, session: Session, cuts: Cuts) -> None:
+    def _on_built(self, selection: Selection, segmentation: Segmentation, cuts: Cuts) -> None:
         if self.bench is None or not self.bench.output.fits(selection):
             self._drop_results()
             self.bench = Workbench(self._viewer, selection, self.jobs, self)
             self.bench.changed.connect(self._on_changed)
             self.bench.settled.connect(self._draw_plot)
             self.bench.selected.connect(self._mark_selected)
-        self.sliders.reset(session.trees, cuts.options)
+        self.sliders.reset(segmentation.trees, cuts.options)
         self.results.show()
-        self.bench.start(selection, session, cuts)
+        self.bench.start(selection, segmentation, cuts)
         self._on_busy(False)
 
     def _cut(self) -> None:
@@ -180,7 +180,7 @@ class SegmentWidget(QScrollArea):
 
     def _draw_plot(self) -> None:
         if (bench := self.bench) is not None:
-            tree = bench.session.trees[bench.frame]
+            tree = bench.segmentation.trees[bench.frame]
             labels, colormap = bench.shown_labels()
             self.plot.draw(tree, bench.cuts.taus[bench.frame], labels, colormap, self._viewer.theme)
             if tree.method == self.options.method.currentText():
@@ -199,7 +199,7 @@ class SegmentWidget(QScrollArea):
             text += ": lower the minimum size"
         elif asked != count:
             text += f", the nearest to {asked:,} that can be reached"
-            if asked > count and self.bench.session.options["method"] == "regions":
+            if asked > count and self.bench.segmentation.options["method"] == "regions":
                 text += " without a higher max_segments"
         if self.bench.output.is_shown:
             text += ", then edited" * self.bench.output.is_painted
@@ -230,7 +230,7 @@ class SegmentWidget(QScrollArea):
         if not is_busy:
             self._building = None
             self.progress.reset()
-            if self.bench is not None and self.bench.session.trees[0].merges.peak is None:
+            if self.bench is not None and self.bench.segmentation.trees[0].merges.peak is None:
                 self.buttons["Confidence"].setEnabled(False)
 
     def _on_progress(self, share: float) -> None:

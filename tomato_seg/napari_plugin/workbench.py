@@ -16,8 +16,8 @@ from tomato_seg.image.editing import merge_segment, split_segment
 from tomato_seg.napari_plugin.output import LiveLayer, segment_colormap
 from tomato_seg.napari_plugin.runner import Runner, notifying
 from tomato_seg.napari_plugin.script import Edit, Origin, reproduction
+from tomato_seg.napari_plugin.segmentation import Cuts, Segmentation
 from tomato_seg.napari_plugin.selection import Selection
-from tomato_seg.napari_plugin.session import Cuts, Session
 
 SETTLE_MS = 250  # The table and the full plot wait until the labels have been still for this long.
 _PLACING = ("scale", "translate", "rotate", "shear", "affine")
@@ -32,7 +32,7 @@ class Workbench(QObject):
 
     def __init__(self, viewer: Any, selection: Selection, jobs: Runner, parent: QObject) -> None:
         super().__init__(parent)
-        self.session: Session
+        self.segmentation: Segmentation
         self.cuts: Cuts
         self.selection, self.output = selection, LiveLayer(viewer, selection, self)
         self.frame = self.output.placement.frame_shown(viewer)
@@ -60,10 +60,10 @@ class Workbench(QObject):
         """The selected segment."""
         return int(self.output.layer.selected_label)
 
-    def start(self, selection: Selection, session: Session, cuts: Cuts) -> None:
+    def start(self, selection: Selection, segmentation: Segmentation, cuts: Cuts) -> None:
         """Take on new hierarchies of the same pixels."""
         self._cutter.cancel()
-        self.selection, self.session = selection, session
+        self.selection, self.segmentation = selection, segmentation
         self._show(cuts)
         if self._anchor is None and len(cuts.ranks[self.frame]):
             self.select(int(cuts.ranks[self.frame].argmin()) + 1)
@@ -72,7 +72,7 @@ class Workbench(QObject):
 
     def cut(self, options: dict[str, Any]) -> None:
         self._settling.stop()
-        self._cutter.submit(partial(self.session.cut, options), self._show)
+        self._cutter.submit(partial(self.segmentation.cut, options), self._show)
 
     def select(self, label: int) -> None:
         if self.output.is_shown:
@@ -87,7 +87,7 @@ class Workbench(QObject):
 
     def add_confidence(self) -> None:
         look = {"colormap": "magma", "contrast_limits": (0, 1), "rgb": False}
-        work = partial(self.session.confidence, self.cuts.options)
+        work = partial(self.segmentation.confidence, self.cuts.options)
         self._jobs.submit(work, lambda frames: self._add(Image, frames, "confidence", **look))
 
     def find_similar(self, scale_free: bool) -> None:
@@ -97,11 +97,13 @@ class Workbench(QObject):
             self._add(Labels, found[0], f"like segment {label}", features=found[1], opacity=1.0)
             self.output.layer.visible = False  # Its colours would drown the few matches.
 
-        self._jobs.submit(partial(self.session.similar, frames, self.frame, label, scale_free), add)
+        self._jobs.submit(partial(self.segmentation.similar, frames, self.frame, label, scale_free), add)
 
     def save_table(self, path: str) -> None:
-        session, frames = self.session, self.output.frames.copy()
-        self._jobs.submit(lambda _: write_table(path, session.table(frames)), lambda _: show_info("Saved the table."))
+        segmentation, frames = self.segmentation, self.output.frames.copy()
+        self._jobs.submit(
+            lambda _: write_table(path, segmentation.table(frames)), lambda _: show_info("Saved the table.")
+        )
 
     def copy_script(self) -> None:
         def copy(text: str) -> None:
@@ -109,7 +111,7 @@ class Workbench(QObject):
             show_info("Copied the Python call and the command line.")
 
         edits = self._edits_behind(self.output.frames) if self.output.is_shown else ()
-        facts = (self.session, Origin.of(self.selection), self.cuts.options, edits)
+        facts = (self.segmentation, Origin.of(self.selection), self.cuts.options, edits)
         self._jobs.submit(lambda _: reproduction(*facts), copy)
 
     def close(self) -> None:
@@ -146,8 +148,8 @@ class Workbench(QObject):
         with notifying():
             frames, label = self.output.frames, self._chosen()
             labels, earlier = frames[self.frame], self._edits_behind(frames)
-            edited = function(self.session.trees[self.frame], labels, label, **options)
-            changed, pixel = edited != labels, self.session.lineages[self.frame].anchor(labels, label)
+            edited = function(self.segmentation.trees[self.frame], labels, label, **options)
+            changed, pixel = edited != labels, self.segmentation.lineages[self.frame].anchor(labels, label)
             self._cutter.cancel()
             self.output.paint(self.frame, changed, int(edited[changed][0]))
             if earlier is not None:
@@ -168,16 +170,16 @@ class Workbench(QObject):
             return
         with notifying():
             if self.output.is_shown and (checksum := _checksum(frames := self.output.frames)) != self._measured:
-                session, snapshot, self._measured = self.session, frames.copy(), checksum
+                segmentation, snapshot, self._measured = self.segmentation, frames.copy(), checksum
                 self._measurer.submit(
-                    lambda _: session.table(snapshot), lambda table: self.output.show_table(table, self.frame)
+                    lambda _: segmentation.table(snapshot), lambda table: self.output.show_table(table, self.frame)
                 )
             self.settled.emit()
 
     def _on_selected(self) -> None:
         with notifying():
             labels = self.output.frames[self.frame]
-            pixel = self.session.lineages[self.frame].anchor(labels, self.label)
+            pixel = self.segmentation.lineages[self.frame].anchor(labels, self.label)
             self._anchor = pixel if self.label and labels.flat[pixel] == self.label else None
             self.selected.emit()
 

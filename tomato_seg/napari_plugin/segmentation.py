@@ -32,7 +32,7 @@ class Cuts(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Session:
+class Segmentation:
     """A hierarchy for each frame of a picture."""
 
     picture: Picture
@@ -41,7 +41,7 @@ class Session:
     lineages: list[Lineage]
 
     @classmethod
-    def build(cls, picture: Picture, options: Mapping[str, Any], progress: Progress) -> "Session":
+    def build(cls, picture: Picture, options: Mapping[str, Any], progress: Progress) -> "Segmentation":
         frames, trees, lineages = list(picture.frames()), [], []
         for index, frame in enumerate(frames):
             # As an option, the mask is the user's choice, which "peaks" takes as its foreground.
