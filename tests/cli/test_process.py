@@ -59,7 +59,8 @@ def test_an_interrupted_folder_has_only_whole_results(photo, number):
     Path("in").mkdir()
     for index in range(3000):
         os.link("a.png", f"in/{index}.png")
-    process = start("in", "-o", "out", "--labels", "out")
+    # A shell starts its background jobs, which may include these tests, with SIGINT ignored.
+    process = start("in", "-o", "out", "--labels", "out", preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
     process.stdout.readline()
     process.send_signal(number)
     assert process.communicate()[1].endswith("only finished results were kept\n")

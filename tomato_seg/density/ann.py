@@ -49,7 +49,8 @@ class Search:
     def nearest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices of, and squared distances to, about the `count` nearest points, nearest first."""
         count = min(count, len(self._points))
-        return self._index.knnSearch(np.ascontiguousarray(queries), count, params={"checks": max(2 * count, 16)})
+        checks = max(2 * count, 16) if count > 1 else 4  # Any nearby seed will do for a pool.
+        return self._index.knnSearch(np.ascontiguousarray(queries), count, params={"checks": checks})
 
 
 def ann_density(points: np.ndarray, bandwidth: float, team: Team) -> np.ndarray:
