@@ -115,7 +115,7 @@ def _segment(picture: Picture, options: dict[str, Any], wanted: Collection[str])
     return Frame(
         labels=cut.labels,
         parameters={"method": tree.method, **tree.parameters, "tau": cut.tau, "min_size": cut.min_size},
-        valid=cut.labels.size - int(np.count_nonzero(np.isnan(tree.density))),
+        valid=int(tree.merges.size.sum()),
         table=results.region_table(cut.labels, picture, tree, mask=options["mask"]) if "table" in wanted else None,
         confidence=confidence,
         tree=tree if "diagram" in wanted else None,

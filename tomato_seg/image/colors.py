@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tomato_seg.core.hierarchy import frozen
 from tomato_seg.density.samples import VOID
 from tomato_seg.image.grid import Grid, row_start
 from tomato_seg.image.luv import linear_light, write_luv
@@ -42,9 +43,7 @@ def _codes(data: np.ndarray, scale: Scale) -> np.ndarray:
 
 def _as_input(array: np.ndarray) -> np.ndarray:
     """Return a contiguous, read-only view: numba would compile again for each other kind of array."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
+    return frozen(np.ascontiguousarray(array))
 
 
 @kernel

@@ -20,6 +20,11 @@ def touching_pairs(labels: np.ndarray, team: Team) -> np.ndarray:
     return as_pairs(keys)
 
 
+def pair_keys(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return one int64 for each pair of labels, whichever comes first."""
+    return np.minimum(a, b).astype(np.int64) << 32 | np.maximum(a, b)
+
+
 def as_pairs(keys: np.ndarray) -> np.ndarray:
     """Return the sorted, distinct (m, 2) pairs that int64 `keys` hold as `a << 32 | b`."""
     return np.ascontiguousarray(distinct(keys).view(np.int32).reshape(-1, 2)[:, ::-1])

@@ -111,9 +111,9 @@ def scale_for(extent: Extent, is_rgb: bool) -> Scale:
     """Return the scale of data with this extent."""
     if np.isinf(extent.low[0]).any():
         return Scale(np.zeros(3 if is_rgb else extent.low.shape[1]), 1.0, is_rgb)
-    spans = extent.high - extent.low
-    has_fill = spans[1].min() >= 0 and spans[1].max() > 0 and np.abs([extent.low[1], extent.high[1]]).max() < HUGE / 1e3
     if not is_rgb:
+        spans, largest = extent.high - extent.low, np.abs([extent.low[1], extent.high[1]]).max()
+        has_fill = spans[1].min() >= 0 and spans[1].max() > 0 and largest < HUGE / 1e3
         return Scale(extent.low[int(has_fill)], float(spans[int(has_fill)].max()) or 1.0, False)
     low, high = extent.low[0, 0], extent.high[0, 0]
     total, fractions, odd, *above = extent.counts

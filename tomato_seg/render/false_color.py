@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.image.contacts import RECENT, distinct
+from tomato_seg.image.contacts import RECENT, as_pairs
 from tomato_seg.image.measure import Segments, as_segments
 from tomato_seg.render.palette import palette
 from tomato_seg.runtime.jit import kernel
@@ -42,7 +42,7 @@ def segment_colors(segments: Segments, team: Team) -> np.ndarray:
     """Return a colour for each of `segments.ids`."""
     rows, width = segments.rows.shape
     pairs = np.concatenate(team.split(_nearby_pairs, 0, rows, segments.volume, cost=width))
-    return color_graph(np.stack(np.divmod(distinct(pairs), 1 << 32), axis=1), len(segments.ids))
+    return color_graph(as_pairs(pairs), len(segments.ids))
 
 
 def color_graph(pairs: np.ndarray, count: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tomato_seg.core.persistence import falling_order
-from tomato_seg.image.contacts import touching_pairs
+from tomato_seg.image.contacts import pair_keys, touching_pairs
 from tomato_seg.image.patches import NEVER, pair_similarities, unite
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.graph import task
@@ -49,8 +49,7 @@ def _absorb_tile(segments: Segments, min_size: int, shelf: Shelf) -> tuple[Sheet
 
     a, b = groups[pairs].T
     undecided = np.flatnonzero((a != b) & ~(is_large[core[a]] & is_large[core[b]]))
-    a, b = a[undecided].astype(np.int64), b[undecided].astype(np.int64)
-    best = undecided[np.unique(np.minimum(a, b) << 32 | np.maximum(a, b), return_index=True)[1]]
+    best = undecided[np.unique(pair_keys(a[undecided], b[undecided]), return_index=True)[1]]
     shared = np.setdiff1d(np.append(groups[segments.is_shared], groups[pairs[best]]), [0])
 
     wholes = parts._replace(sums=parts.sums[:, :0].copy()).grouped(groups)  # Shared sums would count once per tile.

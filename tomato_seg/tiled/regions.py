@@ -15,7 +15,7 @@ import numpy as np
 from tomato_seg.density.samples import VOID
 from tomato_seg.files.memory import available_bytes
 from tomato_seg.image.colors import load_colors
-from tomato_seg.image.contacts import distinct, touching_pairs
+from tomato_seg.image.contacts import as_pairs, pair_keys, touching_pairs
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.options import Options
 from tomato_seg.image.patches import Patches
@@ -149,8 +149,6 @@ def _merge_pieces(
     atom_of = np.zeros(len(wholes.key) + 1, np.int32)
     atom_of[piece + 1] = np.concatenate([report.atoms for report in reports])
     ends = [piece[report.pairs + first] + 1 for report, first in zip(reports, firsts, strict=False)]
-    a, b = np.concatenate(ends).astype(np.int64).T
-    pairs = np.stack(np.divmod(distinct(np.minimum(a, b) << 32 | np.maximum(a, b)), 1 << 32), axis=1)
-    patches = Patches(np.pad(wholes.sums, [(1, 0), (0, 0)]), pairs.astype(np.int32))
+    patches = Patches(np.pad(wholes.sums, [(1, 0), (0, 0)]), as_pairs(pair_keys(*np.concatenate(ends).T)))
     groups, pieces = without_crumbs(patches, atom_of, start.min_size(plan))
     return wholes, piece, hierarchy_of(groups[1:] if len(piece) else groups, pieces, start, plan, used, Team(1))

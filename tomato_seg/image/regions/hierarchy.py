@@ -1,14 +1,13 @@
 """The hierarchy of regions: nested cuts whose segments are connected."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from tomato_seg.core.forest import find
 from tomato_seg.core.hierarchy import Cut, frozen
 from tomato_seg.core.tree import MergeTree
-from tomato_seg.image.contacts import touching_pairs
+from tomato_seg.image.contacts import pair_keys, touching_pairs
 from tomato_seg.image.hierarchy import ImageHierarchy, check_small
 from tomato_seg.image.regions.cost import TINY
 from tomato_seg.image.regions.merging import Merges
@@ -31,24 +30,31 @@ class RegionHierarchy(ImageHierarchy):
         cells = np.ix_(*(np.arange(size) // side for size, side in zip(self.grid.shape, self._block, strict=True)))
         return frozen(np.where(self.basins < 0, np.float32(np.nan), self._heights[cells]))
 
-    def partition(self, *, small: str | None = None, connected: bool | None = None, **options: Any) -> Cut:
+    def partition(
+        self,
+        *,
+        tau: float | str | None = None,
+        n_segments: int | None = None,
+        min_size: int | None = None,
+        min_height: float | None = None,
+        small: str | None = None,
+        connected: bool | None = None,
+    ) -> Cut:
         """Return the labels of a cut with the level that gave them. Cuts with the same `min_size` are nested."""
         if small is not None and check_small(small) == "discard":
             raise ValueError('small="discard" does not apply to method="regions", which labels every pixel')
         if connected is not None:
             check_flag("connected", connected)
-        request = self._request(*(options.pop(name, None) for name in ("tau", "n_segments", "min_size", "min_height")))
-        if options:
-            raise TypeError(f"cut() got an unexpected keyword argument {next(iter(options))!r}")
-        self._tall(request.min_height)
+        request = self._request(tau, n_segments, min_size, min_height)
+        self._tall(request.min_height)  # Refuses any: regions have no peaks.
         # A merge whose smaller side is under the minimum always happens, whatever the level.
         level = np.where((self._reached < request.min_size) & (self.merges.level < np.inf), 0, self.merges.level)
         with Team(self.workers) as team:
             tree = replace(self, merges=self.merges._replace(level=level))
-            clusters, tau = tree._select(request._replace(min_size=1), team)
+            clusters, reached = tree._select(request._replace(min_size=1), team)
             labels = self._paint(clusters, np.ones(len(clusters.roots), bool), team)
         self._warn(request, len(clusters.roots))
-        return Cut(labels, tau, request.min_size)
+        return Cut(labels, reached, request.min_size)
 
     def boundary_strength(self) -> np.ndarray:
         """Return the float32 level at which each border disappears, on the pixels of both its sides, and 0 elsewhere.
@@ -59,13 +65,12 @@ class RegionHierarchy(ImageHierarchy):
         with Team(self.workers) as team:
             pairs = touching_pairs(atoms, team)
         levels = self._history.levels[_meetings(*self._history[:2], len(self._reached), pairs - 1)].astype(np.float32)
-        keys = pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
+        keys = pair_keys(*pairs.T)
         strength = np.zeros(atoms.shape, np.float32)
         for axis in range(atoms.ndim):
             turned, out = np.moveaxis(atoms, axis, 0), np.moveaxis(strength, axis, 0)
             faces = np.nonzero((turned[1:] != turned[:-1]) & (turned[1:] > 0) & (turned[:-1] > 0))
-            a, b = turned[:-1][faces].astype(np.int64), turned[1:][faces]
-            level = levels[np.searchsorted(keys, np.minimum(a, b) << 32 | np.maximum(a, b))]
+            level = levels[np.searchsorted(keys, pair_keys(turned[:-1][faces], turned[1:][faces]))]
             for side in (out[:-1], out[1:]):
                 side[faces] = np.maximum(side[faces], level)
         return strength
