@@ -11,6 +11,11 @@ settings.load_profile("seeded")
 IMAGES = Path(__file__).parents[1] / "images"
 
 
+@pytest.fixture(scope="session")
+def use_leak_safe_log_records():
+    """Displaces napari's fixture of this name, under which logging a dict raises, as dask does for a lost worker."""
+
+
 @pytest.fixture(scope="session", params=["astronaut", "coffee", "chelsea"])
 def any_photo(request):
     return np.asarray(Image.open(IMAGES / f"{request.param}.jpg"))
