@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tomato_seg.density.lattice_blur import CELLS_PER_BANDWIDTH, TAPS, blur_near_counts, padded
 from tomato_seg.density.samples import CHUNK, CUTOFF, VOID, run
 from tomato_seg.density.spread import Spread
 from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 
-CELLS_PER_BANDWIDTH = 2
-REACH = 5  # Cells. A cube of this half-width, once interpolated, is nearest to the ball of the cutoff.
 CELLS_ON_A_LINE = 16  # One channel can afford a lattice fine enough for 8-bit values, which come in spikes.
 MOST_CELLS = 1 << 24
 FENCES = (16, 8, 6, 5, 4)  # Deviations from the mean at which to cut off a lattice that would be too large.
@@ -45,7 +44,7 @@ class Lattice(NamedTuple):
         flat_axes = 0 if is_line else 3 - np.count_nonzero(spread.variances[:3] > (bandwidth / 20) ** 2)
         deviations = np.sqrt((basis @ spread.axes.T) ** 2 @ spread.variances)
         origin, limits = (-basis @ spread.mean).astype(np.float32), np.full(3, FAR, np.float32)
-        return cls(basis.astype(np.float32), origin, np.float32(W0**-flat_axes), deviations, limits)
+        return cls(basis.astype(np.float32), origin, np.float32(TAPS[0] ** -flat_axes), deviations, limits)
 
     def fenced(self, bounds: np.ndarray) -> "Lattice | None":
         """Return this lattice with the widest limits under which it fits, or None if they would cut into the bulk.
@@ -61,8 +60,7 @@ class Lattice(NamedTuple):
     def covering(self, bounds: np.ndarray) -> "Lattice":
         """Return this lattice with the extent that (n, 2, 3) `bounds` call for."""
         low, high = bounds[:, 0].min(axis=0) - 1, bounds[:, 1].max(axis=0) + 2
-        depth, height, width = (high - low + 1).tolist()
-        return self._replace(corner=tuple(low.tolist()), shape=(depth, height, width + REACH))
+        return self._replace(corner=tuple(low.tolist()), shape=padded(*(high - low + 1).tolist()))
 
     @property
     def cells(self) -> int:
@@ -149,102 +147,34 @@ def count(samples: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
     return reduce(np.add, team.map(count_part, range(parts)))
 
 
-def _taps() -> np.ndarray:
-    """Return half of the blur. Counting and interpolating already blur by a variance of 1/12 and 1/6 of a cell."""
-    variance = CELLS_PER_BANDWIDTH**2 - 1 / 4
-    return np.exp(-(np.arange(REACH + 1) ** 2) / (2 * variance)) * CELLS_PER_BANDWIDTH / math.sqrt(variance)
-
-
-W0, W1, W2, W3, W4, W5 = _taps().astype(np.float32)
-
-
-@helper
-def _blur_run(source: np.ndarray, start: int, step: int, out: np.ndarray) -> None:
-    """Blur a run of `source`, which has room for `REACH` steps on both sides."""
-    at, d1 = np.uint64(start), np.uint64(step)
-    d2, d3, d4, d5 = np.uint64(2) * d1, np.uint64(3) * d1, np.uint64(4) * d1, np.uint64(5) * d1
-    for i in range(len(out)):
-        j = at + np.uint64(i)
-        near = W0 * source[j] + W1 * (source[j - d1] + source[j + d1]) + W2 * (source[j - d2] + source[j + d2])
-        far = W3 * (source[j - d3] + source[j + d3]) + W4 * (source[j - d4] + source[j + d4])
-        out[i] = near + far + W5 * (source[j - d5] + source[j + d5])
-
-
-@kernel
-def _blur_planes(start: int, stop: int, counts: np.ndarray, width: int, out: np.ndarray) -> None:
-    """Blur whole planes along their rows and columns. Rows end in empty cells, so a plane can be blurred as one run."""
-    size, margin = counts.shape[1], REACH * width
-    plain, across = np.zeros(size + 2 * REACH, np.float32), np.zeros(size + 2 * margin, np.float32)
-    for z in range(start, stop):
-        plane, first, last = counts[z], np.int32(size), np.int32(-1)
-        for i in range(size):
-            plain[i + REACH] = plane[i]
-            first, last = min(first, np.int32(i if plane[i] else size)), max(last, np.int32(i if plane[i] else -1))
-        if last < 0:
-            continue
-        low, high = max(int(first) - REACH, 0), min(int(last) + 1 + REACH, size)
-        occupied = across[margin + low : margin + high]
-        _blur_run(plain, REACH + low, 1, occupied)
-        low, high = max(low - margin, 0), min(high + margin, size)
-        _blur_run(across, margin + low, width, out[z, low:high])
-        occupied[:] = 0
-
-
-@kernel
-def _blur_depth(start: int, stop: int, field: np.ndarray) -> None:
-    """Blur some columns across the planes, in place."""
-    depth, block = len(field), 128
-    slab = np.zeros((depth + 2 * REACH) * block, np.float32)
-    for low in range(start, stop, block):
-        count = min(block, stop - low)
-        for z in range(depth):
-            source, target = run(field[z], low, count), run(slab, (z + REACH) * block, count)
-            for i in range(count):
-                target[i] = source[i]
-        for z in range(depth):
-            _blur_run(slab, (z + REACH) * block, block, run(field[z], low, count))
-
-
 def blur(counts: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
-    """Return the density at the nodes of the lattice. It takes the place of int32 `counts`."""
+    """Return the density at the nodes next to a count. `counts`, of int32 or float32, is used as scratch space."""
     if lattice.basis.shape[1] == 1:
         steps = np.arange(-CUTOFF, CUTOFF + 1e-9, 1 / CELLS_ON_A_LINE)
         return np.convolve(counts.ravel(), np.exp(-(steps**2) / 2), "same").astype(np.float32)
-    depth, height, width = lattice.shape
-    counts = counts.reshape(depth, -1)
-    field = counts.view(np.float32) if counts.dtype == np.int32 else np.zeros(counts.shape, np.float32)
-    team.split(_blur_planes, 0, depth, counts, width, field, cost=height * width // 4)
-    team.split(_blur_depth, 0, height * width, field, cost=depth // 4)
-    return field.ravel()
+    return blur_near_counts(counts, lattice.shape, team)
 
 
 @kernel
 def _interpolate(
-    start: int, stop: int, samples: np.ndarray, lattice: Lattice, field: np.ndarray, out: np.ndarray
+    start: int, stop: int, samples: np.ndarray, lattice: Lattice, pairs: np.ndarray, out: np.ndarray
 ) -> None:
     at = np.empty((3, CHUNK), np.float32)
     cells = np.empty(CHUNK, np.uint32)
-    corners = np.empty((4, CHUNK), np.uint64)  # Each holds two neighbours along a row.
-    pairs = corners.view(np.float32)
-    bits = field.view(np.uint32)
-    one, row, plane = np.uint64(1), lattice.shape[2], lattice.shape[1] * lattice.shape[2]
+    corners = np.empty((4, CHUNK), np.uint64)
+    row, plane = lattice.shape[2], lattice.shape[1] * lattice.shape[2]
     for low in range(start, stop, CHUNK):
         count = min(CHUNK, stop - low)
         first, density = run(samples[0], low, count), run(out, low, count)
         _project(samples, low, count, lattice, at)
         _cells(first, at, np.float32(0), lattice, cells)
-        for corner in range(4):
-            neighbors = bits[corner // 2 * plane + corner % 2 * row :]
-            for i in range(count):
-                corners[corner, i] = np.uint64(neighbors[cells[i]]) | np.uint64(neighbors[cells[i] + one]) << np.uint64(
-                    32
-                )
+        for i in range(count):
+            for corner in range(4):
+                corners[corner, i] = pairs[np.uint64(cells[i] + corner // 2 * plane + corner % 2 * row)]
         for i in range(count):
             z, y, x = at[0, i] - np.floor(at[0, i]), at[1, i] - np.floor(at[1, i]), at[2, i] - np.floor(at[2, i])
-            front = _mix(
-                _mix(pairs[0, 2 * i], pairs[0, 2 * i + 1], x), _mix(pairs[1, 2 * i], pairs[1, 2 * i + 1], x), y
-            )
-            back = _mix(_mix(pairs[2, 2 * i], pairs[2, 2 * i + 1], x), _mix(pairs[3, 2 * i], pairs[3, 2 * i + 1], x), y)
+            front = _mix(_mix_pair(corners[0, i], x), _mix_pair(corners[1, i], x), y)
+            back = _mix(_mix_pair(corners[2, i], x), _mix_pair(corners[3, i], x), y)
             density[i] = _mix(front, back, z) * lattice.gain if first[i] < VOID else np.float32(np.nan)
 
 
@@ -253,10 +183,16 @@ def _mix(a: float, b: float, share: float) -> float:
     return a + (b - a) * share
 
 
+@helper
+def _mix_pair(pair: np.uint64, share: float) -> float:
+    return _mix(np.uint32(pair).view(np.float32), np.uint32(pair >> np.uint64(32)).view(np.float32), share)
+
+
 def interpolate(samples: np.ndarray, lattice: Lattice, field: np.ndarray, team: Team) -> np.ndarray:
     """Return the density at each sample; NaN at a void one."""
     density = np.empty(samples.shape[1], np.float32)
-    team.split(_interpolate, 0, len(density), samples, lattice, field, density)
+    pairs = np.ndarray(len(field) - 1, np.uint64, field, strides=4)  # Each node with the next, for one load.
+    team.split(_interpolate, 0, len(density), samples, lattice, pairs, density)
     return density
 
 

@@ -1,8 +1,11 @@
 """How samples are held: float32, one row per channel, with `VOID` in every channel of one that takes no part."""
 
+from typing import Any
+
 import numpy as np
 
 from tomato_seg.runtime.jit import helper
+from tomato_seg.runtime.lanes import filled, load
 
 # Far from every real value, yet finite, so that a weight of zero cancels it where NaN would spread.
 VOID = np.float32(1e15)
@@ -17,19 +20,18 @@ def run(values: np.ndarray, start: int, count: int) -> np.ndarray:
 
 
 @helper
-def squared_distances(samples: np.ndarray, start: int, count: int, offset: int, out: np.ndarray) -> None:
-    """Write the squared distance from each of a run of samples to the one `offset` further on."""
-    here, there = np.uint64(start), np.uint64(start + offset)
-    done = 3 if len(samples) >= 3 else 0
-    for i in range(np.uint64(count)):  # The first three channels share a pass: that is all of a colour image.
-        total = np.float32(0)
-        if done:
-            for channel in range(3):
-                step = samples[channel, there + i] - samples[channel, here + i]
-                total += step * step
-        out[i] = total
-    for channel in range(done, len(samples)):
-        values = samples[channel]
-        for i in range(np.uint64(count)):
-            step = values[there + i] - values[here + i]
-            out[i] += step * step
+def squared_distances(samples: np.ndarray, at: int, offset: int) -> Any:
+    """Return the squared distances from the lanes of samples `at` a position to those `offset` further on."""
+    if len(samples) == 3:  # A constant count unrolls the loop.
+        return _summed_squares(samples, 3, at, offset)
+    return _summed_squares(samples, len(samples), at, offset)
+
+
+@helper
+def _summed_squares(samples: np.ndarray, channels: int, at: int, offset: int) -> Any:
+    total = filled(np.float32(0))
+    for channel in range(channels):
+        here = channel * samples.shape[1] + at
+        step = load(samples, here + offset) - load(samples, here)
+        total = total + step * step if channel else step * step
+    return total

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tomato_seg.runtime.jit import helper
+from tomato_seg.runtime.lanes import LANES
 
 MOST_PIXELS = 2**31 - 2  # Pixels are indexed by int32.
 
@@ -27,17 +28,22 @@ class Grid(NamedTuple):
     ndim: int
 
     @classmethod
-    def around(cls, shape: Sequence[int], reach: Sequence[int]) -> "Grid":
-        """Return the layout in which a kernel may look `reach` pixels along each axis of `shape`."""
+    def around(cls, shape: Sequence[int], reach: Sequence[int], overrun: int = LANES) -> "Grid":
+        """Return the layout in which a kernel may look `reach` pixels along each axis, and `overrun` past the end."""
         depth, height, width = as_three(shape, 1)
         planes, rows, columns = as_three([min(far, size - 1) for far, size in zip(reach, shape, strict=True)], 0)
         row_step = width + columns
         plane_step = row_step * (height + (rows if depth > 1 else 0))
-        start = planes * plane_step + rows * row_step + columns
+        start = planes * plane_step + rows * row_step + columns + overrun
         grid = cls(depth, height, width, plane_step, row_step, start, len(shape))
         if grid.size > MOST_PIXELS:
             raise ValueError(f"an image of shape {tuple(shape)} is over the limit of 2 gigapixels; use segment_tiled")
         return grid
+
+    @classmethod
+    def plain(cls, shape: Sequence[int]) -> "Grid":
+        """Return the layout of an ordinary array, without padding."""
+        return cls.around(shape, [0] * len(shape), 0)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -18,7 +18,7 @@ def paint(labels: np.ndarray, basins: np.ndarray, grid: Grid, team: Team) -> np.
 
 def relabel(labels: np.ndarray, table: np.ndarray, team: Team) -> np.ndarray:
     """Replace each of the contiguous int32 `labels`, in place, by its entry in `table`."""
-    grid = Grid.around(labels.shape, [0] * labels.ndim)
+    grid = Grid.plain(labels.shape)
     flat = labels.reshape(-1)
     team.split(_paint, 0, grid.rows, table.astype(np.int32), 0, flat, grid, flat, cost=grid.width / 8)
     return labels

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tomato_seg.density.samples import CHUNK, VOID, run, squared_distances
+from tomato_seg.density.samples import VOID, squared_distances
 from tomato_seg.image.grid import Grid
 from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.lanes import LANES, filled, load, scratch, store, where
 from tomato_seg.runtime.threads import Team
 
 NOISE = np.float32(0.06**2)  # A step of under this share of the edge distance is noise, not the border of a flat shape.
@@ -48,34 +49,22 @@ def smooth(colors: np.ndarray, grid: Grid, sigmas: Sequence[float], edge: float,
 def _smooth_axis(
     start: int, stop: int, colors: np.ndarray, offsets: np.ndarray, taps: np.ndarray, falloff: float, out: np.ndarray
 ) -> None:
-    weights = np.empty((len(offsets), CHUNK), np.float32)
-    totals, shifts, previous = np.empty(CHUNK, np.float32), np.empty(CHUNK, np.float32), np.empty(CHUNK, np.float32)
-    repeats = np.empty(CHUNK, np.int32)
-    reach = np.int32(len(offsets) // 2)
-    for low in range(start, stop, CHUNK):
-        count = min(CHUNK, stop - low)
-        for i in range(count):
-            totals[i], repeats[i] = 1, 0
-        for k in range(len(offsets)):  # Outwards on one side, then on the other.
-            weight, tap, is_first = weights[k], taps[k], k % reach == 0
-            squared_distances(colors, low, count, offsets[k], weight)
-            for i in range(count):
-                apart = weight[i] * falloff
-                repeats[i] += apart == (np.float32(0) if is_first else previous[i])
-                repeats[i] = -reach if (apart > 0) & (apart < NOISE) else repeats[i]
-                previous[i] = apart
-                nearness = max(np.float32(1) - apart, np.float32(0))
-                weight[i] = tap * nearness * nearness
-                totals[i] += weight[i]
-        for i in range(count):
-            totals[i] = np.float32(0) if repeats[i] >= reach else np.float32(1) / totals[i]
-        for channel in range(len(colors)):
-            here, smoothed = run(colors[channel], low, count), run(out[channel], low, count)
-            for i in range(count):
-                shifts[i] = 0
+    weights, reach = scratch(len(offsets)), len(offsets) // 2
+    for at in range(start, stop, LANES):
+        total, repeats = filled(np.float32(1)), filled(np.int32(0))
+        for side in (0, reach):
+            previous = filled(np.float32(0))
+            for k in range(side, side + reach):  # Outwards.
+                apart = squared_distances(colors, at, offsets[k]) * falloff
+                repeats = where((apart > 0) & (apart < NOISE), -reach, where(apart == previous, repeats + 1, repeats))
+                nearness, previous = where(apart < 1, 1 - apart, 0), apart
+                weight = taps[k] * nearness * nearness
+                store(weights, k * LANES, weight)
+                total += weight
+        share = where(repeats >= reach, 0, 1 / total)
+        for here in range(at, colors.size, colors.shape[1]):
+            color, shift = load(colors, here), filled(np.float32(0))
             for k in range(0, len(offsets), 2):
-                a, b = run(colors[channel], low + offsets[k], count), run(colors[channel], low + offsets[k + 1], count)
-                for i in range(count):
-                    shifts[i] += weights[k, i] * (a[i] - here[i]) + weights[k + 1, i] * (b[i] - here[i])
-            for i in range(count):
-                smoothed[i] = here[i] + shifts[i] * totals[i]
+                a, b = load(colors, here + offsets[k]) - color, load(colors, here + offsets[k + 1]) - color
+                shift += load(weights, k * LANES) * a + load(weights, (k + 1) * LANES) * b
+            store(out, here, color + shift * share)

@@ -8,10 +8,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from tomato_seg.core.forest import NOWHERE, follow, pointer, tally
 from tomato_seg.core.persistence import Saddles, merge_basins, thin
 from tomato_seg.core.tree import MergeTree
-from tomato_seg.density.samples import CHUNK, run, squared_distances
+from tomato_seg.density.samples import CHUNK, squared_distances
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.window import WORD, Window, window_on
-from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.lanes import COUNTING, LANES, filled, load, store, where
 from tomato_seg.runtime.threads import Team
 
 u32, u64 = np.uint32, np.uint64
@@ -67,11 +68,6 @@ def climb(
     return links, earlier, np.concatenate(peaks)
 
 
-@helper
-def _place(offsets: np.ndarray, k: int) -> np.int32:
-    return np.int32(offsets[k] if k < len(offsets) else 0)
-
-
 @kernel
 def _climb(
     start: int,
@@ -83,37 +79,23 @@ def _climb(
     links: np.ndarray,
     earlier: np.ndarray,
 ) -> np.ndarray:
-    distances = np.zeros((4, CHUNK), np.float32)
-    best = np.empty(CHUNK, heights.dtype)
-    steps = np.empty(CHUNK, np.int32)
-    peaks = np.empty(stop - start + 1, np.int32)
-    found = np.uint64(0)
-    for low in range(start, stop, CHUNK):
-        count = min(CHUNK, stop - low)
-        here = run(heights, low, count)
-        for i in range(count):
-            best[i], steps[i] = -np.inf, 0
-        for k in range(0, len(offsets), 4):  # Four places share a pass; an offset of 0 pads the last, and never joins.
-            group = _place(offsets, k), _place(offsets, k + 1), _place(offsets, k + 2), _place(offsets, k + 3)
-            for j in range(4):
-                if group[j] and len(colors):
-                    squared_distances(colors, low, count, group[j], distances[j])
-            bits, first_bit, keep = run(earlier[k // WORD], low, count), u32(1 << k % WORD), u32(-(k % WORD > 0))
-            for i in range(count):
-                word, top, step = u32(bits[i] & keep), best[i], steps[i]
-                for j in range(4):
-                    there = heights[u64(low + group[j]) + u64(i)]
-                    joined = (distances[j, i] <= limit) & ((there > here[i]) | ((group[j] < 0) & (there == here[i])))
-                    word |= u32(first_bit << u32(j)) if joined else u32(0)
-                    step = group[j] if joined & (there > top) else step
-                    top = there if joined & (there > top) else top
-                bits[i], best[i], steps[i] = word, top, step
-        out = run(links, low, count)
-        for i in range(count):
-            out[i] = pointer(low + i + steps[i]) if here[i] == here[i] else NOWHERE
-        for i in range(count):
-            peaks[found] = low + i
-            found += np.uint64(out[i] == pointer(low + i))
+    for at in range(start, stop, LANES):
+        here = load(heights, at)
+        top, step = filled(heights.dtype.type(-np.inf)), filled(np.int32(0))
+        for word in range(len(earlier)):
+            bits = filled(u32(0))
+            for k in range(word * WORD, min((word + 1) * WORD, len(offsets))):
+                there = load(heights, at + offsets[k])
+                is_earlier = there >= here if offsets[k] < 0 else there > here
+                joined = is_earlier & (squared_distances(colors, at, offsets[k]) <= limit)
+                bits = where(joined, bits | 1 << k % WORD, bits)
+                step, top = where(joined & (there > top), offsets[k], step), where(joined & (there > top), there, top)
+            store(earlier, word * earlier.shape[1] + at, bits)
+        store(links, at, where(here == here, pointer(load(COUNTING, 0) + at + step), NOWHERE))
+    peaks, found = np.empty(stop - start + 1, np.int32), u64(0)
+    for position in range(u64(start), u64(stop)):
+        peaks[found] = position
+        found += u64(links[position] == pointer(np.int64(position)))
     return peaks[:found].copy()
 
 
@@ -149,19 +131,18 @@ def _crossings(
     If both ends have an earlier neighbour in common, the sweep has joined them through it by the time it reaches their
     own edge. That test is a shift and a mask, and rules out most edges.
     """
-    crossing = np.zeros((len(earlier), stop - start), u32)
-    middle = earlier[len(offsets) // 2 // WORD]
-    for low in range(start, stop, CHUNK):
-        count = min(CHUNK, stop - low)
-        here = run(basins, low, count)
-        for k in range(len(offsets)):
-            there, theirs = run(basins, low + offsets[k], count), run(middle, low + offsets[k], count)
-            ours, out = run(earlier[k // WORD], low, count), run(crossing[k // WORD], low - start, count)
-            left, right = u32(max(shifts[k], 0)) & u32(31), u32(max(-shifts[k], 0)) & u32(31)
-            bit, overlap = u32(1 << k % WORD), overlaps[k]
-            for i in range(count):
-                common = u32(u32(u32(theirs[i] << left) >> right) & overlap & ours[i])
-                out[i] |= ours[i] & (bit if (common == 0) & (there[i] != here[i]) else u32(0))
+    crossing = np.empty((len(earlier), -((start - stop) // LANES) * LANES), u32)
+    middle = len(offsets) // 2 // WORD * earlier.shape[1]
+    for at in range(start, stop, LANES):
+        basin = load(basins, at)
+        for word in range(len(earlier)):
+            ours, bits = load(earlier, word * earlier.shape[1] + at), filled(u32(0))
+            for k in range(word * WORD, min((word + 1) * WORD, len(offsets))):
+                theirs = load(earlier, middle + at + offsets[k]) << max(shifts[k], 0) >> max(-shifts[k], 0)
+                is_new = ((theirs & overlaps[k] & ours) == 0) & (load(basins, at + offsets[k]) != basin)
+                bits = where(is_new, bits | 1 << k % WORD, bits)
+            store(crossing, word * crossing.shape[1] + at - start, bits & ours)
+    crossing[:, stop - start :] = 0
     return crossing
 
 

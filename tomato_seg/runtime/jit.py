@@ -8,6 +8,8 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
 from numba.core.runtime import rtsys
 
 
@@ -22,8 +24,8 @@ class _KernelCache(FunctionCache):
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # numba watches only the kernel's own file, so after an update it would go on running an old inlined helper.
-        helpers = filter(numba.extending.is_jitted, self._py_func.__globals__.values())
-        files = sorted({inspect.getfile(helper.py_func) for helper in helpers})
+        helpers = [value for value in self._py_func.__globals__.values() if isinstance(value, Dispatcher | _Intrinsic)]
+        files = sorted({inspect.getfile(inspect.unwrap(helper)) for helper in helpers})
         return super()._index_key(signature, codegen), tuple(map(os.path.getmtime, files))
 
 

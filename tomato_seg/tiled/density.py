@@ -56,7 +56,7 @@ class Counts(NamedTuple):
         """Return the density if the lattice fits, and its bounds."""
         if self.lattice.cells > MOST_CELLS:
             return None, self.bounds
-        counts = np.zeros(self.lattice.cells, np.int64)
+        counts = np.zeros(self.lattice.cells, np.float32)
         counts[self.cells] = self.counts
         return Field(self.lattice, blur(counts, self.lattice, Team(1))), self.bounds
 

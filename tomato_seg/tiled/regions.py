@@ -118,7 +118,7 @@ def _count_valid(pixels: Pixels) -> int:
 
 
 def _colors(pixels: Pixels, scale: Scale) -> tuple[np.ndarray, Grid]:
-    grid = Grid.around(pixels.shape, [0] * len(pixels.shape))
+    grid = Grid.plain(pixels.shape)
     return load_colors(pixels, scale, grid, Team(1)), grid
 
 

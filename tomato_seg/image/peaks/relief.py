@@ -37,7 +37,7 @@ SIGNIFICANT = 4.0  # The lowest top.
 def load_brightness(pixels: Pixels, scale: Scale, dark_objects: bool, team: Team) -> np.ndarray:
     """Return the mean of the channels, in 0..100 with the objects high, without hot pixels; NaN where not valid."""
     # Luv's lightness would all but hide a blue stain, so colours are taken as they are stored.
-    unpadded = Grid.around(pixels.shape, [0] * len(pixels.shape))
+    unpadded = Grid.plain(pixels.shape)
     channels = load_colors(pixels, scale._replace(is_rgb=False), unpadded, team)
     mean = channels[0] if len(channels) == 1 else channels.mean(axis=0, dtype=np.float64).astype(f32)
     mean = mean.reshape(pixels.shape)

@@ -83,7 +83,7 @@ def start_from(means: np.ndarray, scale: Scale, plan: Plan, team: Team) -> Start
 def build_regions(pixels: Pixels, options: Options, team: Team) -> RegionHierarchy:
     """Working copy, atoms, merges, full size."""
     plan = Plan.of(options, pixels.shape, pixels.spacing, 1.0 if pixels.valid is None else pixels.valid.mean())
-    plain, is_reduced = Grid.around(pixels.shape, [0] * len(pixels.shape)), max(plan.block) > 1
+    plain, is_reduced = Grid.plain(pixels.shape), max(plan.block) > 1
     scale = find_scale(pixels, team)
     colors = load_colors(pixels, scale, plain if is_reduced else plan.grid, team)
     means = block_means(colors, plain, plan.block, plan.grid, team) if is_reduced else colors
@@ -122,7 +122,7 @@ def hierarchy_of(
         pieces = Pieces(np.arange(count, dtype=np.int32), start.graph.pairs.copy(), tally(labels.ravel(), count))
     merges = merge_regions(start.graph, fitted.SCORER, len(plan.block))
     tree, history, reached = grow_tree(merges, count, *pieces)
-    plain = Grid.around(labels.shape, [0] * labels.ndim)
+    plain = Grid.plain(labels.shape)
     return RegionHierarchy(
         merges=tree,
         grid=plain,
