@@ -6,7 +6,7 @@ import pytest
 from numba.core.errors import TypingError
 from numpy.testing import assert_array_equal
 
-from tomato_seg.runtime.lanes import LANES, any_lane, as_float, filled, load, scratch, store, where
+from tomato_seg.runtime.lanes import LANES, any_lane, as_float, filled, lane_sum, load, scratch, store, where
 
 rng = np.random.default_rng(0)
 FLOATS = rng.choice(np.float32([np.nan, -np.inf, -1.5, 0, 0.1, 3, 1e15]), (2, LANES))
@@ -43,6 +43,10 @@ def test_any_lane_sees_each_lane_of_converted_integers():
     has_a_count = numba.njit(lambda counts: any_lane(as_float(load(counts, 0)) > 0.5))
     assert all(map(has_a_count, np.eye(LANES, dtype=np.int32)))
     assert not has_a_count(np.zeros(LANES, np.int32))
+
+
+def test_a_sum_takes_each_lane_once():
+    assert numba.njit(lambda values: lane_sum(load(values, 0)))(2.0 ** np.arange(LANES)) == 2**LANES - 1
 
 
 def test_scratch_starts_on_a_cache_line():

@@ -12,6 +12,10 @@ from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 from numba.core.runtime import rtsys
 
+# glibc keeps freed memory only up to twice the largest block that it has freed so far (see mallopt(3)). Until there has
+# been a large one, each call on a small image would spend a fifth of its time on getting the same pages back.
+bytes(30 << 20)
+
 
 class _KernelCache(FunctionCache):
     """numba's disk cache, made quicker to load, and aware of helpers in other files."""

@@ -151,6 +151,20 @@ def any_lane(_: Any, condition: Any) -> Any:
 
 
 @intrinsic
+def lane_sum(_: Any, lanes: Any) -> Any:
+    """Return the sum of lanes of floats, added in halves."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        total, count = values[0], LANES
+        while count := count // 2:
+            halves = (ir.VectorType(cgutils.int32_t, count)(list(range(at, at + count))) for at in (0, count))
+            total = builder.fadd(*(builder.shuffle_vector(total, total, half) for half in halves))
+        return builder.extract_element(total, cgutils.int32_t(0))
+
+    return lanes.dtype(lanes), emit
+
+
+@intrinsic
 def as_float(_: Any, lanes: Any) -> Any:
     """Return lanes of int32 or float32 as float32."""
 

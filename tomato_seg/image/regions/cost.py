@@ -1,10 +1,13 @@
 """The cost of a merge: a tiny scorer's belief, from 0 to 1, that people would draw the border."""
 
+from typing import Any
+
 import numpy as np
 
 from tomato_seg.image.regions import cues
 from tomato_seg.image.regions.cues import BINS, COLOR, HISTOGRAM, LENGTH, MAPS, NORMAL, SIZE, SLOPES, STEP
 from tomato_seg.runtime.jit import helper
+from tomato_seg.runtime.lanes import COUNTING, LANES, filled, lane_sum, load, where
 
 f32 = np.float32
 TINY = f32(1e-6)
@@ -35,10 +38,8 @@ CUES = (
 N_TRAITS, N_CUES = len(TRAITS), len(CUES)
 INNER_COST, MEAN_LIGHT = N_TRAITS - 1, CUES.index("mean light")
 # Two even regions of visibly different colour stay apart however soft their border, which the scorer takes for shading.
-VISIBLE, DISTINCT = (
-    f32(0.5),
-    f32(0.9),
-)  # Limits on the difference of the means, and on that against their spread.
+VISIBLE = f32(0.5)  # The least difference of the means,
+DISTINCT = f32(0.9)  # and that against their spread.
 
 
 @helper
@@ -69,6 +70,13 @@ def _length(values: np.ndarray, row: int, start: int, stop: int) -> np.float32:
     for column in range(start, stop):
         squared += values[row, column] ** 2
     return np.sqrt(squared)
+
+
+@helper
+def _bins(profiles: np.ndarray, region: int, kind: int) -> Any:
+    """Return one of a region's histograms, none of which has more bins than there are lanes."""
+    bins = load(profiles, region * profiles.shape[1] + HISTOGRAM + BINS[kind])
+    return where(load(COUNTING, 0) < BINS[kind + 1] - BINS[kind], bins, 0)
 
 
 @helper
@@ -104,11 +112,7 @@ def describe(
         out[trait], out[N_TRAITS + trait] = profiles[a, trait], profiles[b, trait]
     at = 2 * N_TRAITS
     for kind in range(len(BINS) - 1):  # Hellinger distances.
-        even = odd = f32(0)
-        for column in range(np.uint64(HISTOGRAM + BINS[kind]), np.uint64(HISTOGRAM + BINS[kind + 1]), np.uint64(2)):
-            even += profiles[a, column] * profiles[b, column]
-            odd += profiles[a, column + np.uint64(1)] * profiles[b, column + np.uint64(1)]
-        out[at + kind] = np.sqrt(max(f32(1) - even - odd, f32(0)))
+        out[at + kind] = np.sqrt(max(f32(1) - lane_sum(_bins(profiles, a, kind) * _bins(profiles, b, kind)), f32(0)))
     light, hue = (profiles[a, COLOR] - profiles[b, COLOR]) ** 2, f32(0)
     for column in range(COLOR + 1, profiles.shape[1]):
         hue += (profiles[a, column] - profiles[b, column]) ** 2
@@ -130,28 +134,32 @@ def describe(
     around_a, around_b = _outline(regions, a), _outline(regions, b)
     growth = np.sqrt(regions[b, SIZE] / (regions[a, SIZE] + regions[b, SIZE]))
     out[at + 17] = (around_a + around_b - f32(2) * length) / around_b * growth
-    out[at + 18] = 0
-    for column in range(HISTOGRAM, HISTOGRAM + BINS[1]):
-        out[at + 18] += min(profiles[a, column], f32(2) * profiles[b, column]) * profiles[a, column]
+    ours, theirs = _bins(profiles, a, 0), 2 * _bins(profiles, b, 0)
+    out[at + 18] = lane_sum(where(ours < theirs, ours, theirs) * ours)
     for kind in range(MAPS):
         out[at + 19 + kind] = borders[border, SLOPES + kind] * share
 
 
+def by_cue(scorer: np.ndarray) -> np.ndarray:
+    """Return a scorer with a lane for each unit.
+
+    A row of `scorer` is a hidden unit: its weight for each cue, its bias, its vote. The last row holds only the bias of
+    the output, which moves behind the votes.
+    """
+    table = np.zeros((N_CUES + 3, LANES), f32)
+    table[:-1, : len(scorer) - 1], table[-1, 0] = scorer[:-1].T, scorer[-1, N_CUES]
+    return table
+
+
 @helper
 def score(values: np.ndarray, scorer: np.ndarray) -> np.float32:
-    """Return the cost of these cues. A row of `scorer` is a hidden unit: its weight for each cue, its bias, its vote.
-
-    The last row holds only the bias of the output.
-    """
-    total = scorer[len(scorer) - 1, N_CUES]
-    for unit in range(len(scorer) - 1):
-        first, second, third, fourth = scorer[unit, N_CUES], f32(0), f32(0), f32(0)
-        for cue in range(0, N_CUES, 4):
-            first += scorer[unit, cue] * values[cue]
-            second += scorer[unit, cue + 1] * values[cue + 1]
-            third += scorer[unit, cue + 2] * values[cue + 2]
-            fourth += scorer[unit, cue + 3] * values[cue + 3]
-        total += scorer[unit, N_CUES + 1] * max(first + second + third + fourth, f32(0))
+    """Return the cost of these cues, for a scorer laid out `by_cue`."""
+    even, odd = load(scorer, N_CUES * LANES), filled(f32(0))
+    for cue in range(0, N_CUES, 2):
+        even += load(scorer, cue * LANES) * values[cue]
+        odd += load(scorer, (cue + 1) * LANES) * values[cue + 1]
+    units = even + odd
+    total = scorer[N_CUES + 2, 0] + lane_sum(load(scorer, (N_CUES + 1) * LANES) * where(units > 0, units, 0))
     light, hue, separation = values[MEAN_LIGHT], values[MEAN_LIGHT + 1], values[MEAN_LIGHT + 2]
     if values[0] > MINOR and max(light, hue) > VISIBLE and separation > DISTINCT:
         total = max(total, f32(40) * (separation - DISTINCT))

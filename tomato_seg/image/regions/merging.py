@@ -1,17 +1,17 @@
 """Merge touching regions, cheapest first, until each island is one."""
 
-import heapq
 from typing import NamedTuple
 
 import numpy as np
 
 from tomato_seg.image.regions import cues
-from tomato_seg.image.regions.cost import INNER_COST, N_CUES, describe, remember, score, update_profile
+from tomato_seg.image.regions.cost import INNER_COST, N_CUES, by_cue, describe, remember, score, update_profile
 from tomato_seg.image.regions.cues import LENGTH, NORMAL, SIZE, Graph
 from tomato_seg.runtime.jit import helper, kernel
 
 GROWTH = 1.15  # All borders of a region are scored again once it has grown this much, so a huge one is not quadratic.
 NONE = -1
+GONE = 1 << 62
 
 
 class Merges(NamedTuple):
@@ -25,7 +25,22 @@ class Merges(NamedTuple):
 def merge_regions(graph: Graph, scorer: np.ndarray, ndim: int, log: np.ndarray | None = None) -> Merges:
     """Return every merge. `graph` is used up. Rows of `log` get the cues, regions and step of each border scored."""
     pixels = graph.regions[:, SIZE].sum()
-    return Merges(*_merge(*graph, scorer, pixels, ndim < 3, log))
+    return Merges(*_merge(*graph, by_cue(scorer), pixels, ndim < 3, log))
+
+
+@helper
+def _enter(queue: np.ndarray, border: int, key: int) -> None:
+    """Set a border's key in a tournament whose least key is `queue[1]`. Unlike a heap it needs no branches."""
+    at = np.uint64(len(queue) // 2 + border)
+    while at:
+        queue[at] = key
+        key, at = min(key, queue[at ^ np.uint64(1)]), at >> np.uint64(1)
+
+
+@helper
+def _remove(border: int, ends: np.ndarray, queue: np.ndarray) -> None:
+    ends[2 * border] = ends[2 * border + 1] = NONE
+    _enter(queue, border, GONE)
 
 
 @helper
@@ -70,7 +85,7 @@ def _merge(
     heads, following = np.full(count, NONE), np.empty(len(ends), np.int64)
     for end in range(len(ends)):
         following[end], heads[ends[end]] = heads[ends[end]], end
-    profiles = np.zeros(regions.shape, np.float32)
+    profiles = np.zeros((count + 1, regions.shape[1]), np.float32)  # Lanes read past the last region.
     for region in range(count):
         update_profile(regions, region, pixels, profiles)
     rescored_at, changed = np.zeros(count, np.float32), np.zeros(count, np.int64)
@@ -78,28 +93,27 @@ def _merge(
     bits, values = costs.view(np.int32), np.empty(N_CUES, np.float32)
     absorbed, kept, levels = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
 
-    heap = [0][:0]  # A cost's bits, then its border.
+    queue = np.full(2 * len(borders) + 2, GONE)
     waiting, pending = np.arange(0, 2 * len(ends) + 2, 2), len(borders)
     step = logged = 0
     level = np.float32(0)
-    while pending or heap:
+    while True:
         for end in waiting[:pending]:
             border = end >> 1
             a, b = ends[end], ends[end ^ 1]
             describe(regions, profiles, np.uint32(a), np.uint32(b), borders, np.uint64(border), flat, values)
             costs[border], scored[border] = score(values, scorer), step
             remember(borders, border, values, costs[border], step == 0)
-            heapq.heappush(heap, np.int64(bits[border]) << 32 | border)
+            _enter(queue, border, np.int64(bits[border]) << 32 | border)
             if log is not None and logged < len(log):
                 log[logged, :N_CUES] = values
                 log[logged, N_CUES], log[logged, N_CUES + 1], log[logged, N_CUES + 2] = a, b, step
                 logged += 1
 
-        key = heapq.heappop(heap)
-        border, pending = key & 0xFFFFFFFF, 0
+        if queue[1] == GONE:
+            return absorbed[:step], kept[:step], levels[:step]
+        border = queue[1] & 0xFFFFFFFF
         small, large = ends[2 * border], ends[2 * border + 1]
-        if small == NONE or key >> 32 != bits[border]:
-            continue
         if scored[border] < max(changed[small], changed[large]):
             waiting[0], pending = 2 * border, 1
             continue
@@ -109,7 +123,7 @@ def _merge(
         level = max(level, costs[border])
         absorbed[step], kept[step], levels[step] = small, large, level
         step += 1
-        ends[2 * border] = ends[2 * border + 1] = NONE
+        _remove(border, ends, queue)
         for column in range(regions.shape[1]):
             regions[large, column] += regions[small, column]
         regions[large, cues.PERIMETER] -= 2 * borders[border, LENGTH]
@@ -129,8 +143,7 @@ def _merge(
             sign = np.float32(-1 if (twin ^ end) & 1 else 1)
             for column in range(borders.shape[1]):
                 borders[twin >> 1, column] += borders[end >> 1, column] * (sign if column >= NORMAL else np.float32(1))
-            ends[end] = ends[end ^ 1] = NONE
+            _remove(end >> 1, ends, queue)
             waiting[at] = twin
         if regions[large, SIZE] > GROWTH * rescored_at[large]:
             rescored_at[large], pending = regions[large, SIZE], _tidy(large, heads, following, ends, waiting)
-    return absorbed[:step], kept[:step], levels[:step]
