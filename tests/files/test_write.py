@@ -100,3 +100,28 @@ def test_replacing_keeps_a_link_and_the_permissions(tmp_path):
         draft.write_text("new")
     assert (tmp_path / "real").read_text() == "new"
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("shape", [(1, 1), (700, 401), (2, 140_000)])
+def test_results_of_many_strips_open_in_pillow(tmp_path, suffix, shape):
+    noise = np.random.default_rng(0).integers(0, 65_536, (*shape[::-1], 3)).swapaxes(0, 1)  # Not contiguous.
+    for write, array in ((ts.write_labels, noise[..., 0]), (ts.write_picture, noise.astype(np.uint8))):
+        write(tmp_path / f"a.{suffix}", array)
+        with Image.open(tmp_path / f"a.{suffix}") as saved:
+            saved.verify()  # The checksums.
+        assert_array_equal(Image.open(tmp_path / f"a.{suffix}"), array)
+
+
+def test_a_result_of_another_size_does_not_take_a_maps_place(tmp_path):
+    scene = ts.Picture(np.ones((4, 6, 2)), channel_axis=-1, georeference=((33550, 12, 3, (10.0, 10.0, 0.0)),))
+    with pytest.raises(ValueError, match="wrong place"):
+        ts.write_labels(tmp_path / "a.tif", np.ones((2, 3), int), like=scene)
+    with pytest.raises(ValueError, match="like must be a Picture"):
+        ts.write_picture(tmp_path / "a.tif", np.ones((4, 6, 3), np.uint8), like=scene.data)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_table_takes_lists_as_columns(tmp_path):
+    ts.write_table(tmp_path / "a.csv", {"label": [1, 2], "kind": ["wheat, dry", "rye"]})
+    assert (tmp_path / "a.csv").read_text() == 'label,kind\n1,"wheat, dry"\n2,rye\n'

@@ -1,10 +1,13 @@
 """TIFF results that GIS programs and ImageJ place on their input."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import tifffile
+from isal import isal_zlib
 
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.voxel_size import METRES
@@ -12,6 +15,7 @@ from tomato_seg.files.voxel_size import METRES
 _NODATA_ZERO = (42113, "s", 0, "0", True)
 _TIFF_UNITS = {"inch": "inch", "cm": "centimeter"}
 _CLASSIC_TIFF_BYTES = 2**32 - 2**25
+_STRIP_BYTES = 1 << 18
 
 
 class Tiles(NamedTuple):
@@ -46,20 +50,29 @@ def save_tiff(
         dialect = {"metadata": None}
     else:
         dialect = _imagej(array.shape, axes, {} if like.georeference else sizes, like)
+    plane = array.shape[ndim - 2 :]
+    rows = max(_STRIP_BYTES // (math.prod(plane[1:]) * array.dtype.itemsize), 1)
     tifffile.imwrite(
         draft,
-        array if tiles is None else tiles.deflated,
+        _deflated_strips(array, ndim, rows) if tiles is None else tiles.deflated,
         shape=array.shape,
         dtype=array.dtype,
         tile=tiles and tiles.shape,
+        rowsperstrip=rows,
         bigtiff=tiles is not None or array.nbytes > _CLASSIC_TIFF_BYTES,
         photometric="rgb" if is_rgb else "minisblack",
         compression="zlib",
-        compressionargs={"level": 1},
         software=software,
         extratags=tags,
         **dialect,
     )
+
+
+def _deflated_strips(array: np.ndarray, ndim: int, rows: int) -> Iterator[bytes]:
+    """ISA-L is four times faster here than the compressor that tifffile would call."""
+    for place in np.ndindex(array.shape[: ndim - 2]):
+        for start in range(0, len(array[place]), rows):
+            yield isal_zlib.compress(np.ascontiguousarray(array[place][start : start + rows]).data, 1)
 
 
 def _ome(axes: str, sizes: dict[str, float], like: Picture) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Writing labels, pictures and tables so that they land on their input."""
 
 import csv
-import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from tomato_seg.files.atomic import atomic_path
 from tomato_seg.files.picture import Picture
+from tomato_seg.files.png_output import save_png
 from tomato_seg.files.read import FilePath
 from tomato_seg.files.zarr_input import is_zarr_labels, ome_notes
 
@@ -21,7 +21,9 @@ PICTURE_SUFFIXES = (".png", *TIFF_SUFFIXES, ".jpg", ".jpeg", ".webp", ".bmp", ".
 
 _LARGEST_PNG_LABEL = 65_535
 _LONGEST_SIDES = {".jpg": 65_500, ".jpeg": 65_500, ".webp": 16_383, ".png": 1_000_000}
-_PNG_HEADER_END = 33
+_JPEG = {"format": "jpeg", "quality": 95, "subsampling": 0, "comment": SIGNATURE}
+_WEBP = {"format": "webp", "lossless": True, "quality": 0, "method": 1}  # For lossless WebP, both set the effort.
+_PILLOW_OPTIONS: dict[str, Any] = {".jpg": _JPEG, ".jpeg": _JPEG, ".webp": _WEBP, ".bmp": {"format": "bmp"}}
 
 
 def write_labels(path: FilePath, labels: np.ndarray, *, like: Picture | None = None, overwrite: bool = False) -> None:
@@ -45,6 +47,7 @@ def write_labels(path: FilePath, labels: np.ndarray, *, like: Picture | None = N
     """
     path, labels = Path(path), np.asarray(labels)
     check_labels(path, labels)
+    _check_like(like, labels.shape)
     with atomic_path(path, overwrite=overwrite) as draft:
         save_labels(draft, path.name, labels, like)
 
@@ -65,6 +68,7 @@ def write_picture(path: FilePath, rgb: np.ndarray, *, like: Picture | None = Non
     if rgb.dtype != np.uint8 or rgb.ndim < 3 or rgb.shape[-1] != 3:
         raise ValueError(f"a picture is uint8 with a last axis of 3, not {rgb.dtype} of shape {rgb.shape}")
     check_format(path, PICTURE_SUFFIXES, rgb.shape[:-1])
+    _check_like(like, rgb.shape[:-1])
     with atomic_path(path) as draft:
         save_picture(draft, path.name, rgb, like)
 
@@ -109,6 +113,13 @@ def check_labels(path: Path, labels: np.ndarray) -> None:
         raise ValueError(f"{path} cannot hold label {largest:,} in 32 bits; use .npy")
 
 
+def _check_like(like: Picture | None, shape: tuple[int, ...]) -> None:
+    if not isinstance(like, Picture | None):
+        raise ValueError(f"like must be a Picture from read_image, not {type(like).__name__}")
+    if like is not None and like.georeference and like.shape[-2:] != shape[-2:]:
+        raise ValueError(f"a result of shape {shape} would lie in the wrong place on a map of shape {like.shape}")
+
+
 def save_labels(draft: Path, name: str, labels: np.ndarray, like: Picture | None) -> None:
     """Write checked labels to `draft`, in the format that `name` asks for."""
     suffix = Path(name).suffix.lower()
@@ -135,7 +146,8 @@ def save_table(draft: Path, table: Mapping[str, np.ndarray]) -> None:
         writer.writerows(zip(*map(_fields, table.values()), strict=True))
 
 
-def _fields(column: np.ndarray) -> list[Any]:
+def _fields(values: Any) -> list[Any]:
+    column = np.asarray(values)
     if column.dtype.kind != "f":
         return column.tolist()
     return ["" if value != value else f"{value:.12g}" for value in column.tolist()]
@@ -144,7 +156,7 @@ def _fields(column: np.ndarray) -> list[Any]:
 def _save(draft: Path, name: str, array: np.ndarray, like: Picture | None, *, is_rgb: bool) -> None:
     suffix = Path(name).suffix.lower()
     if suffix == ".png":
-        _save_png(draft, array)
+        save_png(draft, array, software=SIGNATURE)
     elif suffix in TIFF_SUFFIXES:
         from tomato_seg.files.tiff_output import save_tiff
 
@@ -155,17 +167,4 @@ def _save(draft: Path, name: str, array: np.ndarray, like: Picture | None, *, is
     else:
         from PIL import Image
 
-        Image.fromarray(array).save(
-            draft, Image.registered_extensions()[suffix], quality=95, subsampling=0, lossless=True, comment=SIGNATURE
-        )
-
-
-def _save_png(draft: Path, array: np.ndarray) -> None:
-    import imagecodecs
-
-    # Most rows of a segmentation repeat the row above, so this filter at the lowest effort is both small and fast.
-    encoded = memoryview(imagecodecs.png_encode(np.ascontiguousarray(array), 1, filter=imagecodecs.PNG.FILTER.UP))
-    text = b"tEXtSoftware\0" + SIGNATURE.encode()
-    chunk = (len(text) - 4).to_bytes(4) + text + zlib.crc32(text).to_bytes(4)
-    with draft.open("wb") as file:
-        file.writelines([encoded[:_PNG_HEADER_END], chunk, encoded[_PNG_HEADER_END:]])
+        Image.fromarray(array).save(draft, **_PILLOW_OPTIONS[suffix])

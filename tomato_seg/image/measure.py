@@ -6,10 +6,10 @@ import numpy as np
 
 from tomato_seg.image.contacts import touching_pairs
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 
-_VALUES_AT_ONCE = 1 << 16  # Converted to float64 a few rows at a time: one kernel for all types, and no big copy.
+_VALUES_AT_ONCE = 1 << 16  # Converted a few rows at a time: few types for the kernels, and no big copy.
 
 
 class Segments(NamedTuple):
@@ -26,8 +26,10 @@ class Segments(NamedTuple):
 
 
 def as_segments(labels: Any) -> Segments:
-    """Check a label image of any integer type. Huge ids are renumbered, so that no table is as long as they are."""
+    """Check a label image of whole numbers. Huge ids are renumbered, so that no table is as long as they are."""
     array = np.ma.filled(labels, 0)
+    if array.dtype.kind == "f" and ((np.abs(array) < 2.0**63) & (array == np.rint(array))).all():
+        array = array.astype(np.int64)  # ImageJ saves corrected labels as floats.
     if array.dtype.kind not in "biu" or not 1 <= array.ndim <= 3 or not array.size:
         raise ValueError(f"labels must be integers with 1 to 3 axes, not {array.dtype} of shape {array.shape}")
     if array.dtype == np.int32:  # One pass for both bounds: seen as unsigned, a negative label is huge.
@@ -81,21 +83,21 @@ def measure_segments(segments: Segments, pixels: Pixels | None, tree: Any) -> di
         if tree.density.shape != segments.shape:
             raise ValueError(f"the tree has shape {tree.density.shape}, and the labels {segments.shape}")
         peaks = _highest_pixels(segments, tree.density)[present]
-        table |= per_axis("peak", np.stack(np.unravel_index(peaks, segments.shape), axis=1))
-        table["prominence"] = _prominences(peaks, tree)
+        places = np.stack(np.unravel_index(peaks, segments.shape), axis=1)
+        table |= per_axis("peak", places) | {"prominence": _prominences(places, tree)}
     return table
 
 
 def segment_means(segments: Segments, pixels: Pixels) -> np.ndarray:
     """Return the mean of each channel over each segment's valid pixels; NaN where there are none."""
     sums, counts = np.zeros((len(segments.ids), pixels.channels)), np.zeros(len(segments.ids), np.int64)
-    rows = segments.rows
+    rows, dtype = segments.rows, np.uint16 if np.can_cast(pixels.data.dtype, np.uint16) else np.float64
     step = max(_VALUES_AT_ONCE // (rows.shape[1] * pixels.channels), 1)
     for start in range(0, len(rows), step):
         stop = min(start + step, len(rows))
         values, valid = pixels.rows(start, stop)
         owners = rows[start:stop] if valid is None else rows[start:stop] * valid
-        _add_values(owners.ravel(), values.astype(np.float64, order="C").reshape(-1, pixels.channels), sums, counts)
+        _add_values(owners.ravel(), values.astype(dtype, order="C").reshape(-1, pixels.channels), sums, counts)
     with np.errstate(invalid="ignore"):
         return sums / counts[:, None]
 
@@ -111,14 +113,22 @@ def _highest_pixels(segments: Segments, density: np.ndarray) -> np.ndarray:
     return peaks
 
 
-def _prominences(peaks: np.ndarray, tree: Any) -> np.ndarray:
+def _prominences(places: np.ndarray, tree: Any) -> np.ndarray:
     """Return the prominence of each of these pixels that is a peak of the diagram, and NaN for the others."""
-    prominences = np.full(len(peaks), np.nan)
-    if tree.diagram is not None:
-        known = np.ravel_multi_index(tuple(tree.peaks.T), tree.density.shape)
-        _, found, rows = np.intersect1d(peaks, known, assume_unique=True, return_indices=True)
-        prominences[found] = tree.diagram[rows, 0] - tree.diagram[rows, 1]
-    return prominences
+    merges = tree.merges
+    if merges.peak is None or not len(merges.peak):
+        return np.full(len(places), np.nan)
+    nodes = tree.basins[tuple(places.T)]  # Not through `tree.peaks`, which sorts every peak of the image.
+    is_peak = (tree._locate(tree._peaks[nodes].astype(np.intp)) == places).all(axis=1) & (merges.level[nodes] > 0)
+    return np.where(is_peak, np.subtract(merges.peak[nodes], merges.floor[nodes], dtype=np.float64), np.nan)
+
+
+@helper
+def _end_of_run(labels: np.ndarray, start: int) -> int:
+    stop = start + 1
+    while stop < len(labels) and labels[np.uint64(stop)] == labels[np.uint64(start)]:
+        stop += 1
+    return stop
 
 
 @kernel
@@ -130,9 +140,8 @@ def _extents(volume: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np
     for z in range(planes):
         for y in range(height):
             row, start = volume[z, y], 0
-            for stop in range(1, width + 1):
-                if stop < width and row[stop] == row[start]:
-                    continue
+            while start < width:
+                stop = _end_of_run(row, start)
                 label, length = row[start], stop - start
                 for axis, (first, last) in enumerate(((z, z), (y, y), (start, stop - 1))):
                     sums[label, axis] += (first + last) * length // 2
@@ -145,10 +154,16 @@ def _extents(volume: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np
 
 @kernel
 def _add_values(owners: np.ndarray, values: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
-    for pixel, label in enumerate(owners):
-        counts[label] += 1
+    start = 0
+    while start < len(owners):
+        label, stop = owners[start], _end_of_run(owners, start)
+        counts[label] += stop - start
         for channel in range(values.shape[1]):
-            sums[label, channel] += values[pixel, channel]
+            total = 0
+            for value in values[start:stop, channel]:
+                total += value
+            sums[label, channel] += total
+        start = stop
 
 
 @kernel

@@ -23,10 +23,21 @@ class Display(NamedTuple):
     def to_rgb(self, values: np.ndarray) -> np.ndarray:
         """Return channels-last `values` as uint8 RGB; NaN is black."""
         if values.dtype == np.uint8 and not self.black.any() and (self.white == 255).all():
-            return values if self.channels == [0, 1, 2] and values.shape[-1] == 3 else values.take(self.channels, -1)
-        with np.errstate(invalid="ignore", over="ignore"):  # Masked pixels may hold anything.
-            levels = (values.take(self.channels, -1) - self.black) * (255 / (self.white - self.black))
-        return np.rint(np.fmin(np.fmax(levels, 0), 255)).astype(np.uint8)
+            if self.channels == [0, 1, 2] and values.shape[-1] == 3:
+                return values
+            return np.stack([values[..., channel] for channel in self.channels], axis=-1)
+        # A plane at a time, since NumPy is slow along a short last axis; and grey only once.
+        ranges = list(zip(self.channels, self.black, self.white, strict=True))
+        planes = {channel: _levels(values[..., channel], black, white) for channel, black, white in set(ranges)}
+        return np.stack([planes[channel] for channel in self.channels], axis=-1)
+
+
+def _levels(values: np.ndarray, black: float, white: float) -> np.ndarray:
+    with np.errstate(invalid="ignore", over="ignore"):  # Masked pixels may hold anything.
+        levels = np.subtract(values, black, dtype=np.float64)
+        levels *= 255 / (white - black)
+    np.fmax(levels, 0, out=levels).clip(max=255, out=levels)
+    return np.rint(levels, out=levels).astype(np.uint8)
 
 
 def find_display(pixels: Pixels, team: Team) -> Display:
