@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 from hypothesis.strategies import sampled_from
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import gaussian_filter
 from skimage.measure import regionprops
 from skimage.segmentation import find_boundaries
 
@@ -119,3 +120,33 @@ def test_the_overlay_draws_thin_lines_on_a_copy():
 def test_labels_of_another_shape_are_refused(function):
     with pytest.raises(ValueError, match=r"labels have shape \(4, 6\)"):
         function(HALVES, np.zeros((6, 4, 3)))
+
+
+@pytest.mark.parametrize("method", ["modes", "peaks"])
+@pytest.mark.parametrize("shape", [(60, 70), (12, 20, 20)])
+def test_prominences_are_those_of_the_diagram(method, shape):
+    image = gaussian_filter(np.random.default_rng(0).random(shape), 1.5)
+    tree = ts.build_hierarchy(image, method=method, channel_axis=None)
+    known = dict(zip(map(tuple, tree.peaks.tolist()), tree.diagram[:, 0] - tree.diagram[:, 1], strict=True))
+    table = ts.region_table(np.arange(1, image.size + 1).reshape(shape), tree=tree)  # Asks about every pixel.
+    assert len(known) > 1
+    assert_array_equal(table["prominence"], [known.get(place, np.nan) for place in np.ndindex(shape)])
+
+
+@pytest.mark.parametrize(("width", "marked"), [(1, [2]), (3, [1, 2, 3]), (4, [1, 2, 3, 4]), (10**30, list(range(6)))])
+def test_lines_are_as_wide_as_asked_along_both_axes(width, marked):
+    for labels, turn in ((HALVES, np.asarray), (HALVES.T, np.transpose)):
+        lines = turn(ts.overlay(labels, np.zeros(labels.shape, np.uint8), width=width)[..., 0])
+        assert [np.flatnonzero(row).tolist() for row in lines] == [marked] * 4
+
+
+def test_labels_that_imagej_saved_as_floats_are_measured():
+    assert ts.region_table(HALVES.astype(np.float32))["label"].tolist() == [1, 2]
+    with pytest.raises(ValueError, match="labels must be integers"):
+        ts.region_table(HALVES / 2)
+
+
+def test_each_time_point_may_have_its_own_mask():
+    series = ts.Picture(np.stack([HALVES, HALVES]), channel_axis=None, is_series=True)
+    table = ts.region_table(np.ones((2, 4, 6), int), series, mask=np.stack([HALVES == 1, HALVES == 2]))
+    assert table["mean_0"].tolist() == [1, 2]

@@ -109,8 +109,8 @@ def region_table(labels: Any, image: Any = None, tree: Any = None, **layout: Any
     trees = [None] * len(labels) if tree is None else tree
     if not isinstance(trees, Sequence) or len(trees) != len(labels):
         raise ValueError(f"tree must be a list with a hierarchy for each of the {len(labels)} time points")
-    frames = zip(_frames(labels, image), trees, strict=True)
-    return join_frames([region_table(*frame, own, **layout) for frame, own in frames])
+    frames = zip(_frames(labels, image, layout), trees, strict=True)
+    return join_frames([region_table(own, frame, tree, **layout) for (own, frame, layout), tree in frames])
 
 
 def with_units(table: Table, spacing: Any, image: Any) -> Table:
@@ -132,15 +132,16 @@ def _is_series(image: Any) -> bool:
     return isinstance(image, Picture) and image.is_series
 
 
-def _frames(labels: Any, series: Picture) -> Iterator[tuple[Any, Picture]]:
+def _frames(labels: Any, series: Picture, layout: dict) -> Iterator[tuple[Any, Picture, dict]]:
     if len(labels) != len(series.data):
         raise ValueError(f"the image has {len(series.data)} time points, and the labels {len(labels)}")
-    return zip(labels, series.frames(), strict=True)
+    layouts = (layout | {"mask": mask} for mask in series.frame_masks(layout.get("mask")))
+    return zip(labels, series.frames(), layouts, strict=True)
 
 
 def _draw(draw: Callable[[Segments, Pixels], np.ndarray], labels: Any, image: Any, layout: dict) -> np.ndarray:
     if _is_series(image):
-        return np.stack([_draw(draw, *frame, layout) for frame in _frames(labels, image)])
+        return np.stack([_draw(draw, *frame) for frame in _frames(labels, image, layout)])
     segments = as_segments(labels)
     return draw(segments, _pixels(segments, image, layout))
 

@@ -146,3 +146,33 @@ def test_gdals_own_colour_notes_are_obeyed(tmp_path, space, colors):
     picture = ts.read_image(tmp_path / "a.tif", channels=[0, 1, 2])
     assert picture.color_space == space
     assert_array_equal(picture.mask, data[4] > 0)
+
+
+@pytest.mark.parametrize(("count", "dtype"), [(1, "int16"), (3, "uint16"), (8, "uint16")])
+def test_jpeg_2000_holds_any_number_of_bands(tmp_path, count, dtype):
+    data = (bands(count) * 50).astype(dtype) - (5000 if dtype == "int16" else 0)
+    create(tmp_path / "a.jp2", data, driver="JP2OpenJPEG", quality=100, reversible=True).close()
+    picture = ts.read_image(tmp_path / "a.jp2")
+    assert_array_equal(picture.data, np.moveaxis(data, 0, -1).squeeze(), strict=True)
+    assert (picture.color_space, picture.spacing) == ("raw", (20, 10))
+
+
+@pytest.mark.parametrize("read", [ts.read_image, ts.read_lazily])
+def test_jpeg_compression_may_go_band_by_band(tmp_path, read):
+    create(tmp_path / "a.tif", bands(3, "uint8"), compress="jpeg", interleave="band").close()
+    picture = read(tmp_path / "a.tif")
+    with rasterio.open(tmp_path / "a.tif") as scene:
+        assert_allclose(picture.data[:], np.moveaxis(scene.read(), 0, -1).astype(int), atol=1)
+    assert picture.color_space == "rgb"
+
+
+@pytest.mark.filterwarnings("error")
+def test_infrared_that_is_tagged_as_alpha_is_not_dropped_silently(tmp_path):
+    data = bands(4, "uint8")
+    create(tmp_path / "a.tif", data).close()
+    with pytest.warns(UserWarning, match="band 3 is tagged as alpha"):
+        ts.read_image(tmp_path / "a.tif")
+    assert ts.read_image(tmp_path / "a.tif", channels=(0, 1, 2, 3)).data.shape == (40, 50, 4)
+    data[3] = 255 * (data[3] > 50)
+    create(tmp_path / "a.tif", data).close()
+    assert_array_equal(ts.read_image(tmp_path / "a.tif").mask, data[3] > 0)

@@ -158,3 +158,34 @@ def test_an_image_beyond_the_memory_is_refused_from_its_header(tmp_path):
     (tmp_path / "a").write_bytes(png(900_000, 900_000, 8, 2, []))
     with pytest.raises(MemoryError, match=r"needs about [\d,.]+ GB"):
         ts.read_image(tmp_path / "a")
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}, {"keep_rgb": True}])
+def test_a_jpeg_has_the_values_that_pillow_gives(tmp_path, rgb, options):
+    Image.fromarray(rgb).save(tmp_path / "a.jpg", **options)
+    assert_allclose(ts.read_image(tmp_path / "a.jpg").data, np.asarray(Image.open(tmp_path / "a.jpg"), int), atol=1)
+
+
+def test_the_end_of_a_thumbnail_does_not_pass_for_the_end_of_a_cut_off_jpeg(tmp_path, rgb):
+    Image.fromarray(rgb).save(tmp_path / "a.jpg", comment=b"\xff\xd8 \xff\xd9")
+    (tmp_path / "a.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:-100])
+    with pytest.raises(ValueError, match="truncated"):
+        ts.read_image(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize(("kind", "white"), [(6, 65_535), (6, 1023), (5, 4095)])
+def test_deep_pnm_keeps_its_values(tmp_path, rgb, kind, white):
+    values = (rgb if kind == 6 else rgb[..., 0]).astype(np.uint16) * (white // 255)
+    (tmp_path / "a").write_bytes(f"P{kind}\n30 20\n{white}\n".encode() + values.astype(">u2").tobytes())
+    picture = ts.read_image(tmp_path / "a")
+    assert_array_equal(picture.data, values, strict=True)
+    assert picture.value_range == ((0, 1023) if white == 1023 else None)
+
+
+@pytest.mark.parametrize("mode", ["LA", "RGBA"])
+def test_jpeg_2000_tells_its_alpha(tmp_path, rgb, mode):
+    image = Image.fromarray(np.dstack([rgb, 255 * (rgb[..., 0] > 99).astype(np.uint8)])).convert(mode)
+    image.save(tmp_path / "a.jp2")
+    picture = ts.read_image(tmp_path / "a.jp2")
+    assert_array_equal(picture.data, np.asarray(image)[..., :-1].squeeze())
+    assert_array_equal(picture.mask, rgb[..., 0] > 99)

@@ -1,4 +1,5 @@
 import numpy as np
+import proclimits
 import pytest
 import tifffile
 from numpy.testing import assert_array_equal
@@ -83,3 +84,33 @@ def test_an_option_that_does_not_fit_the_file_is_named(tmp_path, rgb, options):
 def test_a_mask_means_the_same_however_it_was_saved(tmp_path, name, save):
     save(tmp_path / name)
     assert_array_equal(ts.read_mask(tmp_path / name), MASK)
+
+
+@pytest.mark.filterwarnings("ignore:.*are stored as RGB:DeprecationWarning")
+@pytest.mark.parametrize("imagej", [False, True])
+@pytest.mark.parametrize("stack", [(3,), (4,), (5,), (2, 5)])
+def test_a_mask_saved_as_a_stack_stays_a_stack(tmp_path, stack, imagej):
+    mask = np.random.default_rng(0).random((*stack, 20, 30)) < 0.5
+    tifffile.imwrite(tmp_path / "a.tif", mask.astype(np.uint8), imagej=imagej)
+    assert_array_equal(ts.read_mask(tmp_path / "a.tif"), mask, strict=True)
+
+
+@pytest.mark.parametrize("is_series", [False, True])
+def test_one_plane_masks_every_slice(is_series):
+    shape = (2,) * is_series + (3, *MASK.shape)
+    picture = ts.Picture(np.ones(shape), channel_axis=None, is_series=is_series)
+    assert_array_equal(ts.segment(picture, mask=MASK), np.broadcast_to(MASK, shape))
+
+
+def test_a_single_number_picks_a_band(tmp_path, rgb):
+    Image.fromarray(rgb).save(tmp_path / "a.png")
+    assert_array_equal(ts.read_image(tmp_path / "a.png", channels=1).data, rgb[..., 1])
+
+
+@pytest.mark.parametrize("used", [200_000_000, 300_000_000])
+def test_a_containers_limit_counts(tmp_path, monkeypatch, used):
+    budget = proclimits.MemoryBudget(limit=300_000_000, used=used, available=300_000_000 - used)
+    monkeypatch.setattr(proclimits, "get_memory_budget", lambda: budget)
+    Image.new("1", (8000, 8000)).save(tmp_path / "a.png")
+    with pytest.raises(MemoryError, match=r"needs about 0.2 GB of memory, and 0.[01] GB is available"):
+        ts.read_image(tmp_path / "a.png")

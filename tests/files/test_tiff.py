@@ -1,3 +1,4 @@
+import cv2
 import imagecodecs
 import numpy as np
 import pytest
@@ -218,3 +219,28 @@ def test_axes_that_are_cut_off_the_end_are_not_guessed(path):
 def test_complex_samples_are_refused(saved):
     with pytest.raises(ValueError, match="not real numbers"):
         saved(np.ones((4, 4), np.complex64))
+
+
+def test_opencvs_untagged_fourth_sample_is_alpha(path, rgb):
+    alpha = np.where(rgb[..., 0] > 100, 255, 0).astype(np.uint8)
+    cv2.imwrite(str(path), np.dstack([rgb[..., ::-1], alpha]))
+    picture = ts.read_image(path)
+    assert picture.color_space == "rgb"
+    assert_array_equal(picture.data, rgb)
+    assert_array_equal(picture.mask, alpha > 0)
+
+
+@pytest.mark.parametrize("shape", [(1, 20, 30), (20, 30, 1), (1, 5, 1, 20, 30), (1, 20, 30, 3), (1, 1, 20, 30, 6)])
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_axes_of_length_one_do_not_count(saved, path, shape, compression):
+    array = np.arange(np.prod(shape), dtype=np.uint16).reshape(shape)
+    clean, picture = saved(array.squeeze()), saved(array, compression=compression)
+    assert picture.shape == clean.shape
+    assert_array_equal(picture.data, clean.data, strict=True)
+    assert_array_equal(ts.read_lazily(path).data[:], clean.data, strict=True)
+
+
+def test_axes_that_the_user_names_are_those_of_the_stored_shape(path):
+    tifffile.imwrite(path, np.ones((1, 20, 30), np.uint8))
+    assert ts.read_image(path, axes="ZYX").shape == (1, 20, 30)
+    assert ts.read_image(path, channel_axis=0).shape == (20, 30)

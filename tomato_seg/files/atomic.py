@@ -8,12 +8,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+def check_folder(path: Path) -> None:
+    """Raise OSError unless files can be made in this folder, once it is made itself."""
+    nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+    if not nearest.is_dir():
+        raise NotADirectoryError(errno.ENOTDIR, "it is not a folder", str(nearest))
+    if not os.access(nearest, os.W_OK):
+        raise PermissionError(errno.EACCES, "the folder is read-only", str(nearest.absolute()))
+
+
 def check_target(path: Path, *, overwrite: bool = True) -> None:
     """Raise OSError if a finished file could not, or may not, take the place of `path`."""
     if not path.exists():
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        if not folder.is_dir():
-            raise NotADirectoryError(errno.ENOTDIR, f"{folder} is not a folder", str(path))
+        check_folder(path.parent)
     elif not path.is_file():
         raise FileExistsError(errno.EEXIST, "it exists and is not an ordinary file", str(path))
     elif not overwrite:

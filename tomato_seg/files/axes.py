@@ -1,11 +1,12 @@
 """Which stored axis is which, and the move to the one order that a `Picture` has."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
 
-from tomato_seg.files.header import Header
+from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.samples import Encoding
 from tomato_seg.image.pixels import MOST_AUTO_CHANNELS
 
@@ -41,8 +42,24 @@ def name_axes(header: Header, axes: str | None, channel_axis: ChannelAxis) -> He
     return replace(header, axes=named, encoding=Encoding(nodata=header.encoding.nodata))  # Slices, tagged as colours.
 
 
+def without_single_axes(stored: Stored) -> Stored:
+    """Return a stack of one plane or time point as that image, whichever program wrote it."""
+    header = stored.header
+    single = {place: 0 for place, axis in enumerate(header.axes) if axis in "TZ?" and header.shape[place] == 1}
+    if not single or header.encoding.model == "unknown":  # A bare array is taken as `segment` takes it.
+        return stored
+    kept = [place not in single for place in range(len(header.axes))]
+    header = replace(header, shape=tuple(compress(header.shape, kept)), axes="".join(compress(header.axes, kept)))
+    return stored._replace(header=header, windows=stored.windows and stored.windows.at(single))
+
+
+def are_axes(letters: str) -> bool:
+    """Return whether these letters could name the axes of some image."""
+    return len(set(letters)) == len(letters) and set("YX") <= set(letters) <= set("TZYXC")
+
+
 def _checked(axes: str, shape: tuple[int, ...]) -> str:
-    if len(axes) != len(shape) or len(set(axes)) != len(axes) or not set("YX") <= set(axes) <= set("TZYXC"):
+    if len(axes) != len(shape) or not are_axes(axes):
         raise ValueError(
             f"axes needs one of the letters T, Z, Y, X, C for each axis of the stored shape {shape}, "
             f"with Y and X among them, not {axes!r}"

@@ -17,16 +17,16 @@ from tomato_seg.files.samples import Encoding
 from tomato_seg.files.windows import Slices, Windows, mapped
 from tomato_seg.files.zarr_input import is_zarr, open_zarr
 
-_SIGNATURES = {  # Apart from the first two, the names are those of Pillow's plugins.
+_SIGNATURES = {  # Apart from the first three, the names are those of Pillow's plugins.
     "tiff": rb"II[*+]\0|MM\0[*+]",
     "npy": rb"\x93NUMPY",
+    "jp2": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     "Jpeg": rb"\xff\xd8\xff",
     "Png": rb"\x89PNG",
     "Gif": rb"GIF8[79]a",
     "WebP": rb"RIFF....WEBP",
     "Bmp": rb"BM....\0\0\0\0|BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
     "Avif": rb"....ftypavi[fs]",
-    "Jpeg2K": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     "Ppm": rb"P[1-6f]\s",
 }
 _IMAGE_SUFFIXES = {
@@ -111,6 +111,10 @@ def _reader(path: Path, name: str, scene: int | None) -> AbstractContextManager[
         return open_tiff(path, scene)
     if name == "zarr":
         return nullcontext(open_zarr(path, scene))
+    if name == "jp2":
+        from tomato_seg.files.jpeg2000 import open_jpeg_2000
+
+        return nullcontext(open_jpeg_2000(path))
     if name == "npy":
         return nullcontext(_open_npy(path))
     from tomato_seg.files.pillow_formats import open_with_pillow

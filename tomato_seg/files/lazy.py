@@ -9,8 +9,8 @@ import numpy as np
 from tomato_seg.files.axes import ChannelAxis, stored_window, swaps_sides
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.read import FilePath, decode_picture, open_image
-from tomato_seg.files.windows import Slices, Windows, shape_of
+from tomato_seg.files.read import FilePath, as_picture, check_reading, decode_picture, open_image
+from tomato_seg.files.windows import Slices, Windows
 
 
 def read_lazily(
@@ -44,7 +44,7 @@ def lazy_picture(stored: Stored, channels: Sequence[int] | None = None) -> Pictu
     header, windows = stored.header, stored.windows
     if windows is None or (stored.decode_mask and stored.mask_windows is None):
         return decode_picture(stored, channels)
-    decode = partial(_decode, header, windows, stored.mask_windows, channels)
+    decode = partial(_decode, header, windows, stored.mask_windows, check_reading(header, channels))
     first = decode(
         tuple(slice(0, length if axis in "CS" else 1) for length, axis in zip(header.shape, header.axes, strict=True))
     )
@@ -59,16 +59,11 @@ def lazy_picture(stored: Stored, channels: Sequence[int] | None = None) -> Pictu
 
 
 def _decode(
-    header: Header, windows: Windows, mask: Windows | None, channels: Sequence[int] | None, slices: Slices
+    header: Header, windows: Windows, mask: Windows | None, channels: list[int] | None, slices: Slices
 ) -> Picture:
     """Decode a window of the stored array as an image of its own."""
-    plane = tuple(slices[header.axes.index(axis)] for axis in "YX") if mask else ()
-    part = Stored(
-        replace(header, shape=shape_of(slices)),
-        partial(windows.read, slices),
-        partial(mask.read, plane) if mask else None,
-    )
-    return decode_picture(part, channels)
+    plane = mask.read(tuple(slices[header.axes.index(axis)] for axis in "YX")) if mask else None
+    return as_picture(header, channels, windows.read(slices), plane)
 
 
 def _read(decode: partial[Picture], header: Header, ndim: int, slices: Slices) -> np.ndarray:

@@ -1,14 +1,14 @@
 """Masks that come as files of their own."""
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from tomato_seg.files.header import Stored
+from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.lazy import lazy_picture
-from tomato_seg.files.memory import TRIFLE, bytes_to_read
+from tomato_seg.files.memory import TRIFLE, bytes_to_read, check_memory
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import FilePath, decode_picture, open_image
 from tomato_seg.files.windows import Slices, Windows
@@ -29,14 +29,15 @@ def read_mask(path: FilePath) -> np.ndarray:
     """
     with open_image(path) as stored:
         encoding = stored.header.encoding
-        if encoding.model == "unknown":
-            array = np.nan_to_num(stored.decode()) != 0
+        if _is_bare(stored.header):
+            check_memory(bytes_to_read(stored.header), stored.header)
+            array = _is_marked(stored.decode().reshape(stored.header.shape))
             return array[..., 0] if array.ndim > 2 and array.shape[-1] == 1 else array
         picture = decode_picture(_as_values(stored))
-    values = np.nan_to_num(picture.data)
-    marked = values > values.max() / 2 if encoding.lossy else values != 0  # JPEG leaves ripples in the black.
+    # JPEG leaves ripples in the black.
+    marked = picture.data > picture.data.max() / 2 if encoding.lossy else _is_marked(picture.data)
     if picture.channel_axis is not None:
-        marked = np.asarray(marked.any(axis=-1))
+        marked = _in_any_channel(marked)
     if picture.mask is None:
         return marked
     marked &= picture.mask
@@ -49,7 +50,7 @@ def read_mask_lazily(path: FilePath) -> np.ndarray | Windows:
         header, encoding = stored.header, stored.header.encoding
         if stored.windows is None or bytes_to_read(header) <= TRIFLE or encoding.lossy or encoding.alpha is not None:
             return read_mask(path)
-        if encoding.model == "unknown":
+        if _is_bare(header):
             data, has_channels = stored.windows, len(header.shape) > 2 and header.shape[-1] == 1
         else:
             picture = lazy_picture(_as_values(stored))
@@ -58,8 +59,22 @@ def read_mask_lazily(path: FilePath) -> np.ndarray | Windows:
 
 
 def _read_marked(data: Windows, slices: Slices) -> np.ndarray:
-    marked = np.nan_to_num(np.ma.filled(data[slices], 0)) != 0
-    return marked.any(axis=-1) if marked.ndim > len(slices) else marked
+    marked = _is_marked(np.ma.filled(data[slices], 0))
+    return _in_any_channel(marked) if marked.ndim > len(slices) else marked
+
+
+def _is_marked(values: np.ndarray) -> np.ndarray:
+    return np.abs(values) > 0 if values.dtype.kind == "f" else values != 0  # NaN is not.
+
+
+def _in_any_channel(marked: np.ndarray) -> np.ndarray:
+    return reduce(np.logical_or, np.moveaxis(marked, -1, 0))
+
+
+def _is_bare(header: Header) -> bool:
+    """Return whether a mask is just an array. Unless told otherwise, tifffile tags slices as channels or colours."""
+    is_stack = len(header.axes) > 2 and header.axes.endswith("YX") and header.encoding.from_array
+    return is_stack or header.encoding.model == "unknown" or "?" in header.axes
 
 
 def _as_values(stored: Stored) -> Stored:

@@ -22,15 +22,17 @@ def bytes_to_segment(header: Header) -> int:
 
 
 def available_bytes() -> int:
-    """Return how much memory can be had without swapping."""
+    """Return how much memory can be had without swapping, and within the limit of a container or a batch job."""
+    import proclimits
     import psutil
 
-    return psutil.virtual_memory().available
+    machine, budget = psutil.virtual_memory().available, proclimits.get_memory_budget()
+    return machine if budget is None else min(machine, budget.available)
 
 
 def check_memory(need: int, header: Header, available: int | None = None) -> None:
     """Raise MemoryError, stating the need, if it is more than is available."""
-    if need > TRIFLE and need > (free := available or available_bytes()):
+    if need > TRIFLE and need > (free := available_bytes() if available is None else available):
         raise MemoryError(
             f"an image of shape {header.shape} needs about {need / 1e9:,.1f} GB of memory, "
             f"and {free / 1e9:,.1f} GB is available"

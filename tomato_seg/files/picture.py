@@ -67,7 +67,19 @@ class Picture:
             value = given.get(name, unset)
             if isinstance(value, str | None) and value == unset:
                 given[name] = getattr(self, name)
+        mask, is_volume = (
+            given.get("mask"),
+            len(self.shape) == 3 and given["channel_axis"] == self.channel_axis != "auto",
+        )
+        if is_volume and isinstance(mask, np.ndarray) and mask.shape == self.shape[1:]:
+            given["mask"] = np.broadcast_to(np.ma.filled(mask, 0), self.shape)  # A plane serves every slice.
         return given
+
+    def frame_masks(self, mask: Any) -> list[Any]:
+        """Return a mask for each of `frames`, from one that has a time axis or serves every time point."""
+        if not self.is_series:
+            return [mask]
+        return list(mask) if np.shape(mask) == self.shape else [mask] * len(self.data)
 
     def frames(self) -> Iterator[Self]:
         """Yield each time point as a picture of its own, or this picture if it is no series."""

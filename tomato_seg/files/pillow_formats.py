@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,10 @@ from PIL import Image
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.samples import Encoding
+from tomato_seg.files.windows import mapped
 
 _ORIENTATION_TAG = 274
+_END_OF_JPEG = b"\xff\xd9"
 _GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F"}
 
 # libpng says this of every interlaced file, and then decodes it correctly.
@@ -36,8 +39,10 @@ def open_with_pillow(path: Path, plugin: str) -> Iterator[Stored]:
         header = _header(image, mode, frames)
         if plugin == "Png" and frames == 1:
             yield _still_png(path, image, header)
-        elif plugin == "Jpeg2K":
-            yield _jpeg_2000(path, image, header)
+        elif plugin == "Jpeg" and mode != "CMYK":
+            yield Stored(header, partial(_decode_jpeg, path, file.tell(), image, header))
+        elif plugin == "Ppm" and _is_deep_pnm(image):
+            yield _deep_pnm(path, image, header)
         else:
             yield Stored(header, lambda: _decode(image, mode, header))
 
@@ -95,6 +100,14 @@ def _decode(image: Any, mode: str, header: Header) -> np.ndarray:
     return frames
 
 
+def _decode_jpeg(path: Path, first_scan: int, image: Any, header: Header) -> np.ndarray:
+    """Use libjpeg directly, which spares two copies. It would fill a cut-off file with grey, so Pillow judges those."""
+    content = path.read_bytes()
+    if content.rfind(_END_OF_JPEG, first_scan) < 0:
+        return _decode(image, image.mode, header)
+    return imagecodecs.jpeg8_decode(content)
+
+
 def _still_png(path: Path, image: Any, header: Header) -> Stored:
     """Use libpng, since Pillow cuts 16-bit colour to 8 bits."""
     chunks = _png_chunks(path)
@@ -130,21 +143,16 @@ def _png_chunks(path: Path) -> dict[bytes, bytes]:
     return chunks
 
 
-def _jpeg_2000(path: Path, image: Any, header: Header) -> Stored:
-    """Use OpenJPEG directly, since Pillow rescales the deep samples of satellite scenes."""
-    from tomato_seg.files.georeference import embedded_in_jp2
+def _deep_pnm(path: Path, image: Any, header: Header) -> Stored:
+    """Read the samples as they lie. Pillow would rescale them one by one in Python, and cut colour to 8 bits."""
+    _, _, offset, (_, white) = image.tile[0]
+    dtype, bits = np.dtype(np.uint16 if white > 255 else np.uint8), white.bit_length()
+    encoding = replace(header.encoding, bits=None if bits == 8 * dtype.itemsize else bits)
+    windows = mapped(path.absolute(), offset, header.shape, dtype.newbyteorder(">"))
+    return Stored(replace(header, dtype=dtype, encoding=encoding), windows.__array__, None, windows)
 
-    content = path.read_bytes()
-    size_marker = content.index(b"\xff\x4f\xff\x51")
-    bits = (content[size_marker + 42] & 0x7F) + 1
-    header = replace(
-        header,
-        dtype=np.dtype(np.uint8 if bits <= 8 else np.uint16),
-        encoding=replace(
-            header.encoding,
-            bits=None if bits in (8, 16) else bits,
-            alpha=header.encoding.alpha if b"cdef" in content[:size_marker] else None,
-        ),
-        georeference=embedded_in_jp2(content),
-    )
-    return Stored(header, lambda: imagecodecs.jpeg2k_decode(content))
+
+def _is_deep_pnm(image: Any) -> bool:
+    """Return whether a PNM file is binary, and of a depth for which Pillow has no plain reader."""
+    codec, _, _, arguments = image.tile[0]
+    return codec == "ppm" and (arguments[-1] + 1).bit_count() == 1

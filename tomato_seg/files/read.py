@@ -1,20 +1,25 @@
 """Reading an image as a viewer shows it."""
 
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from tomato_seg.files.axes import ChannelAxis, arrange, name_axes, swaps_sides, turn_upright
+from tomato_seg.files.axes import ChannelAxis, arrange, name_axes, swaps_sides, turn_upright, without_single_axes
 from tomato_seg.files.formats import open_stored
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.memory import bytes_to_read, check_memory
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.samples import show_samples
+from tomato_seg.image.pixels import extremes, is_alpha
+from tomato_seg.runtime.checks import check_count
 
 FilePath = str | os.PathLike[str]
+
+_SAMPLE_STEP = 5
 
 
 def read_image(
@@ -65,27 +70,56 @@ def open_image(
 ) -> Iterator[Stored]:
     """Open a file and read only its header; `decode_picture` does the rest."""
     with open_stored(Path(path), scene) as stored:
-        yield stored._replace(header=name_axes(stored.header, axes, channel_axis))
+        if axes is None and channel_axis == "auto":
+            yield without_single_axes(stored)
+        else:
+            yield stored._replace(header=name_axes(stored.header, axes, channel_axis))
 
 
 def decode_picture(stored: Stored, channels: Sequence[int] | None = None) -> Picture:
     """Decode an open file."""
     header = stored.header
-    if channels is not None and not (channels := list(channels)):
-        raise ValueError("channels must name at least one band")
+    channels = check_reading(header, channels)
+    check_memory(bytes_to_read(header), header)
+    array = stored.decode().reshape(header.shape)
+    if channels is None:
+        _doubt_alpha(array, header)
+    return as_picture(header, channels, array, stored.decode_mask() if stored.decode_mask else None)
+
+
+def check_reading(header: Header, channels: Sequence[int] | None) -> list[int] | None:
+    """Return `channels` as a list, or raise ValueError if they or the header leave open what the image is."""
+    if channels is not None:
+        channels = [check_count("channels", channel, least=0) for channel in np.ravel(channels).tolist()]
+        if not channels:
+            raise ValueError("channels must name at least one band")
     if "?" in header.axes and (header.encoding.model != "unknown" or channels):
         raise ValueError(
             f"the file does not say what the axes of its shape {header.shape} are; "
             "give channel_axis, or axes such as ZCYX"
         )
-    check_memory(bytes_to_read(header), header)
-    array = stored.decode().reshape(header.shape)
+    return channels
+
+
+def _doubt_alpha(array: np.ndarray, header: Header) -> None:
+    """GDAL and tifffile tag the last of four bands as alpha unless they are told otherwise."""
+    if header.encoding.alpha == 3 and (header.encoding.from_array or header.georeference):
+        band = arrange(array, header.axes)[..., ::_SAMPLE_STEP, ::_SAMPLE_STEP, 3]
+        if not is_alpha([extremes(band, None)]):
+            warnings.warn(
+                "band 3 is tagged as alpha and left out, but it looks like data; channels=(0, 1, 2, 3) keeps it",
+                stacklevel=4,
+            )
+
+
+def as_picture(header: Header, channels: list[int] | None, array: np.ndarray, plane: np.ndarray | None) -> Picture:
+    """Return the picture of a stored array, or of any window of it, given the mask `plane` that is kept apart."""
     if "?" in header.axes:
         return Picture(array)
 
     data, mask, color_space, value_range = show_samples(arrange(array, header.axes), header.encoding, channels)
-    if stored.decode_mask:
-        plane = np.broadcast_to(stored.decode_mask() != 0, data.shape[:-1])
+    if plane is not None:
+        plane = np.broadcast_to(plane != 0, data.shape[:-1])
         mask = plane if mask is None else mask & plane
     data = turn_upright(data, header.orientation)
     has_channels = data.shape[-1] > 1

@@ -5,6 +5,7 @@ Every step looks at one pixel at a time, so a tile gives the same values as the 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -62,13 +63,15 @@ class Shown(NamedTuple):
 def show_samples(samples: np.ndarray, encoding: Encoding, channels: Sequence[int] | None = None) -> Shown:
     """Interpret `samples`, whose last axis runs over one pixel, and keep only `channels` if they are given."""
     as_stored = encoding.model in ("bands", "negative", "rgb", "bgr", "unknown")  # Else `channels` counts R, G, B.
+    numbers = list(range(samples.shape[-1]))
+    if (last := numbers[-1] if as_stored else 2) < max(channels or [0]):
+        raise ValueError(f"channels are numbered from 0 to {last} here; there is no {max(channels or [0])}")
     mask = _has_data(samples, encoding.nodata, channels if as_stored else None)
     white = _white(samples.dtype, encoding.bits)
-    numbers = list(range(samples.shape[-1]))
 
     if encoding.alpha is not None and not (as_stored and channels and encoding.alpha in channels):
         opacity = samples[..., numbers.pop(encoding.alpha)]
-        samples = np.delete(samples, encoding.alpha, axis=-1)
+        samples = _pick(samples, numbers)
         mask = opacity > 0 if mask is None else mask & (opacity > 0)
         if encoding.premultiplied:
             samples = _unmultiply(samples, opacity, white)
@@ -77,15 +80,20 @@ def show_samples(samples: np.ndarray, encoding: Encoding, channels: Sequence[int
     is_rgb = encoding.model not in ("bands", "negative", "unknown")
     if channels is not None:
         numbers = numbers if as_stored else [0, 1, 2]
-        if unknown := [channel for channel in channels if channel not in numbers]:
-            raise ValueError(f"channels are numbered from 0 to {numbers[-1]} here; there is no {unknown[0]}")
-        data = np.take(data, [numbers.index(channel) for channel in channels], axis=-1)
+        data = _pick(data, [numbers.index(channel) for channel in channels])
         is_rgb = is_rgb and list(channels) == [0, 1, 2]
 
     if is_rgb and data.shape[-1] == 3:
         value_range = None if white == _white(data.dtype) else (0, white)
         return Shown(data, mask, "bgr" if encoding.model == "bgr" else "rgb", value_range)
     return Shown(data, mask, "auto" if encoding.model == "unknown" and channels is None else "raw", None)
+
+
+def _pick(samples: np.ndarray, numbers: Sequence[int]) -> np.ndarray:
+    """Return a copy with these samples. NumPy is slow along a short last axis, so a few go a plane at a time."""
+    if len(numbers) > 4:
+        return samples.take(numbers, axis=-1)
+    return np.stack([samples[..., number] for number in numbers], axis=-1)
 
 
 def _white(dtype: np.dtype, bits: int | None = None) -> int:
@@ -99,10 +107,10 @@ def _has_data(samples: np.ndarray, nodata: float | None, channels: Sequence[int]
         return None
     with np.errstate(over="ignore"):
         value = samples.dtype.type(nodata) if samples.dtype.kind == "f" else nodata
-    missing = np.isnan(samples) if np.isnan(value) else samples == value
+    bands = list(np.moveaxis(np.isnan(samples) if np.isnan(value) else samples == value, -1, 0))
     if nodata == 0 or samples.dtype == np.uint8:  # Also an honest reading in one band: pure red has no green.
-        return ~missing.all(axis=-1)
-    return ~missing.any(axis=-1, where=np.isin(np.arange(samples.shape[-1]), channels) if channels else True)
+        return ~reduce(np.logical_and, bands)
+    return ~reduce(np.logical_or, [bands[channel] for channel in channels] if channels else bands)
 
 
 def _unmultiply(samples: np.ndarray, opacity: np.ndarray, white: int) -> np.ndarray:

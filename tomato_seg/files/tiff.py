@@ -5,8 +5,9 @@ import re
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ _MODELS = {
 }
 _MODELS_BY_ROLES: dict[tuple, str] = {("red", "green", "blue"): "rgb", ("blue", "green", "red"): "bgr"}
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)  # Their decoders return RGB.
+_RGB = tifffile.PHOTOMETRIC.RGB
 _ASSOCIATED_ALPHA, _UNASSOCIATED_ALPHA = 1, 2
 # Description, colour map, ICC profile, the georeference and nodata: without one, the image means another thing.
 _MEANINGFUL_TAGS = {270, 320, 34675, 33550, 33922, 34264, 34735, 34736, 34737, 42113}
@@ -66,7 +68,7 @@ def open_tiff(path: Path, scene: int | None = None) -> Iterator[Stored]:
     with open_series(path, scene) as series:
         page = series.keyframe
         encoding = _encoding(series)
-        _fill_with_nodata(series, encoding)
+        _prepare_decoding(series, encoding)
         header = Header(
             shape=tuple(series.shape),
             dtype=series.dtype,
@@ -84,11 +86,13 @@ def open_tiff(path: Path, scene: int | None = None) -> Iterator[Stored]:
         yield stored
 
 
-def _fill_with_nodata(series: Any, encoding: Encoding) -> None:
-    """Set what fills the tiles that a sparse file leaves out."""
-    if encoding.nodata is not None and series.dtype.kind == "f":
+def _prepare_decoding(series: Any, encoding: Encoding) -> None:
+    page = series.keyframe
+    if encoding.nodata is not None and series.dtype.kind == "f":  # It fills the tiles that a sparse file leaves out.
         with np.errstate(over="ignore"):
-            series.keyframe.nodata = series.dtype.type(encoding.nodata)
+            page.nodata = series.dtype.type(encoding.nodata)
+    if encoding.lossy and page.planarconfig == tifffile.PLANARCONFIG.SEPARATE and page.photometric == _RGB:
+        page.photometric = tifffile.PHOTOMETRIC.MINISBLACK  # tifffile would decode each band's JPEG as RGB.
 
 
 @dataclass(frozen=True)
@@ -98,13 +102,10 @@ class _Reopen:
     scene: int
     is_mask: bool
 
-    def __call__(self, path: Path) -> AbstractContextManager[Any]:
-        return self._open(path)
-
     @contextmanager
-    def _open(self, path: Path) -> Iterator[Any]:
+    def __call__(self, path: Path) -> Iterator[Any]:
         with open_series(path, self.scene) as series:
-            _fill_with_nodata(series, _encoding(series))
+            _prepare_decoding(series, _encoding(series))
             yield mask_series(series) if self.is_mask else series
 
 
@@ -155,10 +156,17 @@ def _listed_tags(tiff: Any) -> list[int]:
 
 
 def _axes(series: Any, encoding: Encoding) -> str:
+    """Name each stored axis. An unnamed one of length 1 stays "?", and has no say in what the others are."""
     axes = series.axes if "C" in series.axes else series.axes.replace("E", "C")  # E: emission wavelengths.
+    counts = [axis != "Q" or length > 1 for axis, length in zip(axes, series.shape, strict=True)]
+    guess = iter(_guess_axes("".join(compress(axes, counts)), tuple(compress(series.shape, counts)), encoding))
+    return "".join(next(guess) if is_counted else "?" for is_counted in counts)
+
+
+def _guess_axes(axes: str, shape: tuple[int, ...], encoding: Encoding) -> str:
     unnamed = [axis for axis in axes if axis not in "TZYXCS"]
-    if "Q" in axes and set(axes) <= set("QYX") and series.shape[-1] < min(series.shape[-3:-1]):
-        guess = bare_axes(series.shape)  # tifffile writes an array of (Y, X, bands) as Y narrow pages.
+    if "Q" in axes and set(axes) <= set("QYX") and shape[-1] < min(shape[-3:-1]):
+        guess = bare_axes(shape)  # tifffile writes an array of (Y, X, bands) as Y narrow pages.
         if "?" not in guess:
             return guess
     if unnamed in (["I"], ["Q"]) and "Z" not in axes:
@@ -190,6 +198,8 @@ def _encoding(series: Any) -> Encoding:
     extras = dict(enumerate(page.extrasamples, page.samplesperpixel - len(page.extrasamples)))
     alphas = [sample for sample, kind in extras.items() if kind in (_ASSOCIATED_ALPHA, _UNASSOCIATED_ALPHA)]
     alpha = next(iter(alphas + [sample for sample, role in roles.items() if role == "alpha"]), None)
+    if (page.photometric, page.samplesperpixel, extras) == (_RGB, 4, {}) and not tags_of_page(page):
+        alpha = 3  # So OpenCV writes RGBA, and viewers read it; to a GIS program it is one more band.
     if "C" in series.axes or "S" not in series.axes:  # Several channels of several samples are all just bands.
         model, alpha = model if colors == 1 else "bands", None
 

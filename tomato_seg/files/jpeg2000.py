@@ -1,0 +1,51 @@
+"""JPEG 2000 through OpenJPEG. Pillow rescales the deep samples of satellite scenes, and takes four bands at most."""
+
+import struct
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+
+from tomato_seg.files.georeference import embedded_in_jp2
+from tomato_seg.files.header import Header, Stored
+from tomato_seg.files.samples import Encoding
+
+_SIZE_MARKER = b"\xff\x4f\xff\x51"
+_MODELS = {12: "cmyk", 17: "bands"}  # By the number of the colour space; the others decode to RGB.
+_OPACITIES = {1: False, 2: True}  # By the type of a channel: whether the colours are premultiplied.
+
+
+def open_jpeg_2000(path: Path) -> Stored:
+    """Open a `.jp2` file or a bare codestream."""
+    content = path.read_bytes()
+    start = content.index(_SIZE_MARKER)
+    right, bottom, left, top, samples, depth = struct.unpack_from(">8x4I16xHB", content, start)
+    boxes = _header_boxes(content[:start])
+    if b"pclr" in boxes:  # The decoder looks the colours up.
+        samples, depth = boxes[b"pclr"][2:4]
+    bits, is_signed = (depth & 0x7F) + 1, depth >> 7
+    dtype = np.dtype(f"{'i' if is_signed else 'u'}{1 if bits <= 8 else 2 if bits <= 16 else 4}")
+
+    method, space = struct.unpack_from(">BxxI", boxes.get(b"colr", bytes(7)))
+    model = "bands" if samples < 3 else _MODELS.get(space, "rgb") if method == 1 else "rgb"
+    channels = struct.iter_unpack(">3H", boxes.get(b"cdef", b"")[2:])
+    alpha, kind = next(((number, kind) for number, kind, _ in channels if kind in _OPACITIES), (None, 1))
+    header = Header(
+        shape=(bottom - top, right - left, *[samples] * (samples > 1)),
+        dtype=dtype,
+        axes="YXS" if samples > 1 else "YX",
+        encoding=Encoding(model, None if is_signed or bits == 8 * dtype.itemsize else bits, alpha, _OPACITIES[kind]),
+        georeference=embedded_in_jp2(content),
+    )
+    return Stored(header, lambda: imagecodecs.jpeg2k_decode(content, planar=False))
+
+
+def _header_boxes(content: bytes) -> dict[bytes, bytes]:
+    """Return the first box of each type within the `jp2h` box."""
+    boxes: dict[bytes, bytes] = {}
+    if (start := content.find(b"jp2h")) >= 4:
+        rest = content[start + 4 : start - 4 + int.from_bytes(content[start - 4 : start])]
+        while (length := int.from_bytes(rest[:4])) >= 8:
+            boxes.setdefault(rest[4:8], rest[8:length])
+            rest = rest[length:]
+    return boxes
