@@ -1,20 +1,37 @@
+import os
 from pathlib import Path
 
 import pytest
 
 
-@pytest.mark.parametrize("suffix", ["png", "tif"])
-def test_a_picture_replaces_a_picture_but_not_labels(command, suffix):
+@pytest.mark.parametrize("suffix", ["png", "tif", "npy"])
+@pytest.mark.parametrize("flag", ["-o", "--confidence"])
+def test_a_result_replaces_its_like_but_not_labels(command, flag, suffix):
     kept = Path(f"kept.{suffix}")
-    assert command(f"a.png --labels {kept} -o seen.{suffix}").status == 0
+    assert command(f"a.png --labels {kept} {flag} seen.{suffix}").status == 0
     labels = kept.read_bytes()
-    assert command(f"a.png -o seen.{suffix}").status == 0
-    assert command(f"a.png -o {kept}").status == 1
+    assert command(f"a.png {flag} seen.{suffix}").status == 0
+    assert command(f"a.png {flag} {kept}").status == 1
     assert kept.read_bytes() == labels
-    assert command(f"a.png -o {kept} --overwrite").status == 0
+    assert command(f"a.png {flag} {kept} --overwrite").status == 0
 
 
-@pytest.mark.parametrize("flags", ["--method regions --window 5", "--tau nan"])
+def test_a_read_only_folder_is_refused_before_any_work(command, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_, **__: False)  # Permissions do not bind root.
+    outcome = command("a.png -o new/")
+    assert (outcome.status, outcome.created) == (2, set())
+    assert "read-only" in outcome.errors[0]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        *("--method regions --window 5", "--tau nan", "--value-range 5", "--value-range 9,1", "--value-range 0,inf"),
+        *("--spacing 0,1", "--spacing 1", "--spacing 1,1,1,1", "--channels -1", "--channels 0,1 --color-space rgb"),
+        *("--axes QQ", "--tile-size 9,9,9,9", "--tile-size 30 --diagram plots/", "-o a.png/results"),
+        *("--method regions --tau gap", "--method regions --min-height 1", "--method regions --small discard"),
+    ],
+)
 def test_a_wrong_flag_is_one_error_for_all_images(command, flags):
     Path("b.png").write_bytes(Path("a.png").read_bytes())
     outcome = command(f"a.png b.png {flags}")

@@ -101,7 +101,7 @@ def test_an_image_that_does_not_fit_is_tiled_by_itself(command, scene, monkeypat
 )
 def test_what_cannot_work_on_tiles_is_refused_by_name(command, flags):
     outcome = command(f"a.png --tile-size 30 {flags}")
-    assert (outcome.status, outcome.created) == (1, set())
+    assert (outcome.status, outcome.created) == (2, set())
     assert flags.split()[0].removeprefix("--") in outcome.errors[0]
 
 

@@ -18,6 +18,6 @@ def main() -> None:
 
     from tomato_seg.cli.command import run
 
-    status = run(sys.argv[1:])
+    status = run()
     gc.freeze()
     sys.exit(status)

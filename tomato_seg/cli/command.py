@@ -47,17 +47,13 @@ class _Command(click.Command):
     params=[*flags.ALL],
     help=_HELP,
     epilog=_EXAMPLES,
+    no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def segment_image(inputs: tuple[str, ...], **values: Any) -> int:
     given = {name: value for name, value in values.items() if value is not None}
-    for first, second in (("tau", "n_segments"), ("axes", "channel_axis"), ("output", "no_picture")):
-        if first in given and second in given:
-            raise click.UsageError(f"give --{first} or --{second.replace('_', '-')}, not both")
-    if "confidence" in given and given.get("method") == "regions":
-        raise click.UsageError("--confidence needs --method modes or peaks")
 
     from tomato_seg.cli.batch import connect, run_batch
     from tomato_seg.cli.plan import make_plan
@@ -72,12 +68,13 @@ def segment_image(inputs: tuple[str, ...], **values: Any) -> int:
     return FAILED if report.failures else 0
 
 
-def run(arguments: list[str]) -> int:
-    """Run the command, and return its exit status."""
+def run(arguments: list[str] | None = None) -> int:
+    """Run the command, and return its exit status. For the process's own arguments, click expands `*` on Windows."""
     try:
-        return segment_image.main(arguments or ["--help"], "segment-image", standalone_mode=False) or (
-            0 if arguments else MISUSED
-        )
+        return segment_image.main(arguments, "segment-image", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        print(error.format_message())
+        return MISUSED
     except click.ClickException as error:
         print(f"error: {one_line(error.format_message())}", file=sys.stderr)
         return MISUSED

@@ -1,19 +1,18 @@
 """A run as the flags describe it: the images, the options of each stage, and the results."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tomato_seg.cli import flags
+from tomato_seg.cli.checks import check_flags
 from tomato_seg.cli.report import describe
 from tomato_seg.cli.sources import find_sources, is_folder, result_names
 from tomato_seg.cli.targets import Targets, find_targets
-from tomato_seg.core.request import check_request
 from tomato_seg.files.masks import read_mask_lazily
 from tomato_seg.files.read import read_image
-from tomato_seg.image.options import DENSITIES, Options
-from tomato_seg.runtime.checks import check_count
+from tomato_seg.image.options import DENSITIES
 from tomato_seg.runtime.threads import usable_cores
 
 
@@ -44,6 +43,7 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
     def pick(*names: str | None) -> dict[str, Any]:
         return {name: given[name] for name in names if name and name in given}
 
+    check_flags(given)
     helpers = {name: Path(text) for name, text in pick("mask", "density").items()}
     if given.get("density") in DENSITIES:
         del helpers["density"]
@@ -68,10 +68,7 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         opening["channel_axis"] = None
     if "density" in helpers:
         options["density"] = _read("--density", helpers["density"], lambda path: read_image(path).data)
-    # A wrong value is one error, not one for each image.
-    Options(**{field.name: options[field.name] for field in fields(Options) if field.name in options})
-    check_request(*(options.get(name) for name in ("tau", "n_segments", "min_size", "min_height")))
-    sides = tuple(check_count("tile_size", side) for side in given.get("tile_size", ()))
+    sides = given.get("tile_size", ())
     return Plan(
         sources=dict(zip(sources, result_names(sources), strict=True)),
         skipped=skipped,

@@ -19,7 +19,7 @@ _NAMES = [str(flag.name) for flag in flags.ALL]
 # A name that is a plain word too counts only where the words around it show that the option is meant.
 _OPTION = re.compile(
     rf"(?<![\w/.-])(?:(?:{'|'.join(name for name in _NAMES if '_' in name)})(?![\w/.])"
-    rf"|(?:{'|'.join(_NAMES)})(?==| must be| does not apply| replaces| picks| such as| needs one))"
+    rf"|(?:{'|'.join(_NAMES)})(?==| must be| must have| does not apply| replaces| picks| such as| needs one))"
 )
 _current_warnings: ContextVar[list[str] | None] = ContextVar("current_warnings", default=None)
 
@@ -32,11 +32,11 @@ def one_line(text: str) -> str:
 def with_flags(message: str) -> str:
     """Return a message of the API with its options spelled as flags."""
     message = _OPTION.sub(lambda name: "--" + name[0].replace("_", "-"), message)
-    return re.sub(r'(--[a-z-]+)=(?:"(\w+)"|\((\w+), (\w+)\)|(?=\w))', _flag_with_value, message)
+    return re.sub(r'(--[a-z-]+)=(?:"(\w+)"|\((\w+(?:, \w+)+)\)|(?=\w))', _flag_with_value, message)
 
 
 def _flag_with_value(match: re.Match[str]) -> str:
-    return f"{match[1]} {match[2] or ','.join(filter(None, match.group(3, 4))).upper()}"
+    return f"{match[1]} {match[2] or (match[3] or '').replace(' ', '').upper()}"
 
 
 def describe(error: BaseException, subject: Path | None = None) -> str:

@@ -8,11 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from tomato_seg.files.atomic import check_target
+import numpy as np
+
+from tomato_seg.files.atomic import check_folder, check_target
 from tomato_seg.files.axes import swaps_sides
 from tomato_seg.files.header import Header
 from tomato_seg.files.read import open_image
-from tomato_seg.files.write import LABEL_SUFFIXES, PICTURE_SUFFIXES, check_format
+from tomato_seg.files.write import LABEL_SUFFIXES, PICTURE_SUFFIXES, check_format, is_result_file
 from tomato_seg.files.zarr_input import is_zarr
 from tomato_seg.files.zarr_output import Target, is_zarr_target
 from tomato_seg.runtime.extras import needs_extra
@@ -75,10 +77,15 @@ class Targets:
         return path if folder == path.resolve() else path / folder.relative_to(path.resolve())
 
     def _hides_labels(self, kind: str, path: Path) -> bool:
-        """Return whether a colour picture would replace an image of plain values, such as labels, unasked."""
-        if not self.overwrite and SUFFIXES[kind] is PICTURE_SUFFIXES and path.is_file():
-            with suppress(OSError, ValueError), open_image(path) as stored:
-                return stored.header.encoding.model == "bands"
+        """Return whether another result would replace, unasked, an image that may hold labels."""
+        if not self.overwrite and path.is_file():
+            with suppress(OSError, ValueError), open_image(path, scene=0) as stored:
+                header, model = stored.header, stored.header.encoding.model
+                if kind == "confidence" and header.dtype in (np.float32, np.uint8):  # Our labels have neither type.
+                    return not (is_result_file(path) or (model, header.dtype) == ("unknown", np.float32))
+                if model == "unknown":
+                    return not (header.dtype == np.uint8 and len(header.shape) > 2 and header.shape[-1] == 3)
+                return model in ("bands", "negative", "palette")
         return False
 
     def may_replace(self, kind: str) -> bool:
@@ -101,6 +108,7 @@ def find_targets(given: Mapping[str, Any], is_batch: bool, inputs: Iterable[Path
         elif path.is_dir() or text.endswith(("/", os.sep)) or (is_batch and path.suffix.lower() not in SUFFIXES[kind]):
             if path.exists() and not path.is_dir():
                 raise ValueError(f"{flag} {path} is not a folder")
+            check_folder(path)
             folders[kind] = path
         elif is_batch:
             raise ValueError(f"with several images, {flag} names a folder, not a file such as {path}")

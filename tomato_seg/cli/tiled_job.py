@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 
 from tomato_seg import results
+from tomato_seg.cli.checks import check_results_on_tiles
 from tomato_seg.cli.job import describe_run, draft_whole_labels, save_drawing
 from tomato_seg.cli.plan import Plan
 from tomato_seg.files import write
@@ -74,8 +75,7 @@ def _is_streamed(path: Path) -> bool:
 
 
 def _check_results(paths: Mapping[str, Path], stored: Stored) -> None:
-    for kind in paths.keys() & {"diagram", "confidence"}:
-        raise ValueError(f"--{kind} needs the whole hierarchy, which is not kept on tiles; use it on a crop")
+    check_results_on_tiles(paths)
     if "labels" in paths and not _is_streamed(paths["labels"]):
         try:
             check_memory(8 * stored.header.count("TZYX?"), stored.header)
