@@ -46,7 +46,7 @@ def segment(image: Any, **options: Any) -> np.ndarray:
         Labels 1..K without gaps, of the image's spatial shape; 0 is not segmented.
     """
     if isinstance(image, Picture) and image.is_series:
-        return np.stack([segment(frame, **options) for frame in image.frames()])
+        return np.stack([segment(frame, **own) for frame, own in image.frames_with(options)])
     return build_and_cut(image, **options)[1].labels
 
 
@@ -169,7 +169,7 @@ def confidence(
 
     runs: dict[str, Any] = {"n_runs": n_runs, "noise": noise, "seed": seed}
     if isinstance(image, Picture) and image.is_series:
-        return np.stack([confidence(frame, **runs, **options) for frame in image.frames()])
+        return np.stack([confidence(frame, **runs, **own) for frame, own in image.frames_with(options)])
     cut = {name: options.pop(name) for name in CUT_OPTIONS if name in options}
     return hierarchy_confidence(build_hierarchy(image, **options), **runs, **cut)
 

@@ -135,8 +135,7 @@ def _is_series(image: Any) -> bool:
 def _frames(labels: Any, series: Picture, layout: dict) -> Iterator[tuple[Any, Picture, dict]]:
     if len(labels) != len(series.data):
         raise ValueError(f"the image has {len(series.data)} time points, and the labels {len(labels)}")
-    layouts = (layout | {"mask": mask} for mask in series.frame_masks(layout.get("mask")))
-    return zip(labels, series.frames(), layouts, strict=True)
+    return ((own, *frame) for own, frame in zip(labels, series.frames_with(layout), strict=True))
 
 
 def _draw(draw: Callable[[Segments, Pixels], np.ndarray], labels: Any, image: Any, layout: dict) -> np.ndarray:

@@ -114,3 +114,13 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch, used):
     Image.new("1", (8000, 8000)).save(tmp_path / "a.png")
     with pytest.raises(MemoryError, match=r"needs about 0.2 GB of memory, and 0.[01] GB is available"):
         ts.read_image(tmp_path / "a.png")
+
+
+def test_a_mask_with_a_time_axis_serves_each_time_point():
+    masks = np.stack([MASK, ~MASK])
+    series = ts.Picture(np.ones(masks.shape), channel_axis=None, is_series=True)
+    assert_array_equal(ts.segment(series, mask=masks), masks)
+    assert_array_equal(ts.confidence(series, mask=masks, n_runs=1) > 0, masks)
+    assert_array_equal(ts.segment_tiled(series, mask=masks).compute(), masks)
+    with pytest.raises(ValueError, match="2 time points, and the mask 1"):
+        ts.segment(series, mask=masks[:1])

@@ -45,10 +45,10 @@ def segment_file(
     checkpoint()
     picture = replace(decode_picture(stored, plan.channels), **plan.tags)
     mask = None if plan.mask is None else fit_mask(np.asarray(plan.mask), picture)
-    options = {**plan.options, "workers": workers, "progress": lambda _: checkpoint()}
+    options = {**plan.options, "mask": mask, "workers": workers, "progress": lambda _: checkpoint()}
     frames: list[Frame] = []
-    for frame, own in zip(picture.frames(), picture.frame_masks(mask), strict=True):
-        frames.append(_segment(frame, options | {"mask": own}, paths.keys() - {"diagram"} if frames else paths))
+    for frame, own in picture.frames_with(options):
+        frames.append(_segment(frame, own, paths.keys() - {"diagram"} if frames else paths))
     if mask is not None:  # Only now do the two merge, since for "peaks" the user's mask is the foreground.
         picture = replace(picture, mask=mask if picture.mask is None else mask & picture.mask)
     labels = _joined([frame.labels for frame in frames], picture)

@@ -75,12 +75,6 @@ class Picture:
             given["mask"] = np.broadcast_to(np.ma.filled(mask, 0), self.shape)  # A plane serves every slice.
         return given
 
-    def frame_masks(self, mask: Any) -> list[Any]:
-        """Return a mask for each of `frames`, from one that has a time axis or serves every time point."""
-        if not self.is_series:
-            return [mask]
-        return list(mask) if np.shape(mask) == self.shape else [mask] * len(self.data)
-
     def frames(self) -> Iterator[Self]:
         """Yield each time point as a picture of its own, or this picture if it is no series."""
         if not self.is_series:
@@ -88,3 +82,12 @@ class Picture:
             return
         for index, data in enumerate(self.data):
             yield replace(self, data=data, mask=None if self.mask is None else self.mask[index], is_series=False)
+
+    def frames_with(self, options: dict[str, Any]) -> Iterator[tuple[Self, dict[str, Any]]]:
+        """Yield each of `frames` with `options`, in which a mask that has the time axis is that frame's own."""
+        mask: Any = options.get("mask")
+        if not self.is_series or np.ndim(mask) != len(self.shape):
+            return ((frame, options) for frame in self.frames())
+        if len(mask) != len(self.data):
+            raise ValueError(f"the image has {len(self.data)} time points, and the mask {len(mask)}")
+        return ((frame, options | {"mask": own}) for frame, own in zip(self.frames(), mask, strict=True))

@@ -22,7 +22,7 @@ PICTURE_SUFFIXES = (".png", *TIFF_SUFFIXES, ".jpg", ".jpeg", ".webp", ".bmp", ".
 _LARGEST_PNG_LABEL = 65_535
 _LONGEST_SIDES = {".jpg": 65_500, ".jpeg": 65_500, ".webp": 16_383, ".png": 1_000_000}
 _JPEG = {"format": "jpeg", "quality": 95, "subsampling": 0, "comment": SIGNATURE}
-_WEBP = {"format": "webp", "lossless": True, "quality": 0, "method": 1}  # For lossless WebP, both set the effort.
+_WEBP = {"format": "webp", "lossless": True, "quality": 0, "method": 0}  # For lossless WebP, both set the effort.
 _PILLOW_OPTIONS: dict[str, Any] = {".jpg": _JPEG, ".jpeg": _JPEG, ".webp": _WEBP, ".bmp": {"format": "bmp"}}
 
 

@@ -69,12 +69,11 @@ def _as_image(image: Any) -> Any:
 
 def segment_frames(image: Any, runner: Runner, tile_size: Any, options: dict[str, Any]) -> list[tuple[Source, Result]]:
     """Return the tiles and the result for each time point of a picture, or the one for an array."""
-    frames, results = list(image.frames()) if isinstance(image, Picture) else [image], []
-    mask: Any = options.get("mask")
-    has_own_masks = isinstance(image, Picture) and image.is_series and np.ndim(mask) == len(image.shape)
-    for index, (frame, own) in enumerate(zip(frames, mask if has_own_masks else [mask] * len(frames), strict=True)):
+    frames = list(image.frames_with(options)) if isinstance(image, Picture) else [(image, options)]
+    results = []
+    for index, (frame, own) in enumerate(frames):
         with runner.part(index / len(frames), (index + 1) / len(frames)):
-            results.append(_segment(frame, runner, tile_size, len(frames), **options | {"mask": own}))
+            results.append(_segment(frame, runner, tile_size, len(frames), **own))
     return results
 
 
