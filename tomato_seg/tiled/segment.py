@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import Any
 
 import dask.array as da
-import numpy as np
 import zarr
 
 from tomato_seg.files.memory import available_bytes
