@@ -34,26 +34,23 @@ def _jump(links: np.ndarray, at: int) -> None:
 @kernel
 def _follow_span(start: int, stop: int, links: np.ndarray) -> None:
     """Resolve `links[start:stop]`. Threads may share `links`: each value written leads to the same root."""
-    block = 1 << 15
-    for low in range(start, stop, block):
-        high = min(low + block, stop)
-        # Two sweeps without branches resolve nearly all, so that the branches below are predictable.
-        for at in range(low, high):
-            _jump(links, at)
-        for at in range(high - 1, low - 1, -1):
-            _jump(links, at)
-        for at in range(low, high):
-            _jump(links, at)
-            link = root = links[np.uint64(at)]
-            if link >= NOWHERE:
-                continue
-            while root < NOWHERE:
-                root = links[np.uint64(pointer(root))]
-            links[np.uint64(at)] = root
-            while link < NOWHERE:
-                step = np.uint64(pointer(link))
-                link = links[step]
-                links[step] = root
+    # Two sweeps without branches resolve nearly all, so that the branches below are predictable.
+    for at in range(start, stop):
+        _jump(links, at)
+    for at in range(stop - 1, start - 1, -1):
+        _jump(links, at)
+    for at in range(start, stop):
+        _jump(links, at)
+        link = root = links[np.uint64(at)]
+        if link >= NOWHERE:
+            continue
+        while root < NOWHERE:
+            root = links[np.uint64(pointer(root))]
+        links[np.uint64(at)] = root
+        while link < NOWHERE:
+            step = np.uint64(pointer(link))
+            link = links[step]
+            links[step] = root
 
 
 def follow(links: np.ndarray, roots: np.ndarray, team: Team) -> np.ndarray:

@@ -14,7 +14,7 @@ from tomato_seg.runtime.threads import Team
 
 def load_colors(pixels: Pixels, scale: Scale, grid: Grid, team: Team) -> np.ndarray:
     """Return (channels, grid.size) float32 colours, void wherever there is no valid pixel."""
-    colors = grid.new(VOID, np.float32, pixels.channels)
+    colors = grid.framed(VOID, np.float32, pixels.channels)
 
     def load(start: int, stop: int) -> None:
         data, valid = pixels.rows(start, stop)
@@ -23,6 +23,7 @@ def load_colors(pixels: Pixels, scale: Scale, grid: Grid, team: Team) -> np.ndar
             write_luv(start, codes, linear_light(256**codes.itemsize), pixels.color_space == "bgr", grid, colors)
         else:
             _write_raw(start, scale.shares(np.moveaxis(data, -1, 0)), grid, colors)
+        _pad_rows(start, stop, grid, colors)
         if valid is not None:
             _write_void(start, _as_input(valid), grid, colors)
 
@@ -53,6 +54,14 @@ def _write_raw(first_row: int, shares: np.ndarray, grid: Grid, out: np.ndarray) 
             target = out[channel, row_start(grid, first_row + row) :]
             for x in range(grid.width):
                 target[x] = shares[channel, row, x] * RAW_SPAN
+
+
+@kernel
+def _pad_rows(start: int, stop: int, grid: Grid, out: np.ndarray) -> None:
+    for channel in range(len(out)):
+        for row in range(start, stop):
+            for at in range(row_start(grid, row) + grid.width, row_start(grid, row + 1)):
+                out[channel, at] = VOID
 
 
 @kernel

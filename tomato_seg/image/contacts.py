@@ -27,13 +27,14 @@ def pair_keys(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def as_pairs(keys: np.ndarray) -> np.ndarray:
     """Return the sorted, distinct (m, 2) pairs that int64 `keys` hold as `a << 32 | b`."""
-    return np.ascontiguousarray(distinct(keys).view(np.int32).reshape(-1, 2)[:, ::-1])
+    keys = distinct(keys)
+    return (keys << 32 | keys >> 32).view(np.int32).reshape(-1, 2)
 
 
 def distinct(keys: np.ndarray) -> np.ndarray:
     """Sort integer `keys` in place, and return each once. This is many times faster than `np.unique`."""
     keys.sort()
-    return keys[np.append(True, keys[1:] != keys[:-1])] if len(keys) else keys
+    return keys.compress(np.append(True, keys[1:] != keys[:-1])) if len(keys) else keys
 
 
 @kernel

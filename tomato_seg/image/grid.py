@@ -65,10 +65,15 @@ class Grid(NamedTuple):
     def size(self) -> int:
         return self.stop + self.start
 
-    def new(self, fill: float | np.float32, dtype: type, *channels: int) -> np.ndarray:
-        """Return a flat array in which only the padding is set, to `fill`."""
+    def framed(self, fill: float | np.float32, dtype: type, *channels: int) -> np.ndarray:
+        """Return a flat array in which only the two margins are set. Its pages are first touched by the threads."""
         flat: np.ndarray = np.empty((*channels, self.size), dtype)
         flat[..., : self.start] = flat[..., self.stop :] = fill
+        return flat
+
+    def new(self, fill: float | np.float32, dtype: type, *channels: int) -> np.ndarray:
+        """Return a flat array in which only the padding is set, to `fill`."""
+        flat = self.framed(fill, dtype, *channels)
         padded = self._padded(flat)
         padded[..., self.width :] = padded[..., self.height :, :] = fill
         return flat

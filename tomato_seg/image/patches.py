@@ -25,7 +25,8 @@ class Patches(NamedTuple):
     @classmethod
     def of(cls, labels: np.ndarray, colors: np.ndarray, grid: Grid, team: Team) -> "Patches":
         """Measure `labels`, which has the image's shape."""
-        return cls(color_sums(labels, int(labels.max()) + 1, colors, grid), touching_pairs(labels, team))
+        count = int(labels.max()) + 1
+        return cls(*team.run(lambda: color_sums(labels, count, colors, grid), lambda: touching_pairs(labels, team)))
 
     @property
     def sizes(self) -> np.ndarray:

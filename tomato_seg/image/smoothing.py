@@ -37,7 +37,7 @@ def smooth(colors: np.ndarray, grid: Grid, sigmas: Sequence[float], edge: float,
         if reach == 0:
             continue
         if spare is None:
-            spare = grid.new(VOID, np.float32, len(colors))
+            spare = grid.framed(VOID, np.float32, len(colors))
         taps = np.outer([-1, 1], np.arange(1, reach + 1)).ravel()
         weights = np.exp(-0.5 * (taps / sigma) ** 2).astype(np.float32)
         team.split(_smooth_axis, grid.start, grid.stop, colors, taps * step, weights, np.float32(edge**-2), spare)

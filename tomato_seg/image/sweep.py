@@ -60,8 +60,8 @@ def climb(
     heights: np.ndarray, colors: np.ndarray, threshold: float, window: Window, grid: Grid, team: Team
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each pixel's pointer to its densest earlier neighbour, the bits of all its earlier ones, and the peaks."""
-    links = grid.new(NOWHERE, np.int32)
-    earlier = grid.new(0, u32, -(-len(window.offsets) // WORD))
+    links = grid.framed(NOWHERE, np.int32)
+    earlier = grid.framed(0, u32, -(-len(window.offsets) // WORD))
     # The slack covers float32's rounding, so that a distance of exactly the threshold is an edge.
     limit = np.float32(min(threshold + 2e-5, 1e14) ** 2)
     peaks = team.split(_climb, grid.start, grid.stop, heights, colors, limit, window.offsets, links, earlier)

@@ -23,6 +23,7 @@ from tomato_seg.image.regions.merging import merge_regions
 from tomato_seg.image.regions.working import block_for, block_means, normalize, working_grid
 from tomato_seg.image.scale import Scale, find_scale
 from tomato_seg.image.smoothing import axis_sigmas, smooth, smoothing_reach
+from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
 SIGMA = 1.0
@@ -96,10 +97,16 @@ def build_regions(pixels: Pixels, options: Options, team: Team) -> RegionHierarc
         labels = connected_pieces(enlarged)
         patches = Patches.of(labels, colors, plain, team)
         atom_of = np.zeros(len(patches.sums), np.int32)
-        atom_of[labels.ravel()] = enlarged.ravel()
+        team.split(_note_atoms, 0, labels.size, labels.ravel(), enlarged.ravel(), atom_of, cost=0.1)
         groups, pieces = without_crumbs(patches, atom_of, start.min_size(plan))
         labels = relabel(labels, groups, team)
     return hierarchy_of(labels, pieces, start, plan, describe(plan, options, pixels.color_space), team)
+
+
+@kernel
+def _note_atoms(start: int, stop: int, pieces: np.ndarray, atoms: np.ndarray, atom_of: np.ndarray) -> None:
+    for at in range(np.uint64(start), np.uint64(stop)):
+        atom_of[np.uint32(pieces[at])] = atoms[at]
 
 
 def without_crumbs(patches: Patches, atom_of: np.ndarray, min_size: int) -> tuple[np.ndarray, Pieces]:
