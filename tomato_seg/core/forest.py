@@ -63,7 +63,8 @@ def follow(links: np.ndarray, roots: np.ndarray, team: Team) -> np.ndarray:
 @kernel
 def tally(groups: np.ndarray, count: int, weights: np.ndarray | None = None) -> np.ndarray:
     """Return the number of members, or their summed whole weights, in each of `count` groups; skip `NOWHERE`."""
-    totals = np.zeros(count + 1, np.int64)
+    totals = np.zeros(count, np.int64)
     for at in range(len(groups)):
-        totals[np.uint32(groups[at] + 1)] += 1 if weights is None else weights[at]
-    return totals[1:]
+        if groups[at] != NOWHERE:
+            totals[np.uint32(groups[at])] += 1 if weights is None else weights[at]
+    return totals

@@ -12,7 +12,7 @@ from tomato_seg.density.samples import CHUNK, squared_distances
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.window import WORD, Window, window_on
 from tomato_seg.runtime.jit import kernel
-from tomato_seg.runtime.lanes import COUNTING, LANES, filled, load, store, where
+from tomato_seg.runtime.lanes import COUNTING, LANES, any_lane, filled, load, store, where
 from tomato_seg.runtime.threads import Team
 
 u32, u64 = np.uint32, np.uint64
@@ -82,9 +82,10 @@ def _climb(
     for at in range(start, stop, LANES):
         here = load(heights, at)
         top, step = filled(heights.dtype.type(-np.inf)), filled(np.int32(0))
+        places = len(offsets) if any_lane(here == here) else 0  # A background or a mask costs next to nothing.
         for word in range(len(earlier)):
             bits = filled(u32(0))
-            for k in range(word * WORD, min((word + 1) * WORD, len(offsets))):
+            for k in range(word * WORD, min((word + 1) * WORD, places)):
                 there = load(heights, at + offsets[k])
                 is_earlier = there >= here if offsets[k] < 0 else there > here
                 joined = is_earlier & (squared_distances(colors, at, offsets[k]) <= limit)
@@ -137,7 +138,7 @@ def _crossings(
         basin = load(basins, at)
         for word in range(len(earlier)):
             ours, bits = load(earlier, word * earlier.shape[1] + at), filled(u32(0))
-            for k in range(word * WORD, min((word + 1) * WORD, len(offsets))):
+            for k in range(word * WORD, min((word + 1) * WORD, len(offsets) if any_lane(ours != 0) else 0)):
                 theirs = load(earlier, middle + at + offsets[k]) << max(shifts[k], 0) >> max(-shifts[k], 0)
                 is_new = ((theirs & overlaps[k] & ours) == 0) & (load(basins, at + offsets[k]) != basin)
                 bits = where(is_new, bits | 1 << k % WORD, bits)
