@@ -1,5 +1,8 @@
+import io
+
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw
 from skimage import draw
 from skimage.color import rgb2luv
 
@@ -57,6 +60,35 @@ def test_flat_shapes_are_one_segment_each_with_no_rims(palette):
     labels = ts.segment(np.array(palette, np.uint8)[shapes])
     assert labels.min() == 1
     assert same_partition(labels, shapes)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("saved_as", ["png", "jpeg"])
+def test_smoothly_drawn_shapes_get_no_rims_either(mode, saved_as):
+    drawing = Image.new("RGB", (1600, 1200), (240, 240, 235))
+    pen = ImageDraw.Draw(drawing)
+    pen.ellipse([120, 120, 600, 560], fill=(200, 40, 40))
+    pen.polygon([(800, 80), (1480, 240), (1000, 600)], fill=(30, 90, 200))
+    pen.rectangle([201, 722, 1402, 1082], fill=(40, 150, 60))
+    drawing.reduce(4).convert(mode).save(file := io.BytesIO(), saved_as, quality=90)
+    labels = ts.segment(Image.open(file))
+    assert labels.max() == 4
+    assert np.count_nonzero(labels == 0) < 30  # The outlines have 1,600 pixels.
+
+
+def test_the_partly_filled_voxels_of_a_ball_join_a_side():
+    radius = np.linalg.norm(np.indices((40, 40, 40)) - 19.3, axis=0)
+    filled = np.clip(15 - radius, 0, 1)
+    labels = ts.segment(filled, channel_axis=None)
+    assert labels.max() == 2
+    assert np.count_nonzero(labels == 0) < 0.1 * np.count_nonzero(filled % 1)
+    clear = (labels > 0) & (np.abs(filled - 0.5) > 0.1)
+    assert same_partition(labels[clear], filled[clear] > 0.5)
+
+
+def test_a_thin_stripe_of_a_colour_between_its_sides_is_no_outline():
+    image = np.tile(np.repeat(np.uint8([0, 128, 255]), [30, 2, 30]), (80, 1))
+    assert same_partition(ts.segment(image), image)
 
 
 def test_rare_shapes_on_a_wide_ground_are_found():

@@ -74,7 +74,7 @@ class Pieces(NamedTuple):
 def start_from(means: np.ndarray, scale: Scale, plan: Plan, team: Team) -> Start:
     """Find and measure the atoms of the block `means`."""
     colors, spread = normalize(means, scale, team)
-    smoothed = smooth(colors.copy(), plan.grid, plan.sigmas, EDGE, team)
+    smoothed = smooth(colors.copy(), plan.grid, plan.sigmas, EDGE, team, unmix=False)
     team.done = 0.2
     atoms = fine_start(smoothed, plan.wanted, plan.grid, team)
     team.done = 0.4
