@@ -1,89 +1,138 @@
-"""Time one slider update in a real napari window: the plugin's share against napari's own repaint.
+"""Time the plugin in a real napari window, beside the plain API call and napari's own repaint.
 
 Run it as `python scripts/benchmark_napari.py`, under `xvfb-run -a` if there is no display.
 """
 
 import argparse
 import time
+import warnings
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import patch
 
 import napari
 import numpy as np
 from qtpy.QtWidgets import QApplication
 
 import tomato_seg as ts
-from tomato_seg.api import METHODS
+from tomato_seg.napari_plugin.output import LiveLayer
 from tomato_seg.napari_plugin.widget import SegmentWidget
+from tomato_seg.napari_plugin.workbench import Workbench
 
 IMAGES = Path(__file__).parents[1] / "images"
+CASES = (("photo", "modes"), ("photo", "regions"), ("photo", "peaks"), ("noise", "modes"))
+LEGEND = """
+In ms. Segment and the sliders: until the layer has its labels, less the time that napari takes to accept them.
+Repaint: napari accepts the same labels again and draws them. Split, Merge: until the layer has changed.
+Stall: the longest that the window was unresponsive in all this, repaints included."""
 
 
-def mosaic(megapixels: float) -> np.ndarray:
-    """Return a square of the sample photographs, side by side."""
+def make_image(kind: str, megapixels: float) -> np.ndarray:
+    """Return a square of uniform noise, or of the sample photographs side by side."""
     side = round(1000 * megapixels**0.5)
+    if kind == "noise":
+        return np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
     strip = np.hstack([ts.read_image(path).data[:300] for path in sorted(IMAGES.glob("*.jpg"))])
     return np.pad(strip, [(0, side), (0, side), (0, 0)], "symmetric")[:side, :side].copy()
 
 
-def wait(widget: SegmentWidget) -> None:
-    while widget.is_busy:
-        QApplication.processEvents()
-        time.sleep(0.001)
-    QApplication.processEvents()
+def seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
 
 
-def time_update(widget: SegmentWidget, dial: str, value: float, clock) -> tuple[float, float]:
-    """Return the seconds from a slider's move until napari is handed the labels, and what napari then takes.
+class Stopwatch:
+    """Works the widget, and times it."""
 
-    napari's part is timed by itself: assigning the same labels again, and drawing the canvas.
-    """
-    layer, handed = widget.bench.output.layer, []
-    kind, data = type(layer), type(layer).data
-    kind.data = data.setter(lambda self, labels: (handed.append(clock()), data.fset(self, labels)))
-    start = clock()
-    getattr(widget.sliders, dial).show_value(value)
-    getattr(widget.sliders, dial).moved.emit()
-    while widget.is_busy and not handed:
-        time.sleep(0.0005)
-        QApplication.processEvents()
-    kind.data = data
-    wait(widget)
-    ours, start = handed[0] - start, clock()
-    layer.data = layer.data
-    QApplication.processEvents()
-    return ours, clock() - start
+    def __init__(self, viewer: napari.Viewer) -> None:
+        self.viewer, self.widget, self.stall = viewer, SegmentWidget(viewer), 0.0
+        viewer.window.add_dock_widget(self.widget)
+
+    def run(self, action: Callable[[], object] = QApplication.processEvents) -> None:
+        """Do something on the window's thread, and wait for all that follows from it."""
+        self.stall = max(self.stall, seconds(action))
+        while self.widget.is_busy:
+            time.sleep(0.0002)
+            self.stall = max(self.stall, seconds(QApplication.processEvents))
+        self.stall = max(self.stall, seconds(QApplication.processEvents))
+
+    def until(self, owner: type, step: str, action: Callable[[], object]) -> float:
+        """Return the seconds from `action` to the end of the method `step`, less those in which napari takes data."""
+        ends, theirs = [], []
+        method, data, add = getattr(owner, step), napari.layers.Labels.data, type(self.viewer).add_layer
+
+        def ending(*arguments: object) -> None:
+            method(*arguments)
+            ends.append(time.perf_counter() - sum(theirs))
+
+        def aside(function: Callable) -> Callable:
+            return lambda *arguments: theirs.append(seconds(partial(function, *arguments)))
+
+        with (
+            patch.object(owner, step, ending),
+            patch.object(napari.layers.Labels, "data", data.setter(aside(data.fset))),
+            patch.object(type(self.viewer), "add_layer", aside(add)),
+        ):
+            start = time.perf_counter()
+            self.run(action)
+        return ends[0] - start if ends else np.nan
+
+    def cut(self, action: Callable[[], object]) -> float:
+        return self.until(Workbench, "_show", action)
+
+    def slide(self, name: str, repeats: int) -> float:
+        dial = getattr(self.widget.sliders, name)
+        values = np.maximum(dial.value, 0 if name == "tau" else 4 * repeats) * np.linspace(0.7, 1.3, repeats + 1)
+        return np.nanmedian([self.cut(partial(dial.box.setValue, value)) for value in values[1:]])
+
+    def repaint(self) -> float:
+        layer = self.widget.bench.output.layer
+        return seconds(lambda: (setattr(layer, "data", layer.data), QApplication.processEvents()))
+
+    def edit(self, name: str) -> float:
+        return self.until(LiveLayer, "paint", self.widget.buttons[name].click)
+
+
+def measure(image: np.ndarray, method: str, repeats: int) -> list[float]:
+    watch = Stopwatch(napari.Viewer())
+    widget = watch.widget
+    watch.viewer.window.resize(1400, 900)
+    watch.viewer.add_image(image)
+    widget.options.method.setCurrentText(method)
+    watch.run()
+    watch.stall = 0
+    times = [seconds(partial(ts.segment, image, method=method)), watch.cut(widget.segment.click)]
+    bench = widget.bench
+    count = len(bench.cuts.ranks[0])
+    times += [watch.slide(name, repeats) for name in ("tau", "min_size", "count")]
+    times.append(np.median([watch.repaint() for _ in range(repeats)]))
+    bench.select(int(np.bincount(bench.output.layer.data.ravel())[1:].argmax()) + 1)
+    times += [watch.edit("Split"), watch.edit("Merge")]
+    times.append(seconds(partial(bench.segmentation.table, bench.output.frames)))
+    times.append(seconds(lambda: (bench.settled.emit(), widget.plot.canvas.draw())))
+    watch.viewer.close()
+    return [count, *(1000 * value for value in (*times, watch.stall))]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megapixels", type=float, default=4)
-    parser.add_argument("--repeats", type=int, default=6)
-    parser.add_argument("--cpu", action="store_true", help="count CPU time, for a machine that is busy")
+    parser.add_argument("--megapixels", type=float, nargs="+", default=[0.15, 4, 40])
     arguments = parser.parse_args()
-    clock = time.process_time if arguments.cpu else time.perf_counter
+    warnings.simplefilter("ignore")
 
-    viewer = napari.Viewer()
-    viewer.window.resize(1400, 900)
-    viewer.add_image(mosaic(arguments.megapixels))
-    widget = SegmentWidget(viewer)
-    viewer.window.add_dock_widget(widget)
-    print(f"{arguments.megapixels:g} MP, napari {version('napari')}, median of {arguments.repeats} updates\n")
-    print("| Method | Slider | Plugin (ms) | napari's repaint (ms) | Ratio |\n|---|---|--:|--:|--:|")
-    for method in METHODS:
-        widget.options.method.setCurrentText(method)
-        widget.segment.click()
-        wait(widget)
-        usual = {dial: getattr(widget.sliders, dial).value for dial in ("tau", "min_size", "count")}
-        for name in ("tau", "min_size", "count", "tau, merging small ones")[: 3 + (method != "regions")]:
-            dial = name.partition(",")[0]
-            if name != dial:
-                widget.sliders.merge_small.click()
-                wait(widget)
-            values = usual[dial] * np.linspace(0.6, 1.5, arguments.repeats + 1)
-            ours, theirs = np.median([time_update(widget, dial, value, clock) for value in values][1:], axis=0)
-            print(f"| {method} | {name} | {1000 * ours:.0f} | {1000 * theirs:.0f} | {ours / theirs:.2f} |", flush=True)
-    viewer.close()
+    for kind, method in CASES[:3]:  # Loads the kernels.
+        measure(make_image(kind, 0.15), method, 1)
+    columns = "MP, Image, Method, Segments, `ts.segment`, Segment, tau, Min. size, Count, Repaint, Split, Merge, Table"
+    columns = f"{columns}, Plot, Stall".split(", ")
+    print(f"napari {version('napari')}\n\n| {' | '.join(columns)} |\n|--:|---|---|{'--:|' * (len(columns) - 3)}")
+    for megapixels in arguments.megapixels:
+        for kind, method in CASES:
+            row = measure(make_image(kind, megapixels), method, 3 if megapixels < 10 else 1)
+            print(f"| {megapixels:g} | {kind} | {method} | {' | '.join(f'{cell:,.0f}' for cell in row)} |", flush=True)
+    print(LEGEND)
 
 
 if __name__ == "__main__":

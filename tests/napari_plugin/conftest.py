@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 from functools import cache
 from importlib.resources import files
 
@@ -45,9 +46,38 @@ def app(display, plugin, request, monkeypatch):
     notification_manager.records.clear()
     driver = Driver(viewer, request.getfixturevalue("qtbot"))
     yield driver
+    driver.join_threads()
     unread = driver.errors()
     vars(driver).clear()  # napari checks that nothing holds on to the window.
     assert unread == []
+
+
+class Gate:
+    """Holds up a function on its thread until the test lets it through."""
+
+    def __init__(self, function):
+        self.function, self.__name__ = function, function.__name__
+        self.calls, self.opened = [], threading.Event()
+
+    def __call__(self, *arguments, **options):
+        self.calls.append(arguments)
+        self.opened.wait()
+        return self.function(*arguments, **options)
+
+
+@pytest.fixture
+def hold(app, monkeypatch):
+    """A function that puts a `Gate` before a function of a module."""
+    gates = []
+
+    def hold(module, name):
+        gates.append(Gate(getattr(module, name)))
+        monkeypatch.setattr(module, name, gates[-1])
+        return gates[-1]
+
+    yield hold
+    for gate in gates:
+        gate.opened.set()
 
 
 @pytest.fixture

@@ -5,6 +5,9 @@ from napari.utils.notifications import notification_manager
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QApplication
 
+from tomato_seg.napari_plugin.runner import Runner
+
+PATIENCE_MS = 600_000  # Only a hang takes this long.
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
 
@@ -12,6 +15,8 @@ class Driver:
     def __init__(self, viewer, qtbot):
         self.viewer, self.qtbot = viewer, qtbot
         self.widget = viewer.window.add_plugin_dock_widget("tomato-seg")[1]
+        with qtbot.waitExposed(self.widget, timeout=PATIENCE_MS):
+            pass
 
     @property
     def layer(self):
@@ -21,9 +26,18 @@ class Driver:
     def tree(self):
         return self.widget.bench.segmentation.trees[self.widget.bench.frame]
 
+    def until(self, condition):
+        self.qtbot.waitUntil(condition, timeout=PATIENCE_MS)
+
     def wait(self):
-        self.qtbot.waitUntil(lambda: not self.widget.is_busy, timeout=300_000)  # The first build compiles.
+        self.until(lambda: not self.widget.is_busy)
         QApplication.processEvents()
+
+    def join_threads(self):
+        """A cancelled job holds on to the window until its thread gets to run again."""
+        for runner in self.widget.findChildren(Runner):
+            runner.cancel()
+            runner._pool.shutdown()
 
     def segment(self, data=None, method=None, **layer):
         if data is not None:

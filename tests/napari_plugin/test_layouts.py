@@ -76,6 +76,8 @@ def test_results_copy_every_transform_and_follow_their_source(app, blocks):
     assert app.layer.units == source.units
     source.translate, source.scale = (100, 200), (3, 3)
     assert_allclose(app.layer.data_to_world((9, 11)), source.data_to_world((9, 11)))
+    source.units = ("mm", "mm")
+    assert app.layer.units == source.units
 
 
 def test_a_coarse_pixel_lies_at_the_middle_of_those_it_stands_for():
@@ -109,6 +111,7 @@ def test_a_time_series_gives_the_current_frame_or_all(app, blocks):
     app.segment()
     assert_array_equal(app.layer.data, [ts.segment(series[1])])
     assert app.layer.translate[0] == 10
+    assert "5 segments at t=1" in app.widget.status.text()
 
     app.widget.source.frames.setCurrentText("all")
     app.segment()

@@ -118,6 +118,8 @@ def test_layers_in_memory_are_reproduced_with_mask_and_alpha(app, photo, frames,
     assert "have changed" not in copied(app)
     app.viewer.layers["mask"].paint((100, 5), 0)
     assert "have changed" in copied(app)
+    app.viewer.layers.remove("mask")
+    assert "mask's layer was removed" in copied(app)
 
 
 def test_splits_and_merges_are_reproduced_but_not_those_undone(app, photo):

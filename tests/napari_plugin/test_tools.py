@@ -38,6 +38,38 @@ def test_modified_clicks_split_and_merge_and_a_recut_keeps_that_work(app, photo)
     assert_array_equal(layer.data, merge_segment(app.tree, split_segment(app.tree, cut, first), third))
 
 
+def test_edits_leave_the_window_free_and_none_is_lost_or_made_on_stale_labels(app, photo, hold):
+    from tomato_seg.napari_plugin import workbench
+
+    app.segment(photo)
+    split, layer = hold(workbench, "split_segment"), app.layer
+    first, second, third = by_size(layer.data)[:3]
+    for label in (first, second, third):
+        layer.selected_label = label
+        app.widget.buttons["Split"].click()
+    app.until(lambda: bool(split.calls))
+    layer.paint(middle_of(layer.data, first), 500)
+    expected = layer.data.copy()
+    split.opened.set()
+    app.wait()
+    for label in (first, second, third):
+        expected = split_segment(app.tree, expected, label)
+    assert_array_equal(layer.data, expected)
+
+
+def test_an_edit_of_a_former_cut_is_dropped(app, photo, hold):
+    from tomato_seg.napari_plugin import workbench
+
+    app.segment(photo)
+    merge = hold(workbench, "merge_segment")
+    app.widget.buttons["Merge"].click()
+    app.until(lambda: bool(merge.calls))
+    app.set(tau=0.4)
+    merge.opened.set()
+    app.press("Split")
+    assert np.count_nonzero(np.unique(app.layer.data)) == ts.segment(photo, tau=0.4).max() + 1
+
+
 def test_a_segment_that_cannot_split_says_so(app, blocks):
     app.segment(blocks)
     app.layer.selected_label = int(app.layer.data[10, 10])
@@ -85,6 +117,19 @@ def test_merged_specks_do_not_take_a_segments_point(app, photo):
         assert app.widget.plot.mark.get_xdata() == [app.tree.density[app.layer.data == label].max()]
 
 
+def test_a_cut_recolours_the_peaks_without_plotting_again(app, photo):
+    app.segment(photo)
+    plot, axes = app.widget.plot, app.widget.plot.diagram
+    before = np.array(plot.canvas.buffer_rgba())
+    app.set(count=5)
+    assert plot.diagram is axes
+    assert {*map(tuple, plot.dots.get_facecolor())} == {tuple(app.layer.get_color(label)) for label in range(1, 6)}
+    blitted = np.array(plot.canvas.buffer_rgba())
+    plot.canvas.draw()
+    assert_array_equal(blitted, plot.canvas.buffer_rgba())
+    assert not np.array_equal(blitted, before)
+
+
 def test_the_plot_follows_the_theme(app, blocks):
     from napari.utils.theme import get_theme
 
@@ -97,7 +142,7 @@ def test_the_plot_follows_the_theme(app, blocks):
 
 
 def test_features_and_csv_measure_the_layer_as_it_is(app, blocks, tmp_path):
-    from qtpy.QtWidgets import QFileDialog
+    from qtpy.QtWidgets import QFileDialog, QLineEdit
 
     app.segment(blocks)
     assert sorted(app.layer.features["area"]) == [300, 400, 600, 700, 2800]
@@ -107,7 +152,7 @@ def test_features_and_csv_measure_the_layer_as_it_is(app, blocks, tmp_path):
     assert sorted(app.layer.features["area"]) == [600, 700, 700, 2800]
     app.press("Save CSV")
     dialog = app.widget.findChild(QFileDialog)
-    dialog.focusWidget().setText(str(tmp_path / "table"))
+    dialog.findChild(QLineEdit, "fileNameEdit").setText(str(tmp_path / "table"))
     dialog.accept()
     app.wait()
     with (tmp_path / "table.csv").open() as file:
@@ -115,6 +160,28 @@ def test_features_and_csv_measure_the_layer_as_it_is(app, blocks, tmp_path):
     app.layer.undo()
     app.wait()
     assert len(app.layer.features) == 5
+
+
+@pytest.mark.parametrize("how", ["in place", "new array"])
+def test_features_follow_what_a_script_does(app, blocks, how):
+    app.segment(blocks)
+    if how == "in place":
+        app.layer.data[blocks == 0] = 0
+        app.layer.refresh()
+    else:
+        app.layer.data = app.layer.data * (blocks > 0)
+    app.wait()
+    assert sorted(app.layer.features["area"]) == [300, 400, 600, 700]
+
+
+@pytest.mark.parametrize("button", ["Confidence", "Find similar"])
+def test_the_next_cut_or_edit_is_not_hidden_under_a_layer_made_from_the_last(app, blocks, button):
+    app.segment(blocks)
+    for change in (lambda: app.set(min_size=350), lambda: app.press("Merge")):
+        app.press(button)
+        change()
+        assert [layer.name for layer in app.viewer.layers if layer.visible] == ["image", "image segments"]
+        assert app.viewer.layers.selection.active is app.layer
 
 
 def test_confidence_is_a_layer_on_the_same_pixels(app, photo):

@@ -1,6 +1,5 @@
 import gc
 import threading
-import time
 import weakref
 
 import numpy as np
@@ -16,19 +15,19 @@ from tomato_seg.napari_plugin import segmentation
 @pytest.fixture
 def endless_build(monkeypatch):
     """A build that reports 40% until it is cancelled."""
-    started, ended = threading.Event(), threading.Event()
+    started, ended, test_over = threading.Event(), threading.Event(), threading.Event()
 
     def build(image, *, progress, **options):
         started.set()
         try:
-            for _ in range(20_000):
+            while not test_over.wait(0.001):
                 progress(0.4)
-                time.sleep(0.001)
         finally:
             ended.set()
 
     monkeypatch.setattr(segmentation, "build_hierarchy", build)
-    return started, ended
+    yield started, ended
+    test_over.set()
 
 
 @pytest.mark.parametrize("method", api.METHODS)
@@ -109,14 +108,17 @@ def test_a_count_out_of_reach_is_explained(app, blocks):
     assert "5 segments, the nearest to 500" in app.widget.status.text()
 
 
-def test_a_rapid_drag_skips_stale_values_and_ends_on_the_last(app, photo):
+def test_a_rapid_drag_skips_stale_values_and_ends_on_the_last(app, photo, hold):
     app.segment(photo)
-    updates = []
+    updates, cut = [], hold(segmentation, "_partition")
     app.layer.events.data.connect(lambda: updates.append(1))
-    for notch in range(100, 400, 3):
+    for notch in range(100, 400, 30):
         app.widget.sliders.tau.slider.setValue(notch)
+        app.until(lambda: bool(cut.calls))
+        app.qtbot.wait(1)
+    cut.opened.set()
     app.wait()
-    assert len(updates) == 2  # The one that had started, and the last.
+    assert len(updates) == len(cut.calls) == 2  # The one that had started, and the last.
     assert_array_equal(app.layer.data, ts.segment(photo, tau=app.widget.sliders.tau.value))
 
 
@@ -152,6 +154,22 @@ def test_a_layer_changed_by_hand_is_never_overwritten(app, photo, how):
     assert_array_equal(app.layer.data, ts.segment(photo, tau=0.4))
 
 
+def test_a_layer_whose_edits_were_all_undone_is_cut_again_and_cannot_redo_them(app, photo):
+    app.segment(photo)
+    layer, count = app.layer, app.layer.data.max()
+    app.press("Split")
+    assert f"{count} segments; {count + 1} after your edits" in app.widget.status.text()
+    layer.undo()
+    layer.mode = "paint"
+    app.wait()
+    assert "edits" not in app.widget.status.text()
+    app.set(tau=0.4)
+    layer.redo()
+    assert list(app.viewer.layers)[1:] == [layer]
+    assert layer.mode == "paint"
+    assert_array_equal(layer.data, ts.segment(photo, tau=0.4))
+
+
 def test_a_removed_result_comes_back_with_the_next_cut(app, photo):
     app.segment(photo)
     app.viewer.layers.remove(app.layer)
@@ -165,10 +183,10 @@ def test_a_removed_result_comes_back_with_the_next_cut(app, photo):
 def test_a_build_shows_progress_and_can_be_cancelled(app, photo, endless_build, monkeypatch):
     app.viewer.add_image(photo)
     app.widget.segment.click()
-    app.qtbot.waitUntil(lambda: app.widget.progress.value() == 40)
+    app.until(lambda: app.widget.progress.value() == 40)
     assert app.widget.cancel.isVisible()
     app.widget.cancel.click()
-    assert endless_build[1].wait(5)
+    app.until(endless_build[1].is_set)
     app.wait()
     assert len(app.viewer.layers) == 1
     monkeypatch.setattr(segmentation, "build_hierarchy", ts.build_hierarchy)
@@ -180,12 +198,12 @@ def test_a_build_shows_progress_and_can_be_cancelled(app, photo, endless_build, 
 def test_a_build_stops_when_its_source_or_the_widget_goes(app, photo, endless_build, gone):
     app.viewer.add_image(photo)
     app.widget.segment.click()
-    assert endless_build[0].wait(5)
+    app.until(endless_build[0].is_set)
     if gone == "source":
         app.viewer.layers.pop()
     else:
         app.viewer.window.remove_dock_widget(app.widget)
-    assert endless_build[1].wait(5)
+    app.until(endless_build[1].is_set)
     app.wait()
     assert len(app.viewer.layers) == (gone == "widget")
 
@@ -194,7 +212,7 @@ def test_removing_the_source_frees_the_hierarchy_and_leaves_an_ordinary_labels_l
     app.segment(photo)
     layer, tree = app.layer, weakref.ref(app.tree)
     app.viewer.layers.remove("image")
-    app.qtbot.waitUntil(lambda: gc.collect() >= 0 and tree() is None)
+    app.until(lambda: gc.collect() >= 0 and tree() is None)
     assert not app.widget.results.isVisible()
     assert list(app.viewer.layers) == [layer]
     assert not any(callback.__module__.startswith("tomato_seg") for callback in layer.mouse_drag_callbacks)
@@ -224,3 +242,4 @@ def test_flat_and_wholly_masked_images_do_no_harm(app, method):
     app.set(tau=0.5)
     app.set(count=3)
     assert not app.layer.data.any()
+    assert "nothing was found" in app.widget.status.text()

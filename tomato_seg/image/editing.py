@@ -104,7 +104,7 @@ def _finer_parts(tree: ImageHierarchy, sizes: np.ndarray, min_size: int, team: T
     joined = merges.level < np.inf
     clusters = merges.clusters(joined, team)
     if np.count_nonzero(np.bincount(clusters.of_node, sizes) >= min_size) < 2:
-        order = merges.merge_order()
+        order = tree._merge_order
         lighter = weigh_merges(merges.link, order, sizes.copy())[:, 0]
         steps = np.flatnonzero((lighter >= min_size) & (merges.level[order] > 0))
         if len(steps):
@@ -117,7 +117,7 @@ def _finer_parts(tree: ImageHierarchy, sizes: np.ndarray, min_size: int, team: T
 
 def _next_relatives(tree: ImageHierarchy, others: np.ndarray, sizes: np.ndarray, team: Team) -> list[int]:
     """Return the segments that the first merge to reach any joins to this one; those at its saddle come first."""
-    merges, order = tree.merges, tree.merges.merge_order()
+    merges, order = tree.merges, tree._merge_order
     owners = np.zeros(len(sizes) + 1, np.int32)
     owners[tree.basins] = others
     owners = owners[:-1] * (sizes == 0)

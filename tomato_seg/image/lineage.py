@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tomato_seg.core.forest import find
+from tomato_seg.core.persistence import falling_order
 from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.runtime.jit import kernel
 
@@ -22,12 +23,10 @@ class Lineage(NamedTuple):
     def of(cls, tree: ImageHierarchy) -> "Lineage":
         """Replay all merges of `tree`, once."""
         sizes = tree.merges.size.astype(np.int64)
-        weigh_merges(tree.merges.link, tree.merges.merge_order(), sizes)
+        weigh_merges(tree.merges.link, tree._merge_order, sizes)
         ranks = np.empty(len(sizes), np.int64)
-        ranks[np.argsort(-sizes, kind="stable")] = np.arange(len(sizes))
-        pixels = np.zeros(len(sizes) + 1, np.int64)  # The last entry takes the pixels of no basin.
-        pixels[tree.basins.ravel()] = np.arange(tree.basins.size)
-        return cls(ranks, pixels[:-1])
+        ranks[falling_order(sizes.astype(np.float32))] = np.arange(len(sizes))
+        return cls(ranks, _last_pixels(tree.basins.reshape(tree.grid.depth, tree.grid.height, -1), len(sizes)))
 
     def segment_ranks(self, labels: np.ndarray, count: int) -> np.ndarray:
         """Return the rank of each label from 1 to `count`. Stray pieces of a basin rank after all basins."""
@@ -35,10 +34,24 @@ class Lineage(NamedTuple):
         np.minimum.at(best, labels.take(self.pixels), self.ranks)
         return best[1:]
 
-    def anchor(self, labels: np.ndarray, label: int) -> int:
-        """Return the flat index of the pixel that stays with this segment through all cuts."""
+    def anchor(self, labels: np.ndarray, label: int) -> int | None:
+        """Return the flat index of the pixel that stays with this segment through all cuts; None if there is none."""
+        if not label:
+            return None
         basins = np.flatnonzero(labels.take(self.pixels) == label)
-        return int(self.pixels[basins[self.ranks[basins].argmin()]] if len(basins) else np.argmax(labels == label))
+        pixel = int(self.pixels[basins[self.ranks[basins].argmin()]] if len(basins) else np.argmax(labels == label))
+        return pixel if labels.flat[pixel] == label else None
+
+
+@kernel
+def _last_pixels(basins: np.ndarray, count: int) -> np.ndarray:
+    pixels, index = np.zeros(count + 1, np.int64), 0  # The first entry takes the pixels of no basin.
+    for plane in basins:
+        for row in plane:
+            for x in range(len(row)):
+                pixels[np.uint32(row[x] + 1)] = index + x
+            index += len(row)
+    return pixels[1:]
 
 
 @kernel

@@ -18,13 +18,14 @@ SPLIT_KEY, MERGE_KEY = "S", "J"
 _SPARE_COLORS = 256  # For the labels that splits and the brush add.
 _MOST_COLORS = 65_535  # napari's limit; beyond it, colours repeat by label.
 _CLICK_SLACK = 4  # Screen pixels that the mouse may slip during a click.
+_PLACING = ("scale", "translate", "rotate", "shear", "affine", "units")
 _LOOKS = ("opacity", "blending", "contour", "rendering")
 
 
 def segment_colormap(ranks: np.ndarray) -> CyclicLabelColormap:
     """Colour each label by its rank. The palette's first colours differ the most, and go to the largest segments."""
     colors = palette().colors
-    entries = np.arange(-1, 1 << (len(ranks) + _SPARE_COLORS).bit_length())  # A length that seldom changes.
+    entries = np.arange(-1, 4 ** -(-(len(ranks) + _SPARE_COLORS).bit_length() // 2))  # A length that seldom changes.
     entries[1 : len(ranks) + 1] = ranks
     entries = entries[:_MOST_COLORS]
     rgba = np.ones((len(entries), 4), np.float32)
@@ -35,7 +36,7 @@ def segment_colormap(ranks: np.ndarray) -> CyclicLabelColormap:
 class LiveLayer(QObject):
     """Shows each cut in one layer. A layer that was changed by hand is left as it is, and a new one takes over."""
 
-    edited = Signal()
+    touched = Signal()  # The labels may have changed.
     selected = Signal()
     split_asked = Signal()
     merge_asked = Signal()
@@ -48,7 +49,9 @@ class LiveLayer(QObject):
         self._cuts: Cuts | None = None
         self._data: np.ndarray | None = None
         self._table: Table | None = None
-        self.is_painted = False
+        self._has_history = False
+        for name in _PLACING:
+            getattr(selection.layers[0].events, name).connect(self._follow_source)
 
     @property
     def is_shown(self) -> bool:
@@ -70,20 +73,21 @@ class LiveLayer(QObject):
 
     def show(self, cuts: Cuts, frame: int) -> None:
         self._table, data, colormap = None, self.placement.spread(cuts.draft), segment_colormap(cuts.ranks[frame])
-        if self.is_shown and not self._is_changed():
+        if self.is_shown and self.layer.data is self._data and not self.differs_from_cut():
+            if self._has_history:  # All was undone, and a redo must not paint on another cut.
+                mode, self.layer.editable = self.layer.mode, False
+                self.layer.editable, self.layer.mode, self._has_history = True, mode, False
             if len(self.layer.features):
                 self.layer.features = {}
             self._recolor(colormap)
             self.layer.data = data
-            if not self.layer.visible:
-                self.layer.visible = True
         else:
             self._add_layer(data, colormap)
         self._cuts, self._data = cuts, data
 
     def show_frame(self, frame: int) -> None:
         """Labels start again at 1 in each frame, so their colours and rows are those of the frame on show."""
-        if self.is_shown and self._cuts is not None:
+        if self._cuts is not None:
             self._recolor(segment_colormap(self._cuts.ranks[frame]))
             if self._table is not None:
                 self.show_table(self._table, frame)
@@ -94,17 +98,24 @@ class LiveLayer(QObject):
             self.layer.features = {**table, "index": np.where(table.get("frame", frame) == frame, table["label"], -1)}
             self._table = table
 
-    def paint(self, frame: int, where: np.ndarray, label: int) -> None:
-        """Change pixels as a brush would, so that napari's undo takes it back."""
-        self.layer.data_setitem(self.placement.indices(frame, where), label)
+    def differs_from_cut(self) -> bool:
+        """Look at the pixels, since scripts and other plugins write into the array without an event."""
+        return self._cuts is None or not np.array_equal(self.frames, self._cuts.frames)
 
-    def follow_source(self) -> None:
-        """Move the layer to where its source is now."""
+    def paint(self, indices: tuple[np.ndarray, ...], label: int) -> None:
+        """Change pixels as a brush would, so that napari's undo takes it back."""
+        self.layer.data_setitem(indices, label)
+
+    def close(self) -> None:
+        self.selection.layers[0].events.disconnect(self)
+        self._release()
+
+    def _follow_source(self) -> None:
         if self.is_shown:
             for name, value in self.placement.transforms().items():
                 setattr(self.layer, name, value)
 
-    def release(self) -> None:
+    def _release(self) -> None:
         """Leave the layer as an ordinary one."""
         if self.layer is not None:
             self.layer.events.disconnect(self)
@@ -112,12 +123,6 @@ class LiveLayer(QObject):
             for key in (SPLIT_KEY, MERGE_KEY):
                 self.layer.bind_key(key, None, overwrite=True)
         self.layer = self._cuts = self._data = self._table = None
-
-    def _is_changed(self) -> bool:
-        """Scripts and other plugins write into the array without an event, so look at the pixels too."""
-        if self.is_painted or self._cuts is None or self.layer.data is not self._data:
-            return True
-        return not np.array_equal(self._cuts.draft, self._cuts.frames)
 
     def _recolor(self, colormap: CyclicLabelColormap) -> None:
         if np.shape(getattr(self.layer.colormap, "colors", ())) == colormap.colors.shape:
@@ -136,26 +141,25 @@ class LiveLayer(QObject):
             looks = {look: getattr(self.layer, look) for look in _LOOKS}
             self.layer.name, self.layer.visible = f"{self.layer.name} (edited)", False
             show_info("Your edits are kept in a hidden layer. The sliders go on in a new one.")
-        self.release()
+        self._release()
         layer = Labels(data, name=name, colormap=colormap, **self.placement.transforms())
         for look, value in looks.items():
             setattr(layer, look, value)
         layer.events.paint.connect(self._on_paint)
-        layer.events.set_data.connect(self._on_redraw)
+        layer.events.set_data.connect(self._on_redraw)  # Undo, redo and scripts have no event of their own.
         layer.events.selected_label.connect(self._on_selected)
         layer.mouse_drag_callbacks.append(self._on_mouse)
         layer.bind_key(SPLIT_KEY, lambda _: self.split_asked.emit())
         layer.bind_key(MERGE_KEY, lambda _: self.merge_asked.emit())
-        self.layer, self.is_painted = layer, False
+        self.layer, self._has_history = layer, False
         self._viewer.add_layer(layer)
 
     def _on_paint(self) -> None:
-        self.is_painted = True
-        self.edited.emit()
+        self._has_history = True
+        self.touched.emit()
 
     def _on_redraw(self) -> None:
-        if self.is_painted:  # Undo and redo have no event of their own.
-            self.edited.emit()
+        self.touched.emit()
 
     def _on_selected(self) -> None:
         self.selected.emit()

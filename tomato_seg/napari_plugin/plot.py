@@ -10,6 +10,7 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
+from tomato_seg.core.persistence import falling_order
 from tomato_seg.render.plots import MERGED, diagram_points, plot_counts, plot_diagram, plot_prominences
 
 _REACH = 8  # Screen pixels within which a click hits a point.
@@ -19,7 +20,10 @@ _FONT = 7
 
 
 class HierarchyPlot(QWidget):
-    """The threshold and the mark are drawn over a stored background, so that moving them costs no redraw."""
+    """Drawn in three coats, each over a stored picture of those below, so that a change redraws only its own.
+
+    They are the hierarchy, the segments' coloured peaks, and the threshold with the mark.
+    """
 
     tau_dragged = Signal(float)
     peak_clicked = Signal(int)  # with the label of its segment; 0 if that was discarded
@@ -45,38 +49,56 @@ class HierarchyPlot(QWidget):
         self.canvas.figure.clear()
         self.diagram: Any = None  # the axes of the diagram
         self.levels: Any = None  # the axes of the histogram, or of the counts
+        self.dots: Any = None
         self.mark: Any = None
         self._lines: list[Any] = []
-        self._background: Any = None
-        self._points, self._owners = np.zeros((0, 2)), np.zeros(0, int)
+        self._drawn: Any = None  # the hierarchy and the theme
+        self._bare: Any = None  # the picture of the first coat
+        self._background: Any = None  # and of the first two
+        self._points, self._peaks = np.zeros((0, 2)), np.zeros((0, 2), int)
+        self._owners = self._own_rows = np.zeros(0, int)  # each point's label, and each label's highest point
 
-    def draw(self, tree: Any, tau: float | None, labels: np.ndarray, colormap: Any, theme: str) -> None:
-        """Plot a hierarchy, with the peak of each segment of `labels` in the segment's colour."""
+    def show_tree(self, tree: Any, theme: str) -> None:
+        if (tree, theme) == self._drawn:
+            return
         self.clear()
-        figure = self.canvas.figure
+        self._drawn, figure = (tree, theme), self.canvas.figure
         if tree.diagram is None:
             self.levels = figure.add_subplot(label="levels")
-            self._lines = [plot_counts(self.levels, tree.levels, tau)]
+            self._lines = [plot_counts(self.levels, tree.levels)]
         else:
             self.diagram, self.levels = figure.subplots(2, height_ratios=(5, 2))
-            self._lines = [
-                plot_prominences(self.levels, tree.levels, tau),
-                plot_diagram(self.diagram, tree.diagram),
-            ]
+            self._lines = [plot_prominences(self.levels, tree.levels), plot_diagram(self.diagram, tree.diagram)]
             for dots in set(self.diagram.lines) - set(self._lines):
                 dots.set_color(MERGED)  # Here, colour stands for a segment.
             # Highest first: a speck that was merged into a segment may be more prominent than the segment's own peak.
-            order = np.argsort(-tree.diagram[:, 0], kind="stable")
-            self._points, self._owners = diagram_points(tree.diagram)[0][order], labels[tuple(tree.peaks[order].T)]
-            rows = self._own_rows()[:_MOST_DOTS][::-1]
-            self.diagram.scatter(*self._points[rows].T, s=18, c=colormap.map(self._owners[rows]), lw=0, zorder=3)
+            order = falling_order(tree.diagram[:, 0].astype(np.float32))
+            self._points, self._peaks = diagram_points(tree.diagram)[0].take(order, 0), tree.peaks.take(order, 0)
+            self.dots = self.diagram.scatter([], [], s=18, lw=0, animated=True)
             (self.mark,) = self.diagram.plot([], [], "o", ms=10, mew=1.5, mfc="none", animated=True, clip_on=False)
         for line in self._lines:
             line.set_animated(True)
         self._apply_theme(get_theme(theme))
         self._fit_margins()
-        self.move_threshold(tau)
         self.canvas.draw_idle()
+
+    def show_segments(self, labels: np.ndarray, colormap: Any) -> None:
+        """Give the peak of each segment the segment's colour."""
+        if self.dots is None:
+            return
+        self._owners = labels[tuple(self._peaks.T)]
+        found, rows = np.unique(self._owners, return_index=True)
+        self._own_rows = np.sort(rows[found > 0])
+        shown = self._own_rows[:_MOST_DOTS][::-1]
+        self.dots.set(offsets=self._points[shown], facecolor=colormap.map(self._owners[shown]))
+        if self._bare is not None:
+            self.canvas.restore_region(self._bare)
+            self._draw_upper_coats()
+            self.canvas.update()
+
+    def forget_segments(self) -> None:
+        """The labels have new numbers. The colours and the mark stay until `show_segments`."""
+        self._owners = self._own_rows = np.zeros(0, int)
 
     def move_threshold(self, tau: float | None) -> None:
         level = tau if tau is not None and math.isfinite(tau) else math.nan
@@ -89,14 +111,9 @@ class HierarchyPlot(QWidget):
 
     def mark_segment(self, label: int) -> None:
         """Ring the highest peak of a segment."""
-        if self.mark is not None:
-            self.mark.set_data(*self._points[np.flatnonzero((self._owners == label) & (label > 0))[:1]].T)
+        if len(self._owners):
+            self.mark.set_data(*self._points[self._own_rows[self._owners[self._own_rows] == label]].T)
             self._blit()
-
-    def _own_rows(self) -> np.ndarray:
-        """Return each segment's first point, which is its highest peak."""
-        labels, rows = np.unique(self._owners, return_index=True)
-        return np.sort(rows[labels > 0])
 
     def _apply_theme(self, theme: Any) -> None:
         text, frame, ground = (color.as_hex() for color in (theme.text, theme.secondary, theme.background))
@@ -117,11 +134,17 @@ class HierarchyPlot(QWidget):
     def _fit_margins(self, _: Any = None) -> None:
         """Fixed margins, in inches: a layout engine would double the cost of a redraw."""
         width, height = np.maximum(self.canvas.figure.get_size_inches(), 1.5)
-        margins = {"left": 0.45 / width, "right": 1 - 0.08 / width, "bottom": 0.33 / height, "top": 1 - 0.08 / height}
+        margins = {"left": 0.55 / width, "right": 1 - 0.08 / width, "bottom": 0.33 / height, "top": 1 - 0.08 / height}
         self.canvas.figure.subplots_adjust(**margins, hspace=0.76 / (height - 0.79))
-        self._background = None
+        self._bare = self._background = None
 
     def _on_draw(self, _: Any) -> None:
+        self._bare = self.canvas.copy_from_bbox(self.canvas.figure.bbox)
+        self._draw_upper_coats()
+
+    def _draw_upper_coats(self) -> None:
+        if self.dots is not None:
+            self.canvas.figure.draw_artist(self.dots)
         self._background = self.canvas.copy_from_bbox(self.canvas.figure.bbox)
         self._draw_moving_parts()
 
@@ -159,11 +182,11 @@ class HierarchyPlot(QWidget):
 
     def _pick(self, event: Any) -> None:
         """Where points crowd, a segment's own peak wins over those that it absorbed, and they over discarded ones."""
-        if self.diagram is None:
+        if not len(self._owners):
             return
         distances = np.hypot(*(self.diagram.transData.transform(self._points) - (event.x, event.y)).T)
         near = np.flatnonzero(distances <= _REACH * self.canvas.device_pixel_ratio)
-        for rows in (np.intersect1d(near, self._own_rows()), near[self._owners[near] > 0], near):
+        for rows in (np.intersect1d(near, self._own_rows), near[self._owners[near] > 0], near):
             if len(rows):
                 self.peak_clicked.emit(int(self._owners[rows[distances[rows].argmin()]]))
                 return

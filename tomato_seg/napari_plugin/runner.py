@@ -1,16 +1,18 @@
 """Work on a thread, with its results and errors back on the window's."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from napari.utils.notifications import notification_manager, show_error
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QCoreApplication, QObject, Qt, QTimer, Signal
 
-Progress = Callable[[float], None]
+from tomato_seg.napari_plugin.segmentation import Progress
+
 _POLL_MS = 4
+_GRACE_SECONDS = 0.04  # The window waits this long for a new job, so that one repaint shows the click and its result.
 
 
 @contextmanager
@@ -45,6 +47,7 @@ class Runner(QObject):
 
     progressed = Signal(float)
     busy_changed = Signal(bool)
+    _submitted = Signal()
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -54,6 +57,8 @@ class Runner(QObject):
         self._timer = QTimer(self)
         self._timer.setInterval(_POLL_MS)
         self._timer.timeout.connect(self._poll)
+        self._submitted.connect(self._begin, Qt.ConnectionType.QueuedConnection)  # After pending input, before a paint.
+        QCoreApplication.instance().aboutToQuit.connect(self.cancel)  # Python would wait for the thread.
 
     @property
     def is_busy(self) -> bool:
@@ -63,7 +68,7 @@ class Runner(QObject):
     def submit(self, work: Callable[[Progress], Any], deliver: Callable[[Any], None]) -> None:
         """Run `work(progress)` on the thread, then `deliver` its result. After `cancel`, `progress` raises."""
         self._waiting = _Job(work, deliver)
-        self._start_next()
+        self._submitted.emit()
         self.busy_changed.emit(True)
 
     def cancel(self) -> None:
@@ -73,10 +78,17 @@ class Runner(QObject):
             self._running[0].is_cancelled = True
         self.busy_changed.emit(False)
 
-    def _start_next(self) -> None:
-        if self._running is None and (job := self._waiting):
-            self._running, self._waiting = (job, self._pool.submit(job.work, job.report)), None
-            self._timer.start()
+    def _begin(self) -> None:
+        if future := self._start_next():
+            wait([future], _GRACE_SECONDS)
+            self._poll()
+
+    def _start_next(self) -> Future | None:
+        if self._running or not (job := self._waiting):
+            return None
+        self._running, self._waiting = (job, future := self._pool.submit(job.work, job.report)), None
+        self._timer.start()
+        return future
 
     def _poll(self) -> None:
         if self._running is None:

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,16 +33,18 @@ class Origin(NamedTuple):
     reading: dict[str, Any]  # the options of `read_layers`
     path: str | None  # a file that may hold the same pixels
     reread: Callable[[], Picture] | None  # the layers as they are now, if that is cheap
+    has_lost_mask: bool
 
     @classmethod
-    def of(cls, selection: Selection) -> "Origin":
+    def of(cls, selection: Selection, layers: Container[Any]) -> "Origin":
         mask = None if selection.mask is None else selection.mask.name
         reading = {"axes": selection.axes, "level": selection.level or None, "frame": selection.frame, "mask": mask}
         given = {name: value for name, value in reading.items() if value is not None}
         is_whole = len(selection.layers) == 1 and list(given) == ["axes"]
         path = file_behind(selection.layers[0]) if is_whole else None
         reread = None if any(map(is_lazy, selection.layers)) else selection.reader()
-        return cls([layer.name for layer in selection.layers], given, path, reread)
+        has_lost_mask = mask is not None and selection.mask not in layers
+        return cls([layer.name for layer in selection.layers], given, path, reread, has_lost_mask)
 
 
 class Reading(NamedTuple):
@@ -65,7 +67,9 @@ def reproduction(
     """
     reading = _from_file(segmentation, origin) or _from_layers(segmentation.picture, origin)
     caveats = ["# This is the cut as it was before it was edited by hand."] if edits is None else []
-    if reading.saves and origin.reread and not _is_current(segmentation.picture, origin.reread()):
+    if origin.has_lost_mask:
+        caveats.append("# The mask's layer was removed; add it again first.")
+    elif reading.saves and origin.reread and not _is_current(segmentation.picture, origin.reread()):
         caveats.append("# The layers have changed since Segment was pressed, so this gives other labels.")
     if segmentation.options["method"] == "regions" and "n_segments" in cut:
         # Asked for more segments than its hierarchy holds, the command would build a finer one.

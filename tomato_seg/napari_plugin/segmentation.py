@@ -1,6 +1,7 @@
 """The hierarchies behind one press of Segment, and all that is computed from them. Nothing here needs a window."""
 
 import warnings
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -31,6 +32,17 @@ class Cuts(NamedTuple):
     min_size: int
 
 
+class Measures(NamedTuple):
+    """What is known of the labels in the layer."""
+
+    checksum: int
+    table: Table
+    is_edited: bool
+
+    def segments_in(self, frame: int) -> int:
+        return len(self.table["label"]) if "frame" not in self.table else int(np.sum(self.table["frame"] == frame))
+
+
 @dataclass(frozen=True, eq=False)
 class Segmentation:
     """A hierarchy for each frame of a picture."""
@@ -45,10 +57,10 @@ class Segmentation:
         frames, trees, lineages = list(picture.frames()), [], []
         for index, frame in enumerate(frames):
             # As an option, the mask is the user's choice, which "peaks" takes as its foreground.
-            trees.append(
-                build_hierarchy(frame, mask=frame.mask, **options, progress=_part(progress, index, len(frames)))
-            )
-            lineages.append(Lineage.of(trees[-1]))
+            tree = build_hierarchy(frame, mask=frame.mask, **options, progress=_part(progress, index, len(frames)))
+            _ = tree.diagram, tree.peaks, tree.levels  # These sort on first use, which must not hold up the window.
+            trees.append(tree)
+            lineages.append(Lineage.of(tree))
         return cls(picture, options, trees, lineages)
 
     def cut(self, options: Mapping[str, Any], progress: Progress) -> Cuts:
@@ -64,6 +76,13 @@ class Segmentation:
         if self.picture.is_series:
             return region_table(frames, self.picture, self.trees)
         return region_table(frames[0], self.picture, self.trees[0])
+
+    def measure(self, frames: np.ndarray, cuts: Cuts, known: Measures | None, _: Progress) -> Measures:
+        """Return `known` if it still holds for `frames`, which may be painted on meanwhile; else new measures."""
+        if known is not None and known.checksum == checksum(frames):
+            return known
+        frames = frames.copy()
+        return Measures(checksum(frames), self.table(frames), not np.array_equal(frames, cuts.frames))
 
     def confidence(self, options: Mapping[str, Any], progress: Progress) -> np.ndarray:
         parts = ((tree, _part(progress, index, len(self.trees))) for index, tree in enumerate(self.trees))
@@ -86,6 +105,11 @@ class Segmentation:
         ranks[found] = np.arange(1, len(found) + 1)
         ranked[frame] = ranks[labels]
         return ranked, {"index": ranks[found], "label": found, "distance": np.array([0, *distances])}
+
+
+def checksum(frames: np.ndarray) -> int:
+    """Return a number by which to know the same labels again."""
+    return zlib.crc32(np.ascontiguousarray(frames).data)
 
 
 def _partition(tree: ImageHierarchy, options: Mapping[str, Any]) -> Any:

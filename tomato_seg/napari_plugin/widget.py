@@ -28,6 +28,7 @@ from tomato_seg.napari_plugin.runner import Runner, notifying
 from tomato_seg.napari_plugin.segmentation import Cuts, Progress, Segmentation
 from tomato_seg.napari_plugin.selection import Selection
 from tomato_seg.napari_plugin.source_form import SourceForm
+from tomato_seg.napari_plugin.status import describe
 from tomato_seg.napari_plugin.workbench import Workbench
 
 _TIPS = {
@@ -162,49 +163,43 @@ class SegmentWidget(QScrollArea):
         self.sliders.reset(segmentation.trees, cuts.options)
         self.results.show()
         self.bench.start(selection, segmentation, cuts)
-        self._on_busy(False)
+        self._draw_plot()
 
     def _cut(self) -> None:
         if self.bench is not None:
-            self.bench.cut(options := self.sliders.options())
-            if "tau" in options:
-                self.plot.move_threshold(options["tau"])
+            self.bench.cut(self.sliders.options())
+            self._move_threshold()
 
     def _on_changed(self) -> None:
         assert self.bench is not None
         cuts, frame = self.bench.cuts, self.bench.frame
         self.sliders.show_outcome(cuts.taus[frame], len(cuts.ranks[frame]), cuts.min_size)
-        if "tau" not in self.sliders.options():
-            self.plot.move_threshold(cuts.taus[frame])
-        self._describe(len(cuts.ranks[frame]))
+        self.plot.forget_segments()
+        self._move_threshold()
+        self.status.setText(describe(self.bench))
+
+    def _move_threshold(self) -> None:
+        """The line goes with the slider, which may be ahead of the cut."""
+        assert self.bench is not None
+        self.plot.move_threshold(self.sliders.options().get("tau", self.bench.cuts.taus[self.bench.frame]))
 
     def _draw_plot(self) -> None:
-        if (bench := self.bench) is not None:
-            tree = bench.segmentation.trees[bench.frame]
-            labels, colormap = bench.shown_labels()
-            self.plot.draw(tree, bench.cuts.taus[bench.frame], labels, colormap, self._viewer.theme)
-            if tree.method == self.options.method.currentText():
-                self.options.show_used(tree.parameters)
+        if self.bench is None:
+            return
+        tree, output = self.bench.segmentation.trees[self.bench.frame], self.bench.output
+        if tree.method == self.options.method.currentText():
+            self.options.show_used(tree.parameters)
+        self.plot.show_tree(tree, self._viewer.theme)
+        self._move_threshold()
+        if output.is_shown:
+            with notifying():
+                self.plot.show_segments(output.frames[self.bench.frame], output.layer.colormap)
             self._mark_selected()
 
     def _mark_selected(self) -> None:
-        if self.bench is not None and self.bench.output.is_shown:
-            self.plot.mark_segment(self.bench.label)
-            self._describe(len(self.bench.cuts.ranks[self.bench.frame]))
-
-    def _describe(self, count: int) -> None:
         assert self.bench is not None
-        text, asked = f"{count:,} segment{'s' * (count != 1)}", self.bench.cuts.options.get("n_segments", count)
-        if count == 0:
-            text += ": lower the minimum size"
-        elif asked != count:
-            text += f", the nearest to {asked:,} that can be reached"
-            if asked > count and self.bench.segmentation.options["method"] == "regions":
-                text += " without a higher max_segments"
-        if self.bench.output.is_shown:
-            text += ", then edited" * self.bench.output.is_painted
-            text += f". Segment {self.bench.label} is selected" * (self.bench.label > 0)
-        self.status.setText(f"{text}.")
+        self.plot.mark_segment(self.bench.label)
+        self.status.setText(describe(self.bench))
 
     def _on_peak(self, label: int) -> None:
         if not label:

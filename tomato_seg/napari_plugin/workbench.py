@@ -1,6 +1,5 @@
 """What can be done with a built hierarchy: cut it, edit the cut, measure it, and take it elsewhere."""
 
-import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,52 +7,51 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels
 from napari.utils.notifications import show_info
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, QSignalBlocker, QTimer, Signal
 from qtpy.QtWidgets import QApplication
 
 from tomato_seg.files.write import write_table
 from tomato_seg.image.editing import merge_segment, split_segment
-from tomato_seg.napari_plugin.output import LiveLayer, segment_colormap
+from tomato_seg.napari_plugin.editor import Editor, Wish
+from tomato_seg.napari_plugin.output import LiveLayer
 from tomato_seg.napari_plugin.runner import Runner, notifying
-from tomato_seg.napari_plugin.script import Edit, Origin, reproduction
-from tomato_seg.napari_plugin.segmentation import Cuts, Segmentation
+from tomato_seg.napari_plugin.script import Origin, reproduction
+from tomato_seg.napari_plugin.segmentation import Cuts, Measures, Segmentation
 from tomato_seg.napari_plugin.selection import Selection
 
-SETTLE_MS = 250  # The table and the full plot wait until the labels have been still for this long.
-_PLACING = ("scale", "translate", "rotate", "shear", "affine")
+SETTLE_MS = 250  # The table and the plot's colours wait until the labels have been still for this long.
 
 
 class Workbench(QObject):
     """One selection of pixels, its newest hierarchies, and the layer that shows them."""
 
     changed = Signal()  # There is a new cut, or another frame is on show.
-    settled = Signal()
+    settled = Signal()  # `measures` is up to date.
     selected = Signal()
 
     def __init__(self, viewer: Any, selection: Selection, jobs: Runner, parent: QObject) -> None:
         super().__init__(parent)
         self.segmentation: Segmentation
         self.cuts: Cuts
+        self.measures: Measures | None = None
         self.selection, self.output = selection, LiveLayer(viewer, selection, self)
         self.frame = self.output.placement.frame_shown(viewer)
         self._viewer, self._jobs = viewer, jobs
-        self._cutter, self._measurer = Runner(self), Runner(self)
+        self._cutter, self._measurer, self._editor = Runner(self), Runner(self), Editor(self.output, self)
         self._anchor: int | None = None  # a pixel of the selected segment
-        self._recipes: dict[int, tuple[Edit, ...]] = {}  # by the checksum of their outcome, which survives an undo
-        self._measured: int | None = None
+        self._covers: list[Any] = []  # layers that were made from the labels, and lie over them
         self._settling = QTimer(self, singleShot=True, interval=SETTLE_MS)
-        self._settling.timeout.connect(self._on_settled)
-        self.output.edited.connect(self._settling.start)
+        self._settling.timeout.connect(self._measure)
+        self._editor.made.connect(self._on_edit)
+        self.output.touched.connect(self._settling.start)
         self.output.selected.connect(self._on_selected)
         self.output.split_asked.connect(self.split)
         self.output.merge_asked.connect(self.merge)
         viewer.dims.events.point.connect(self._on_dims)
-        for name in _PLACING:
-            getattr(selection.layers[0].events, name).connect(self._on_source_moved)
 
     @property
     def is_busy(self) -> bool:
-        return self._cutter.is_busy or self._measurer.is_busy or self._settling.isActive()
+        return any(part.is_busy for part in (self._cutter, self._measurer, self._editor)) or self._settling.isActive()
 
     @property
     def label(self) -> int:
@@ -67,11 +65,8 @@ class Workbench(QObject):
         self._show(cuts)
         if self._anchor is None and len(cuts.ranks[self.frame]):
             self.select(int(cuts.ranks[self.frame].argmin()) + 1)
-        self._settling.stop()
-        self._on_settled()
 
     def cut(self, options: dict[str, Any]) -> None:
-        self._settling.stop()
         self._cutter.submit(partial(self.segmentation.cut, options), self._show)
 
     def select(self, label: int) -> None:
@@ -88,13 +83,13 @@ class Workbench(QObject):
     def add_confidence(self) -> None:
         look = {"colormap": "magma", "contrast_limits": (0, 1), "rgb": False}
         work = partial(self.segmentation.confidence, self.cuts.options)
-        self._jobs.submit(work, lambda frames: self._add(Image, frames, "confidence", **look))
+        self._jobs.submit(work, lambda frames: self._cover(Image, frames, "confidence", **look))
 
     def find_similar(self, scale_free: bool) -> None:
         frames, label = self.output.frames.copy(), self._chosen()
 
         def add(found: tuple[np.ndarray, Any]) -> None:
-            self._add(Labels, found[0], f"like segment {label}", features=found[1], opacity=1.0)
+            self._cover(Labels, found[0], f"like segment {label}", features=found[1], opacity=1.0)
             self.output.layer.visible = False  # Its colours would drown the few matches.
 
         self._jobs.submit(partial(self.segmentation.similar, frames, self.frame, label, scale_free), add)
@@ -110,34 +105,35 @@ class Workbench(QObject):
             QApplication.clipboard().setText(text)
             show_info("Copied the Python call and the command line.")
 
-        edits = self._edits_behind(self.output.frames) if self.output.is_shown else ()
-        facts = (self.segmentation, Origin.of(self.selection), self.cuts.options, edits)
+        edits = self._editor.recipe() if self.output.is_shown else ()
+        facts = (self.segmentation, Origin.of(self.selection, self._viewer.layers), self.cuts.options, edits)
         self._jobs.submit(lambda _: reproduction(*facts), copy)
 
     def close(self) -> None:
         """Stop all work, and leave the layers as they are."""
-        for runner in (self._cutter, self._measurer):
-            runner.cancel()
+        self._cutter.cancel()
+        self._measurer.cancel()
+        self._editor.reset()
         self._settling.stop()
         self._viewer.dims.events.point.disconnect(self._on_dims)
-        self.selection.layers[0].events.disconnect(self)
-        self.output.release()
+        self.output.close()
         self.deleteLater()
 
     def _show(self, cuts: Cuts) -> None:
         self._measurer.cancel()
-        self.cuts, self._recipes, self._measured = cuts, {}, None
+        self._editor.reset()
+        self.cuts, self.measures = cuts, None
         self.output.show(cuts, self.frame)
-        self._follow_anchor(cuts.frames[self.frame])
+        self._uncover()
+        self._follow_anchor()
         self.changed.emit()
         self._settling.start()
 
-    def _follow_anchor(self, labels: np.ndarray) -> None:
+    def _follow_anchor(self) -> None:
         """Keep the selection on its segment, whatever number that has now."""
-        if (anchor := self._anchor) is not None and not self.output.is_painted:  # It may be the brush's label.
-            self.output.selected.disconnect(self._on_selected)
-            self.output.layer.selected_label = int(labels.flat[anchor])
-            self.output.selected.connect(self._on_selected)
+        if self._anchor is not None:
+            with QSignalBlocker(self.output):
+                self.output.layer.selected_label = int(self.output.frames[self.frame].flat[self._anchor])
 
     def _chosen(self) -> int:
         if not self.label:
@@ -146,61 +142,59 @@ class Workbench(QObject):
 
     def _edit(self, function: Callable[..., np.ndarray], **options: Any) -> None:
         with notifying():
-            frames, label = self.output.frames, self._chosen()
-            labels, earlier = frames[self.frame], self._edits_behind(frames)
-            edited = function(self.segmentation.trees[self.frame], labels, label, **options)
-            changed, pixel = edited != labels, self.segmentation.lineages[self.frame].anchor(labels, label)
-            self._cutter.cancel()
-            self.output.paint(self.frame, changed, int(edited[changed][0]))
-            if earlier is not None:
-                edit = Edit(function.__name__, self.frame, label, options)
-                self._recipes[_checksum(self.output.frames)] = (*earlier, edit)
-            self.select(int(edited.flat[pixel]))
+            if (pixel := self._find_anchor()) is None:
+                raise ValueError(f"there is no segment {self._chosen()}; click one")
+            self._anchor = pixel
+            self._editor.ask(Wish(function, self.segmentation.trees[self.frame], self.frame, pixel, options))
 
-    def _edits_behind(self, frames: np.ndarray) -> tuple[Edit, ...] | None:
-        """Return the splits and merges that lead from the cut to `frames`, or None if the brush had a part."""
-        return () if np.array_equal(frames, self.cuts.frames) else self._recipes.get(_checksum(frames))
+    def _on_edit(self) -> None:
+        self._uncover()
+        self._follow_anchor()
 
-    def _add(self, kind: Any, frames: np.ndarray, name: str, **look: Any) -> None:
+    def _cover(self, kind: Any, frames: np.ndarray, name: str, **look: Any) -> None:
+        self._hide_covers()
         placement, name = self.output.placement, f"{self.selection.layers[0].name} {name}"
-        self._viewer.add_layer(kind(placement.spread(frames), name=name, **look, **placement.transforms()))
+        self._covers.append(kind(placement.spread(frames), name=name, **look, **placement.transforms()))
+        self._viewer.add_layer(self._covers[-1])
 
-    def _on_settled(self) -> None:
-        if self._cutter.is_busy:
-            return
-        with notifying():
-            if self.output.is_shown and (checksum := _checksum(frames := self.output.frames)) != self._measured:
-                segmentation, snapshot, self._measured = self.segmentation, frames.copy(), checksum
-                self._measurer.submit(
-                    lambda _: segmentation.table(snapshot), lambda table: self.output.show_table(table, self.frame)
-                )
-            self.settled.emit()
+    def _hide_covers(self) -> None:
+        while self._covers:
+            self._covers.pop().visible = False
+
+    def _uncover(self) -> None:
+        """Bring the labels back into sight, now that they have changed."""
+        if self._viewer.layers.selection.active in self._covers:
+            self._viewer.layers.selection.active = self.output.layer
+        self._hide_covers()
+        if not self.output.layer.visible:
+            self.output.layer.visible = True
+
+    def _measure(self) -> None:
+        if self.output.is_shown and not self._cutter.is_busy:
+            with notifying():
+                work = partial(self.segmentation.measure, self.output.frames, self.cuts, self.measures)
+                self._measurer.submit(work, self._on_measured)
+
+    def _on_measured(self, measures: Measures) -> None:
+        if measures is not self.measures:
+            self.measures = measures
+            self.output.show_table(measures.table, self.frame)
+        self.settled.emit()
+
+    def _find_anchor(self) -> int | None:
+        return self.segmentation.lineages[self.frame].anchor(self.output.frames[self.frame], self.label)
 
     def _on_selected(self) -> None:
         with notifying():
-            labels = self.output.frames[self.frame]
-            pixel = self.segmentation.lineages[self.frame].anchor(labels, self.label)
-            self._anchor = pixel if self.label and labels.flat[pixel] == self.label else None
+            self._anchor = self._find_anchor()
             self.selected.emit()
 
     def _on_dims(self) -> None:
         if (frame := self.output.placement.frame_shown(self._viewer)) != self.frame:
             self.frame = frame
-            self.output.show_frame(frame)
             if self.output.is_shown:
-                self._follow_anchor(self.output.frames[frame])
+                self.output.show_frame(frame)
+                if self.output.layer.mode == "pan_zoom":  # Else the label is the brush's.
+                    self._follow_anchor()
             self.changed.emit()
             self._settling.start()
-
-    def _on_source_moved(self) -> None:
-        self.output.follow_source()
-
-    def shown_labels(self) -> tuple[np.ndarray, Any]:
-        """Return the labels of the frame on show, and their colormap."""
-        if self.output.is_shown:
-            return self.output.frames[self.frame], self.output.layer.colormap
-        return self.cuts.frames[self.frame], segment_colormap(self.cuts.ranks[self.frame])
-
-
-def _checksum(frames: np.ndarray) -> int:
-    return zlib.crc32(np.ascontiguousarray(frames).data)

@@ -1,0 +1,85 @@
+"""Splits and merges: worked out on a thread, made in the order asked, and noted for the copied script."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from qtpy.QtCore import QObject, Signal
+
+from tomato_seg.napari_plugin.output import LiveLayer
+from tomato_seg.napari_plugin.runner import Runner, notifying
+from tomato_seg.napari_plugin.script import Edit
+from tomato_seg.napari_plugin.segmentation import Progress, checksum
+
+
+class Wish(NamedTuple):
+    """An edit that is still to be made."""
+
+    function: Callable[..., np.ndarray]
+    tree: Any
+    frame: int
+    pixel: int  # Names the segment, whose label an earlier edit may yet change.
+    options: dict[str, Any]
+
+
+class _Outcome(NamedTuple):
+    before: np.ndarray
+    indices: tuple[np.ndarray, ...]  # in the layer, of the pixels that change
+    label: int  # which they all get
+
+
+class Editor(QObject):
+    """Edits the cut that a `LiveLayer` shows."""
+
+    made = Signal()
+
+    def __init__(self, output: LiveLayer, parent: QObject) -> None:
+        super().__init__(parent)
+        self._output, self._runner = output, Runner(self)
+        self._wishes: deque[Wish] = deque()
+        self._recipes: dict[int, tuple[Edit, ...]] = {}  # by the checksum of their outcome, which survives an undo
+        self._runner.busy_changed.connect(self._go_on)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._runner.is_busy
+
+    def ask(self, wish: Wish) -> None:
+        self._wishes.append(wish)
+        self._go_on()
+
+    def reset(self) -> None:
+        """Forget all edits, made or not."""
+        self._wishes.clear()
+        self._recipes.clear()
+        self._runner.cancel()
+
+    def recipe(self) -> tuple[Edit, ...] | None:
+        """Return the splits and merges that lead from the cut to the layer, or None if the brush had a part."""
+        return self._recipes.get(checksum(self._output.frames)) if self._output.differs_from_cut() else ()
+
+    def _go_on(self) -> None:
+        while self._wishes and not self.is_busy:
+            wish = self._wishes.popleft()
+            with notifying():
+                work = partial(self._work_out, wish, self._output.frames[wish.frame])
+                self._runner.submit(work, partial(self._make, wish))
+
+    def _work_out(self, wish: Wish, labels: np.ndarray, _: Progress) -> _Outcome:
+        before = labels.copy()
+        after = wish.function(wish.tree, before, int(before.flat[wish.pixel]), **wish.options)
+        changed = after != before
+        return _Outcome(before, self._output.placement.indices(wish.frame, changed), int(after.flat[changed.argmax()]))
+
+    def _make(self, wish: Wish, outcome: _Outcome) -> None:
+        if not np.array_equal(self._output.frames[wish.frame], outcome.before):  # A stroke or an undo came between.
+            self._wishes.appendleft(wish)
+            return
+        earlier = self.recipe()
+        self._output.paint(outcome.indices, outcome.label)
+        if earlier is not None:
+            edit = Edit(wish.function.__name__, wish.frame, int(outcome.before.flat[wish.pixel]), wish.options)
+            self._recipes[checksum(self._output.frames)] = (*earlier, edit)
+        self.made.emit()

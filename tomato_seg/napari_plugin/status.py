@@ -1,0 +1,24 @@
+"""The line of text under the plot."""
+
+from tomato_seg.napari_plugin.workbench import Workbench
+
+
+def describe(bench: Workbench) -> str:
+    """Say how many segments there are, why not as many as were asked for, and which is selected."""
+    count = len(bench.cuts.ranks[bench.frame])
+    text, asked = f"{count:,} segment{'s' * (count != 1)}", bench.cuts.options.get("n_segments", count)
+    if bench.selection.frame is not None:  # At any other time point, the sliders seem to do nothing.
+        text += f" at t={bench.selection.frame}"
+    if count == 0:
+        text += (
+            ": lower the minimum size" if len(bench.segmentation.trees[bench.frame].nodes) else ": nothing was found"
+        )
+    elif asked != count:
+        text += f", the nearest to {asked:,} that can be reached"
+        if asked > count and bench.segmentation.options["method"] == "regions":
+            text += " without a higher max_segments"
+    if bench.measures is not None and bench.measures.is_edited:
+        text += f"; {bench.measures.segments_in(bench.frame):,} after your edits"
+    if bench.output.is_shown and bench.label > 0:
+        text += f". Segment {bench.label} is selected"
+    return f"{text}."
