@@ -22,10 +22,11 @@ from tomato_seg.napari_plugin.widget import SegmentWidget
 from tomato_seg.napari_plugin.workbench import Workbench
 
 IMAGES = Path(__file__).parents[1] / "images"
-CASES = (("photo", "modes"), ("photo", "regions"), ("photo", "peaks"), ("noise", "modes"))
+CASES = (("photo", "modes"), ("photo", "regions"), ("photo", "peaks"), ("noise", "modes"), ("noise", "peaks"))
 LEGEND = """
 In ms. Segment and the sliders: until the layer has its labels, less the time that napari takes to accept them.
-Repaint: napari accepts the same labels again and draws them. Split, Merge: until the layer has changed.
+Repaint: napari accepts the same labels again and draws them. Merge, Split: until the largest segment has changed.
+Plot: drawn from nothing, as after a build.
 Stall: the longest that the window was unresponsive in all this, repaints included."""
 
 
@@ -69,11 +70,12 @@ class Stopwatch:
             ends.append(time.perf_counter() - sum(theirs))
 
         def aside(function: Callable) -> Callable:
-            return lambda *arguments: theirs.append(seconds(partial(function, *arguments)))
+            return lambda *arguments, **options: theirs.append(seconds(partial(function, *arguments, **options)))
 
         with (
             patch.object(owner, step, ending),
             patch.object(napari.layers.Labels, "data", data.setter(aside(data.fset))),
+            patch.object(napari.layers.Labels, "__init__", aside(napari.layers.Labels.__init__)),
             patch.object(type(self.viewer), "add_layer", aside(add)),
         ):
             start = time.perf_counter()
@@ -110,8 +112,9 @@ def measure(image: np.ndarray, method: str, repeats: int) -> list[float]:
     times += [watch.slide(name, repeats) for name in ("tau", "min_size", "count")]
     times.append(np.median([watch.repaint() for _ in range(repeats)]))
     bench.select(int(np.bincount(bench.output.layer.data.ravel())[1:].argmax()) + 1)
-    times += [watch.edit("Split"), watch.edit("Merge")]
+    times += [watch.edit("Merge"), watch.edit("Split")]
     times.append(seconds(partial(bench.segmentation.table, bench.output.frames)))
+    widget.plot.clear()
     times.append(seconds(lambda: (bench.settled.emit(), widget.plot.canvas.draw())))
     watch.viewer.close()
     return [count, *(1000 * value for value in (*times, watch.stall))]
@@ -125,7 +128,7 @@ def main() -> None:
 
     for kind, method in CASES[:3]:  # Loads the kernels.
         measure(make_image(kind, 0.15), method, 1)
-    columns = "MP, Image, Method, Segments, `ts.segment`, Segment, tau, Min. size, Count, Repaint, Split, Merge, Table"
+    columns = "MP, Image, Method, Segments, `ts.segment`, Segment, tau, Min. size, Count, Repaint, Merge, Split, Table"
     columns = f"{columns}, Plot, Stall".split(", ")
     print(f"napari {version('napari')}\n\n| {' | '.join(columns)} |\n|--:|---|---|{'--:|' * (len(columns) - 3)}")
     for megapixels in arguments.megapixels:

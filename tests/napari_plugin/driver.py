@@ -1,5 +1,7 @@
 """Works the widget as a user does."""
 
+from functools import partial
+
 import numpy as np
 from napari.utils.notifications import notification_manager
 from qtpy.QtCore import QPoint, Qt
@@ -11,12 +13,19 @@ PATIENCE_MS = 600_000  # Only a hang takes this long.
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
 
+def _keep(visuals, kept):
+    kept.extend(visuals.values())
+
+
 class Driver:
     def __init__(self, viewer, qtbot):
         self.viewer, self.qtbot = viewer, qtbot
         self.widget = viewer.window.add_plugin_dock_widget("tomato-seg")[1]
         with qtbot.waitExposed(self.widget, timeout=PATIENCE_MS):
             pass
+        # With Mesa, napari 0.10 on its own can crash if it draws a new layer after freeing the visual of a removed one.
+        visuals, self._kept = viewer.window._qt_viewer.canvas.layer_to_visual, []
+        viewer.layers.events.removing.connect(partial(_keep, visuals, self._kept))
 
     @property
     def layer(self):

@@ -121,6 +121,8 @@ def test_a_time_series_gives_the_current_frame_or_all(app, blocks):
     app.wait()
     assert app.widget.sliders.count.value == 4
     app.viewer.dims.set_current_step(0, 1)
+    app.layer.opacity = 1
+    assert app.drawn_at((1, 10, 10)) == pytest.approx(255 * app.layer.get_color(app.layer.data[1, 10, 10])[:3], abs=1)
     assert "mean_0: 130" in app.layer.get_status((1, 10, 10))["coordinates"]
     app.layer.selected_label = int(app.layer.data[1, 10, 10])
     app.press("Merge")

@@ -70,6 +70,22 @@ def test_an_edit_of_a_former_cut_is_dropped(app, photo, hold):
     assert np.count_nonzero(np.unique(app.layer.data)) == ts.segment(photo, tau=0.4).max() + 1
 
 
+@pytest.mark.parametrize("sight", ["hidden", "off the slice"])
+def test_a_volume_that_is_out_of_sight_can_be_edited_and_undone(app, blocks, sight):
+    app.segment(np.stack([blocks] * 3))
+    cut, label = app.layer.data.copy(), app.layer.selected_label
+    if sight == "hidden":
+        app.viewer.dims.order = (1, 0, 2)
+        app.layer.visible = False
+        app.viewer.dims.order = (0, 1, 2)
+    else:
+        app.layer.translate = (50, 0, 0)
+    app.press("Merge")
+    assert_array_equal(app.layer.data, merge_segment(app.tree, cut, label))
+    app.layer.undo()
+    assert_array_equal(app.layer.data, cut)
+
+
 def test_a_segment_that_cannot_split_says_so(app, blocks):
     app.segment(blocks)
     app.layer.selected_label = int(app.layer.data[10, 10])

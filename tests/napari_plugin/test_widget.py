@@ -47,7 +47,9 @@ def test_the_sample_opens_and_its_segments_are_drawn(app):
     app.viewer.open_sample("tomato-seg", "coffee")
     app.segment()
     app.layer.opacity = 1
-    for options in ({}, {"tau": 0.8}, {"min_size": 1}):
+    for options in ({}, {"tau": 0.8}, {"min_size": 1}, {"min_size": 100}, {"tau": 0.7}):
+        if options == {"tau": 0.7}:
+            app.layer.new_colormap()
         app.set(**options)
         for label in by_size(app.layer.data)[:4]:
             drawn = app.drawn_at(middle_of(app.layer.data, label))
@@ -173,6 +175,7 @@ def test_a_layer_whose_edits_were_all_undone_is_cut_again_and_cannot_redo_them(a
 def test_a_removed_result_comes_back_with_the_next_cut(app, photo):
     app.segment(photo)
     app.viewer.layers.remove(app.layer)
+    assert "was removed" in app.widget.status.text()
     app.press("Split")
     (message,) = app.errors()
     assert "was removed" in message
@@ -242,4 +245,4 @@ def test_flat_and_wholly_masked_images_do_no_harm(app, method):
     app.set(tau=0.5)
     app.set(count=3)
     assert not app.layer.data.any()
-    assert "nothing was found" in app.widget.status.text()
+    assert app.widget.status.text() == "0 segments: nothing was found."

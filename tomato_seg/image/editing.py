@@ -6,7 +6,7 @@ import numpy as np
 
 from tomato_seg.core.hierarchy import number
 from tomato_seg.image.hierarchy import ImageHierarchy
-from tomato_seg.image.lineage import weigh_merges
+from tomato_seg.image.lineage import basin_pixels, weigh_merges
 from tomato_seg.runtime.checks import check_count
 from tomato_seg.runtime.threads import Team
 
@@ -35,12 +35,12 @@ def split_segment(tree: ImageHierarchy, labels: Any, label: int, *, min_size: in
     ValueError
         If the hierarchy holds no such parts.
     """
-    edited, inside, sizes = _open(tree, labels, label)
+    edited, inside, basins, sizes = _open(tree, labels, label)
     min_size = max(tree.default_min_size if min_size is None else check_count("min_size", min_size, least=0), 1)
     with Team(tree.workers) as team:
         parts = _finer_parts(tree, sizes, min_size, team)
         pieces = np.zeros(edited.shape, np.int32)
-        pieces[inside] = np.append(parts, 0)[tree.basins[inside]]
+        pieces[inside] = own = np.append(parts, np.int32(0)).take(basins)
         patches = tree.patches(pieces, team)
     large = np.flatnonzero(patches.sizes[1:] >= min_size) + 1
     if len(large) < 2:
@@ -49,7 +49,7 @@ def split_segment(tree: ImageHierarchy, labels: Any, label: int, *, min_size: in
     groups = patches.absorb_small(min_size)
     sides = groups[large]
     second = sides[np.argsort(-patches.grouped(groups).sizes[sides], kind="stable")[1]]
-    edited[(groups == second)[pieces]] = edited.max() + 1
+    edited[inside] = np.where(groups == second, edited.max() + 1, label).astype(np.int32).take(own)
     return edited
 
 
@@ -71,10 +71,10 @@ def merge_segment(tree: ImageHierarchy, labels: Any, label: int) -> np.ndarray:
     ValueError
         If no segment is connected to this one or touches it.
     """
-    edited, inside, sizes = _open(tree, labels, label)
+    edited, _, _, sizes = _open(tree, labels, label)
     with Team(tree.workers) as team:
         patches = tree.patches(edited, team)
-        relatives = _next_relatives(tree, np.where(inside, 0, edited), sizes, team)
+        relatives = _next_relatives(tree, edited, sizes, team)
     pairs = patches.by_similarity()
     neighbors = (pairs[(pairs == label).any(axis=1)].sum(axis=1) - label).tolist()
     touching = set(neighbors)
@@ -86,16 +86,17 @@ def merge_segment(tree: ImageHierarchy, labels: Any, label: int) -> np.ndarray:
     return edited
 
 
-def _open(tree: ImageHierarchy, labels: Any, label: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return a copy of the labels, the segment's pixels, and how many of them each basin holds."""
+def _open(tree: ImageHierarchy, labels: Any, label: int) -> tuple[np.ndarray, ...]:
+    """Return a copy of the labels, the segment's pixels, their basins, and how many of them each basin holds."""
     array = np.asarray(labels)
     if array.shape != tree.basins.shape or array.dtype.kind not in "iu" or not 0 <= array.min() <= array.max() < 2**24:
         raise ValueError(f"labels must be integers from 0 to {2**24 - 1:,}, of the shape {tree.basins.shape}")
     inside = array == check_count("label", label)
     if not inside.any():
         raise ValueError(f"there is no segment {label}")
-    sizes = np.bincount(tree.basins[inside] + 1, minlength=len(tree.merges.link) + 1)[1:]
-    return array.astype(np.int32, order="C"), inside, sizes
+    basins = tree.basins[inside]
+    sizes = np.bincount(basins + 1, minlength=len(tree.merges.link) + 1)[1:]
+    return array.astype(np.int32, order="C"), inside, basins, sizes
 
 
 def _finer_parts(tree: ImageHierarchy, sizes: np.ndarray, min_size: int, team: Team) -> np.ndarray:
@@ -115,12 +116,10 @@ def _finer_parts(tree: ImageHierarchy, sizes: np.ndarray, min_size: int, team: T
     return number(np.bincount(clusters.of_node, sizes) > 0)[clusters.of_node]
 
 
-def _next_relatives(tree: ImageHierarchy, others: np.ndarray, sizes: np.ndarray, team: Team) -> list[int]:
+def _next_relatives(tree: ImageHierarchy, labels: np.ndarray, sizes: np.ndarray, team: Team) -> list[int]:
     """Return the segments that the first merge to reach any joins to this one; those at its saddle come first."""
     merges, order = tree.merges, tree._merge_order
-    owners = np.zeros(len(sizes) + 1, np.int32)
-    owners[tree.basins] = others
-    owners = owners[:-1] * (sizes == 0)
+    owners = labels.take(basin_pixels(tree)) * (sizes == 0)
     has_own = weigh_merges(merges.link, order, sizes.copy())[:, 1] > 0
     has_other = weigh_merges(merges.link, order, owners.astype(np.int64))[:, 1] > 0
     steps = np.flatnonzero(has_own & has_other)

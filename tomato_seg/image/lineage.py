@@ -26,7 +26,7 @@ class Lineage(NamedTuple):
         weigh_merges(tree.merges.link, tree._merge_order, sizes)
         ranks = np.empty(len(sizes), np.int64)
         ranks[falling_order(sizes.astype(np.float32))] = np.arange(len(sizes))
-        return cls(ranks, _last_pixels(tree.basins.reshape(tree.grid.depth, tree.grid.height, -1), len(sizes)))
+        return cls(ranks, basin_pixels(tree))
 
     def segment_ranks(self, labels: np.ndarray, count: int) -> np.ndarray:
         """Return the rank of each label from 1 to `count`. Stray pieces of a basin rank after all basins."""
@@ -41,6 +41,11 @@ class Lineage(NamedTuple):
         basins = np.flatnonzero(labels.take(self.pixels) == label)
         pixel = int(self.pixels[basins[self.ranks[basins].argmin()]] if len(basins) else np.argmax(labels == label))
         return pixel if labels.flat[pixel] == label else None
+
+
+def basin_pixels(tree: ImageHierarchy) -> np.ndarray:
+    """Return the flat index of one pixel in each basin."""
+    return _last_pixels(tree.basins.reshape(tree.grid.depth, tree.grid.height, -1), len(tree.merges.link))
 
 
 @kernel

@@ -11,7 +11,7 @@ from qtpy.QtCore import QObject, Signal
 from tomato_seg.napari_plugin.output import LiveLayer
 from tomato_seg.napari_plugin.runner import Runner, notifying
 from tomato_seg.napari_plugin.script import Edit
-from tomato_seg.napari_plugin.segmentation import Progress, checksum
+from tomato_seg.napari_plugin.segmentation import Cuts, Progress, checksum
 
 
 class Wish(NamedTuple):
@@ -25,7 +25,8 @@ class Wish(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    before: np.ndarray
+    before: int  # the checksum of the frame
+    edited: int  # the segment's label
     indices: tuple[np.ndarray, ...]  # in the layer, of the pixels that change
     label: int  # which they all get
 
@@ -50,15 +51,18 @@ class Editor(QObject):
         self._wishes.append(wish)
         self._go_on()
 
-    def reset(self) -> None:
-        """Forget all edits, made or not."""
+    def start(self, cuts: Cuts) -> None:
+        """Forget the edits of the former cut, made or not."""
+        self.cancel()
+        self._recipes = {cuts.checksum: ()}
+
+    def cancel(self) -> None:
         self._wishes.clear()
-        self._recipes.clear()
         self._runner.cancel()
 
     def recipe(self) -> tuple[Edit, ...] | None:
         """Return the splits and merges that lead from the cut to the layer, or None if the brush had a part."""
-        return self._recipes.get(checksum(self._output.frames)) if self._output.differs_from_cut() else ()
+        return self._recipes.get(checksum(self._output.frames))
 
     def _go_on(self) -> None:
         while self._wishes and not self.is_busy:
@@ -69,17 +73,19 @@ class Editor(QObject):
 
     def _work_out(self, wish: Wish, labels: np.ndarray, _: Progress) -> _Outcome:
         before = labels.copy()
-        after = wish.function(wish.tree, before, int(before.flat[wish.pixel]), **wish.options)
+        label = int(before.flat[wish.pixel])
+        after = wish.function(wish.tree, before, label, **wish.options)
         changed = after != before
-        return _Outcome(before, self._output.placement.indices(wish.frame, changed), int(after.flat[changed.argmax()]))
+        indices = self._output.placement.indices(wish.frame, changed)
+        return _Outcome(checksum(before), label, indices, int(after.flat[changed.argmax()]))
 
     def _make(self, wish: Wish, outcome: _Outcome) -> None:
-        if not np.array_equal(self._output.frames[wish.frame], outcome.before):  # A stroke or an undo came between.
+        if checksum(self._output.frames[wish.frame]) != outcome.before:  # A stroke or an undo came between.
             self._wishes.appendleft(wish)
             return
         earlier = self.recipe()
         self._output.paint(outcome.indices, outcome.label)
         if earlier is not None:
-            edit = Edit(wish.function.__name__, wish.frame, int(outcome.before.flat[wish.pixel]), wish.options)
+            edit = Edit(wish.function.__name__, wish.frame, outcome.edited, wish.options)
             self._recipes[checksum(self._output.frames)] = (*earlier, edit)
         self.made.emit()

@@ -6,10 +6,10 @@ import numpy as np
 from napari.layers import Labels
 from napari.utils.colormaps import CyclicLabelColormap
 from napari.utils.notifications import show_info
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, QSignalBlocker, Signal
 
 from tomato_seg.napari_plugin.placement import Placement
-from tomato_seg.napari_plugin.segmentation import Cuts
+from tomato_seg.napari_plugin.segmentation import Cuts, checksum
 from tomato_seg.napari_plugin.selection import Selection
 from tomato_seg.render.palette import palette
 from tomato_seg.results import Table
@@ -22,14 +22,14 @@ _PLACING = ("scale", "translate", "rotate", "shear", "affine", "units")
 _LOOKS = ("opacity", "blending", "contour", "rendering")
 
 
-def segment_colormap(ranks: np.ndarray) -> CyclicLabelColormap:
+def _segment_colormap(cuts: Cuts, frame: int) -> CyclicLabelColormap:
     """Colour each label by its rank. The palette's first colours differ the most, and go to the largest segments."""
-    colors = palette().colors
-    entries = np.arange(-1, 4 ** -(-(len(ranks) + _SPARE_COLORS).bit_length() // 2))  # A length that seldom changes.
+    colors, ranks = palette().colors / 255, cuts.ranks[frame]
+    entries = np.arange(-1, max(map(len, cuts.ranks)) + _SPARE_COLORS)  # As many in each frame.
     entries[1 : len(ranks) + 1] = ranks
     entries = entries[:_MOST_COLORS]
     rgba = np.ones((len(entries), 4), np.float32)
-    rgba[:, :3], rgba[0] = colors[entries % len(colors)] / 255, 0
+    rgba[:, :3], rgba[0] = colors[entries % len(colors)], 0
     return CyclicLabelColormap(colors=rgba)
 
 
@@ -49,6 +49,7 @@ class LiveLayer(QObject):
         self._cuts: Cuts | None = None
         self._data: np.ndarray | None = None
         self._table: Table | None = None
+        self._colormap: Any = None
         self._has_history = False
         for name in _PLACING:
             getattr(selection.layers[0].events, name).connect(self._follow_source)
@@ -72,8 +73,8 @@ class LiveLayer(QObject):
         return is_alike and own.layers[0] == selection.layers[0] and own.shape == selection.shape and not is_own_mask
 
     def show(self, cuts: Cuts, frame: int) -> None:
-        self._table, data, colormap = None, self.placement.spread(cuts.draft), segment_colormap(cuts.ranks[frame])
-        if self.is_shown and self.layer.data is self._data and not self.differs_from_cut():
+        self._table, data, colormap = None, self.placement.spread(cuts.frames), _segment_colormap(cuts, frame)
+        if self.is_shown and self._is_as_cut():
             if self._has_history:  # All was undone, and a redo must not paint on another cut.
                 mode, self.layer.editable = self.layer.mode, False
                 self.layer.editable, self.layer.mode, self._has_history = True, mode, False
@@ -88,7 +89,7 @@ class LiveLayer(QObject):
     def show_frame(self, frame: int) -> None:
         """Labels start again at 1 in each frame, so their colours and rows are those of the frame on show."""
         if self._cuts is not None:
-            self._recolor(segment_colormap(self._cuts.ranks[frame]))
+            self._recolor(_segment_colormap(self._cuts, frame))
             if self._table is not None:
                 self.show_table(self._table, frame)
 
@@ -98,17 +99,21 @@ class LiveLayer(QObject):
             self.layer.features = {**table, "index": np.where(table.get("frame", frame) == frame, table["label"], -1)}
             self._table = table
 
-    def differs_from_cut(self) -> bool:
-        """Look at the pixels, since scripts and other plugins write into the array without an event."""
-        return self._cuts is None or not np.array_equal(self.frames, self._cuts.frames)
-
     def paint(self, indices: tuple[np.ndarray, ...], label: int) -> None:
         """Change pixels as a brush would, so that napari's undo takes it back."""
-        self.layer.data_setitem(indices, label)
+        try:
+            self.layer.data_setitem(indices, label)
+        except IndexError:  # napari has written them, and then failed to patch a slice that is empty or out of date.
+            self.layer.refresh()
 
     def close(self) -> None:
         self.selection.layers[0].events.disconnect(self)
         self._release()
+
+    def _is_as_cut(self) -> bool:
+        """Look at the pixels, since scripts and other plugins write into the array without an event."""
+        cuts = self._cuts
+        return cuts is not None and self.layer.data is self._data and checksum(cuts.frames) == cuts.checksum
 
     def _follow_source(self) -> None:
         if self.is_shown:
@@ -125,13 +130,13 @@ class LiveLayer(QObject):
         self.layer = self._cuts = self._data = self._table = None
 
     def _recolor(self, colormap: CyclicLabelColormap) -> None:
-        if np.shape(getattr(self.layer.colormap, "colors", ())) == colormap.colors.shape:
-            self.layer.colormap.colors = colormap.colors  # A new colormap would make napari slice all labels again.
+        if self.layer.colormap is self._colormap:  # A new colormap would make napari slice all labels once more.
+            self._colormap.colors, self._colormap.controls = colormap.colors, colormap.controls
             self.layer.events.colormap()
             return
         colormap.use_selection, colormap.selection = self.layer.show_selected_label, self.layer.selected_label
-        with self.layer.events.selected_label.blocker(self._on_selected):
-            self.layer.colormap = colormap
+        with QSignalBlocker(self):  # The user has shuffled or replaced the colours.
+            self.layer.colormap = self._colormap = colormap
 
     def _add_layer(self, data: np.ndarray, colormap: CyclicLabelColormap) -> None:
         name, looks = f"{self.selection.layers[0].name} segments", {}
@@ -151,7 +156,7 @@ class LiveLayer(QObject):
         layer.mouse_drag_callbacks.append(self._on_mouse)
         layer.bind_key(SPLIT_KEY, lambda _: self.split_asked.emit())
         layer.bind_key(MERGE_KEY, lambda _: self.merge_asked.emit())
-        self.layer, self._has_history = layer, False
+        self.layer, self._colormap, self._has_history = layer, layer.colormap, False
         self._viewer.add_layer(layer)
 
     def _on_paint(self) -> None:

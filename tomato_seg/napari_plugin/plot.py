@@ -1,7 +1,7 @@
 """The embedded plots: drag the threshold, or click a peak."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
@@ -10,13 +10,21 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from tomato_seg.core.persistence import falling_order
 from tomato_seg.render.plots import MERGED, diagram_points, plot_counts, plot_diagram, plot_prominences
+from tomato_seg.results import Table
 
 _REACH = 8  # Screen pixels within which a click hits a point.
 _SLACK = 3  # Screen pixels that the mouse may slip during a click.
 _MOST_DOTS = 2000  # Segments whose peaks are drawn in their own colours.
 _FONT = 7
+
+
+class _Segments(NamedTuple):
+    """The labels on show, and the point of each segment's highest peak, smallest segment first."""
+
+    image: np.ndarray
+    labels: np.ndarray
+    points: np.ndarray
 
 
 class HierarchyPlot(QWidget):
@@ -52,17 +60,19 @@ class HierarchyPlot(QWidget):
         self.dots: Any = None
         self.mark: Any = None
         self._lines: list[Any] = []
-        self._drawn: Any = None  # the hierarchy and the theme
+        self._tau: float | None = None
+        self._tree: Any = None
+        self._theme = ""
         self._bare: Any = None  # the picture of the first coat
         self._background: Any = None  # and of the first two
-        self._points, self._peaks = np.zeros((0, 2)), np.zeros((0, 2), int)
-        self._owners = self._own_rows = np.zeros(0, int)  # each point's label, and each label's highest point
+        self._points, self._never = np.zeros((0, 2)), 0.0
+        self._segments: _Segments | None = None
 
     def show_tree(self, tree: Any, theme: str) -> None:
-        if (tree, theme) == self._drawn:
+        if (tree, theme) == (self._tree, self._theme):
             return
         self.clear()
-        self._drawn, figure = (tree, theme), self.canvas.figure
+        self._tree, self._theme, figure = tree, theme, self.canvas.figure
         if tree.diagram is None:
             self.levels = figure.add_subplot(label="levels")
             self._lines = [plot_counts(self.levels, tree.levels)]
@@ -71,9 +81,7 @@ class HierarchyPlot(QWidget):
             self._lines = [plot_prominences(self.levels, tree.levels), plot_diagram(self.diagram, tree.diagram)]
             for dots in set(self.diagram.lines) - set(self._lines):
                 dots.set_color(MERGED)  # Here, colour stands for a segment.
-            # Highest first: a speck that was merged into a segment may be more prominent than the segment's own peak.
-            order = falling_order(tree.diagram[:, 0].astype(np.float32))
-            self._points, self._peaks = diagram_points(tree.diagram)[0].take(order, 0), tree.peaks.take(order, 0)
+            self._points, self._never = diagram_points(tree.diagram)
             self.dots = self.diagram.scatter([], [], s=18, lw=0, animated=True)
             (self.mark,) = self.diagram.plot([], [], "o", ms=10, mew=1.5, mfc="none", animated=True, clip_on=False)
         for line in self._lines:
@@ -82,15 +90,16 @@ class HierarchyPlot(QWidget):
         self._fit_margins()
         self.canvas.draw_idle()
 
-    def show_segments(self, labels: np.ndarray, colormap: Any) -> None:
-        """Give the peak of each segment the segment's colour."""
+    def show_segments(self, image: np.ndarray, table: Table, colormap: Any) -> None:
+        """Give the peak of each segment of a label image, with this region table, the segment's colour."""
         if self.dots is None:
             return
-        self._owners = labels[tuple(self._peaks.T)]
-        found, rows = np.unique(self._owners, return_index=True)
-        self._own_rows = np.sort(rows[found > 0])
-        shown = self._own_rows[:_MOST_DOTS][::-1]
-        self.dots.set(offsets=self._points[shown], facecolor=colormap.map(self._owners[shown]))
+        rows = np.argsort(table["area"])
+        rows = rows[~np.isnan(table["prominence"][rows])]  # A stray piece has no peak.
+        heights = self._tree.density[tuple(table[f"peak_{axis}"][rows] for axis in "zyx"[-image.ndim :])]
+        points = np.stack([heights, np.maximum(heights - table["prominence"][rows], self._never)], axis=1)
+        self._segments = _Segments(image, labels := table["label"][rows], points)
+        self.dots.set(offsets=points[-_MOST_DOTS:], facecolor=colormap.map(labels[-_MOST_DOTS:]))
         if self._bare is not None:
             self.canvas.restore_region(self._bare)
             self._draw_upper_coats()
@@ -98,9 +107,12 @@ class HierarchyPlot(QWidget):
 
     def forget_segments(self) -> None:
         """The labels have new numbers. The colours and the mark stay until `show_segments`."""
-        self._owners = self._own_rows = np.zeros(0, int)
+        self._segments = None
 
     def move_threshold(self, tau: float | None) -> None:
+        if tau == self._tau:
+            return
+        self._tau = tau
         level = tau if tau is not None and math.isfinite(tau) else math.nan
         for line in self._lines:
             if line.axes is self.diagram:
@@ -111,8 +123,8 @@ class HierarchyPlot(QWidget):
 
     def mark_segment(self, label: int) -> None:
         """Ring the highest peak of a segment."""
-        if len(self._owners):
-            self.mark.set_data(*self._points[self._own_rows[self._owners[self._own_rows] == label]].T)
+        if self._segments is not None:
+            self.mark.set_data(*self._segments.points[self._segments.labels == label].T)
             self._blit()
 
     def _apply_theme(self, theme: Any) -> None:
@@ -182,11 +194,16 @@ class HierarchyPlot(QWidget):
 
     def _pick(self, event: Any) -> None:
         """Where points crowd, a segment's own peak wins over those that it absorbed, and they over discarded ones."""
-        if not len(self._owners):
+        if self._segments is None:
             return
-        distances = np.hypot(*(self.diagram.transData.transform(self._points) - (event.x, event.y)).T)
+        if len(own := self._near(self._segments.points, event)):
+            self.peak_clicked.emit(int(self._segments.labels[own[0]]))
+        elif len(rows := self._near(self._points, event)):
+            labels = self._segments.image[tuple(self._tree.peaks[rows].T)]
+            self.peak_clicked.emit(int(labels[np.argmax(labels > 0)]))
+
+    def _near(self, points: np.ndarray, event: Any) -> np.ndarray:
+        """Return which of the diagram's `points` a click hits, nearest first."""
+        distances = np.hypot(*(self.diagram.transData.transform(points) - (event.x, event.y)).T)
         near = np.flatnonzero(distances <= _REACH * self.canvas.device_pixel_ratio)
-        for rows in (np.intersect1d(near, self._own_rows), near[self._owners[near] > 0], near):
-            if len(rows):
-                self.peak_clicked.emit(int(self._owners[rows[distances[rows].argmin()]]))
-                return
+        return near[np.argsort(distances[near])]

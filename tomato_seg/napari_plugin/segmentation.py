@@ -1,12 +1,12 @@
 """The hierarchies behind one press of Segment, and all that is computed from them. Nothing here needs a window."""
 
 import warnings
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from isal import isal_zlib
 
 from tomato_seg.api import build_hierarchy
 from tomato_seg.files.picture import Picture
@@ -25,8 +25,10 @@ class Cuts(NamedTuple):
     """One cut of every frame."""
 
     options: dict[str, Any]  # as they were asked for
-    frames: np.ndarray  # the labels, with a first axis for time; never changed
-    draft: np.ndarray  # a copy for the layer, where the user may paint
+    frames: (
+        np.ndarray
+    )  # the labels, with a first axis for time; the layer holds this very array, and the user may paint on it
+    checksum: int  # of the labels as they were cut
     ranks: list[np.ndarray]  # of each frame's segments, which choose their colours
     taus: list[float | None]
     min_size: int
@@ -37,10 +39,10 @@ class Measures(NamedTuple):
 
     checksum: int
     table: Table
-    is_edited: bool
 
-    def segments_in(self, frame: int) -> int:
-        return len(self.table["label"]) if "frame" not in self.table else int(np.sum(self.table["frame"] == frame))
+    def rows(self, frame: int) -> Table:
+        own = self.table["frame"] == frame if "frame" in self.table else slice(None)
+        return {name: column[own] for name, column in self.table.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,19 +72,19 @@ class Segmentation:
             cuts.append(cut := _partition(tree, options))
             ranks.append(lineage.segment_ranks(cut.labels, int(cut.labels.max())))
         frames = np.stack([cut.labels for cut in cuts]) if len(cuts) > 1 else cuts[0].labels[None]
-        return Cuts(dict(options), frames, frames.copy(), ranks, [cut.tau for cut in cuts], cuts[0].min_size)
+        return Cuts(dict(options), frames, checksum(frames), ranks, [cut.tau for cut in cuts], cuts[0].min_size)
 
     def table(self, frames: np.ndarray) -> Table:
         if self.picture.is_series:
             return region_table(frames, self.picture, self.trees)
         return region_table(frames[0], self.picture, self.trees[0])
 
-    def measure(self, frames: np.ndarray, cuts: Cuts, known: Measures | None, _: Progress) -> Measures:
+    def measure(self, frames: np.ndarray, known: Measures | None, _: Progress) -> Measures:
         """Return `known` if it still holds for `frames`, which may be painted on meanwhile; else new measures."""
         if known is not None and known.checksum == checksum(frames):
             return known
         frames = frames.copy()
-        return Measures(checksum(frames), self.table(frames), not np.array_equal(frames, cuts.frames))
+        return Measures(checksum(frames), self.table(frames))
 
     def confidence(self, options: Mapping[str, Any], progress: Progress) -> np.ndarray:
         parts = ((tree, _part(progress, index, len(self.trees))) for index, tree in enumerate(self.trees))
@@ -109,7 +111,7 @@ class Segmentation:
 
 def checksum(frames: np.ndarray) -> int:
     """Return a number by which to know the same labels again."""
-    return zlib.crc32(np.ascontiguousarray(frames).data)
+    return isal_zlib.crc32(np.ascontiguousarray(frames).data)
 
 
 def _partition(tree: ImageHierarchy, options: Mapping[str, Any]) -> Any:

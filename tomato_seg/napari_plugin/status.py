@@ -5,6 +5,8 @@ from tomato_seg.napari_plugin.workbench import Workbench
 
 def describe(bench: Workbench) -> str:
     """Say how many segments there are, why not as many as were asked for, and which is selected."""
+    if not bench.output.is_shown:
+        return "The layer of segments was removed. Move a slider to get a new one."
     count = len(bench.cuts.ranks[bench.frame])
     text, asked = f"{count:,} segment{'s' * (count != 1)}", bench.cuts.options.get("n_segments", count)
     if bench.selection.frame is not None:  # At any other time point, the sliders seem to do nothing.
@@ -17,8 +19,8 @@ def describe(bench: Workbench) -> str:
         text += f", the nearest to {asked:,} that can be reached"
         if asked > count and bench.segmentation.options["method"] == "regions":
             text += " without a higher max_segments"
-    if bench.measures is not None and bench.measures.is_edited:
-        text += f"; {bench.measures.segments_in(bench.frame):,} after your edits"
-    if bench.output.is_shown and bench.label > 0:
+    if bench.measures is not None and bench.measures.checksum != bench.cuts.checksum:
+        text += f"; {len(bench.measures.rows(bench.frame)['label']):,} after your edits"
+    if bench.label and bench.anchor is not None:
         text += f". Segment {bench.label} is selected"
     return f"{text}."

@@ -184,16 +184,16 @@ class SegmentWidget(QScrollArea):
         self.plot.move_threshold(self.sliders.options().get("tau", self.bench.cuts.taus[self.bench.frame]))
 
     def _draw_plot(self) -> None:
-        if self.bench is None:
+        if (bench := self.bench) is None:
             return
-        tree, output = self.bench.segmentation.trees[self.bench.frame], self.bench.output
+        tree, output, frame = bench.segmentation.trees[bench.frame], bench.output, bench.frame
         if tree.method == self.options.method.currentText():
             self.options.show_used(tree.parameters)
         self.plot.show_tree(tree, self._viewer.theme)
         self._move_threshold()
-        if output.is_shown:
+        if output.is_shown and bench.measures is not None:
             with notifying():
-                self.plot.show_segments(output.frames[self.bench.frame], output.layer.colormap)
+                self.plot.show_segments(output.frames[frame], bench.measures.rows(frame), output.layer.colormap)
             self._mark_selected()
 
     def _mark_selected(self) -> None:
@@ -237,6 +237,8 @@ class SegmentWidget(QScrollArea):
             self.jobs.cancel()
         if self.bench is not None and self._has_gone(self.bench.selection):
             self._drop_results(keep_jobs=self._building is not None)
+        if self.bench is not None and self.bench.output.layer is not None:
+            self.status.setText(describe(self.bench))
 
     def _has_gone(self, selection: Selection) -> bool:
         return any(layer not in self._viewer.layers for layer in selection.layers)

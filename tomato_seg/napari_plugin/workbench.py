@@ -38,7 +38,7 @@ class Workbench(QObject):
         self.frame = self.output.placement.frame_shown(viewer)
         self._viewer, self._jobs = viewer, jobs
         self._cutter, self._measurer, self._editor = Runner(self), Runner(self), Editor(self.output, self)
-        self._anchor: int | None = None  # a pixel of the selected segment
+        self.anchor: int | None = None  # a pixel of the selected segment
         self._covers: list[Any] = []  # layers that were made from the labels, and lie over them
         self._settling = QTimer(self, singleShot=True, interval=SETTLE_MS)
         self._settling.timeout.connect(self._measure)
@@ -63,7 +63,7 @@ class Workbench(QObject):
         self._cutter.cancel()
         self.selection, self.segmentation = selection, segmentation
         self._show(cuts)
-        if self._anchor is None and len(cuts.ranks[self.frame]):
+        if self.anchor is None and len(cuts.ranks[self.frame]):
             self.select(int(cuts.ranks[self.frame].argmin()) + 1)
 
     def cut(self, options: dict[str, Any]) -> None:
@@ -111,9 +111,8 @@ class Workbench(QObject):
 
     def close(self) -> None:
         """Stop all work, and leave the layers as they are."""
-        self._cutter.cancel()
-        self._measurer.cancel()
-        self._editor.reset()
+        for part in (self._cutter, self._measurer, self._editor):
+            part.cancel()
         self._settling.stop()
         self._viewer.dims.events.point.disconnect(self._on_dims)
         self.output.close()
@@ -121,7 +120,7 @@ class Workbench(QObject):
 
     def _show(self, cuts: Cuts) -> None:
         self._measurer.cancel()
-        self._editor.reset()
+        self._editor.start(cuts)
         self.cuts, self.measures = cuts, None
         self.output.show(cuts, self.frame)
         self._uncover()
@@ -131,9 +130,9 @@ class Workbench(QObject):
 
     def _follow_anchor(self) -> None:
         """Keep the selection on its segment, whatever number that has now."""
-        if self._anchor is not None:
+        if self.anchor is not None:
             with QSignalBlocker(self.output):
-                self.output.layer.selected_label = int(self.output.frames[self.frame].flat[self._anchor])
+                self.output.layer.selected_label = int(self.output.frames[self.frame].flat[self.anchor])
 
     def _chosen(self) -> int:
         if not self.label:
@@ -144,7 +143,7 @@ class Workbench(QObject):
         with notifying():
             if (pixel := self._find_anchor()) is None:
                 raise ValueError(f"there is no segment {self._chosen()}; click one")
-            self._anchor = pixel
+            self.anchor = pixel
             self._editor.ask(Wish(function, self.segmentation.trees[self.frame], self.frame, pixel, options))
 
     def _on_edit(self) -> None:
@@ -172,7 +171,7 @@ class Workbench(QObject):
     def _measure(self) -> None:
         if self.output.is_shown and not self._cutter.is_busy:
             with notifying():
-                work = partial(self.segmentation.measure, self.output.frames, self.cuts, self.measures)
+                work = partial(self.segmentation.measure, self.output.frames, self.measures)
                 self._measurer.submit(work, self._on_measured)
 
     def _on_measured(self, measures: Measures) -> None:
@@ -186,7 +185,7 @@ class Workbench(QObject):
 
     def _on_selected(self) -> None:
         with notifying():
-            self._anchor = self._find_anchor()
+            self.anchor = self._find_anchor()
             self.selected.emit()
 
     def _on_dims(self) -> None:
