@@ -22,7 +22,7 @@ from tomato_seg.napari_plugin.widget import SegmentWidget
 from tomato_seg.napari_plugin.workbench import Workbench
 
 IMAGES = Path(__file__).parents[1] / "images"
-CASES = (("photo", "modes"), ("photo", "regions"), ("photo", "peaks"), ("noise", "modes"), ("noise", "peaks"))
+CASES = (("photo", "modes"), ("photo", "regions"), ("photo", "peaks"), ("noise", "modes"), ("cells", "peaks"))
 LEGEND = """
 In ms. Segment and the sliders: until the layer has its labels, less the time that napari takes to accept them.
 Repaint: napari accepts the same labels again and draws them. Merge, Split: until the largest segment has changed.
@@ -31,10 +31,14 @@ Stall: the longest that the window was unresponsive in all this, repaints includ
 
 
 def make_image(kind: str, megapixels: float) -> np.ndarray:
-    """Return a square of uniform noise, or of the sample photographs side by side."""
+    """Return a square of uniform noise, of round cells that touch in pairs, or of the sample photographs."""
     side = round(1000 * megapixels**0.5)
     if kind == "noise":
         return np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
+    if kind == "cells":
+        y, x = np.ogrid[:20, :36]
+        pair = np.minimum(np.hypot(y - 10, x - 11), np.hypot(y - 10, x - 23)) < 7
+        return np.pad(np.where(pair, 200, 20).astype(np.uint8), (0, side), "wrap")[:side, :side].copy()
     strip = np.hstack([ts.read_image(path).data[:300] for path in sorted(IMAGES.glob("*.jpg"))])
     return np.pad(strip, [(0, side), (0, side), (0, 0)], "symmetric")[:side, :side].copy()
 
@@ -87,8 +91,8 @@ class Stopwatch:
 
     def slide(self, name: str, repeats: int) -> float:
         dial = getattr(self.widget.sliders, name)
-        values = np.maximum(dial.value, 0 if name == "tau" else 4 * repeats) * np.linspace(0.7, 1.3, repeats + 1)
-        return np.nanmedian([self.cut(partial(dial.box.setValue, value)) for value in values[1:]])
+        values = np.maximum(dial.value, 0 if name == "tau" else 10) * np.linspace(0.8, 1.2, 2 * repeats)[::2]
+        return np.nanmedian([self.cut(partial(dial.box.setValue, value)) for value in values])
 
     def repaint(self) -> float:
         layer = self.widget.bench.output.layer
@@ -111,7 +115,8 @@ def measure(image: np.ndarray, method: str, repeats: int) -> list[float]:
     count = len(bench.cuts.ranks[0])
     times += [watch.slide(name, repeats) for name in ("tau", "min_size", "count")]
     times.append(np.median([watch.repaint() for _ in range(repeats)]))
-    bench.select(int(np.bincount(bench.output.layer.data.ravel())[1:].argmax()) + 1)
+    watch.run(partial(widget.sliders.count.box.setValue, max(count, 10)))
+    bench.select(int(bench.cuts.ranks[0].argmin()) + 1)
     times += [watch.edit("Merge"), watch.edit("Split")]
     times.append(seconds(partial(bench.segmentation.table, bench.output.frames)))
     widget.plot.clear()
@@ -126,14 +131,16 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
 
-    for kind, method in CASES[:3]:  # Loads the kernels.
+    for kind, method in CASES:  # Loads the kernels.
+        ts.segment(make_image(kind, 4), method=method)
+    for kind, method in CASES[:3]:
         measure(make_image(kind, 0.15), method, 1)
     columns = "MP, Image, Method, Segments, `ts.segment`, Segment, tau, Min. size, Count, Repaint, Merge, Split, Table"
     columns = f"{columns}, Plot, Stall".split(", ")
     print(f"napari {version('napari')}\n\n| {' | '.join(columns)} |\n|--:|---|---|{'--:|' * (len(columns) - 3)}")
     for megapixels in arguments.megapixels:
         for kind, method in CASES:
-            row = measure(make_image(kind, megapixels), method, 3 if megapixels < 10 else 1)
+            row = measure(make_image(kind, megapixels), method, 5 if megapixels < 10 else 1)
             print(f"| {megapixels:g} | {kind} | {method} | {' | '.join(f'{cell:,.0f}' for cell in row)} |", flush=True)
     print(LEGEND)
 

@@ -8,8 +8,9 @@ from napari.layers import Image, Labels
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tomato_seg as ts
+from tomato_seg.napari_plugin.layers import axes_choices
 from tomato_seg.napari_plugin.placement import Placement
-from tomato_seg.napari_plugin.selection import Selection, axes_choices, read_layers
+from tomato_seg.napari_plugin.selection import Selection, read_layers
 
 
 def placed(selection, frames):

@@ -12,9 +12,10 @@ import numpy as np
 from tomato_seg.api import interpret
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import read_image
+from tomato_seg.napari_plugin.layers import is_lazy
 from tomato_seg.napari_plugin.sample import file_behind
 from tomato_seg.napari_plugin.segmentation import Segmentation
-from tomato_seg.napari_plugin.selection import Selection, is_lazy
+from tomato_seg.napari_plugin.selection import Selection
 
 
 class Edit(NamedTuple):

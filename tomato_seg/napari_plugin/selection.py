@@ -4,61 +4,17 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tomato_seg.files.axes import arrange
 from tomato_seg.files.memory import available_bytes
 from tomato_seg.files.picture import Picture
-from tomato_seg.image.pixels import MOST_AUTO_CHANNELS
+from tomato_seg.napari_plugin.layers import MOST_AXES, Level, is_lazy, levels_of, names_all, shapes_of
 
 HUGE = 1 << 26  # More values than this are fetched from a lazy layer only when the user says so.
 _BYTES_PER_PIXEL, _BYTES_PER_CHANNEL = 40, 4  # A hierarchy and its labels, beside the image itself.
-_SHORTEST_SIDE = 256  # A lazy layer is offered at halved sizes down to this.
-_USUAL_AXES = {
-    2: ["YX"],
-    3: ["ZYX", "TYX", "CYX", "YXC"],
-    4: ["TZYX", "CZYX", "ZCYX", "TCYX", "ZYXC", "TYXC"],
-    5: ["TCZYX", "TZCYX", "CTZYX", "TZYXC"],
-}
-_AXIS_NAMES = {"time": "T", "frame": "T", "channel": "C", "channels": "C", "band": "C", "depth": "Z", "plane": "Z"}
-
-
-class Level(NamedTuple):
-    """One resolution of a layer: a stored array, of which every `step`-th row and column is used."""
-
-    array: Any
-    step: int = 1
-
-
-def is_lazy(layer: Any) -> bool:
-    """Return whether the layer's pixels may lie on a disk or a server."""
-    return isinstance(layer.data, np.memmap) or not isinstance(layer.data, np.ndarray)
-
-
-def levels_of(layer: Any) -> list[Level]:
-    """Return the resolutions on offer, finest first."""
-    if layer.multiscale:
-        return [Level(array) for array in layer.data]
-    halvings = (max(layer.data.shape) // _SHORTEST_SIDE).bit_length() if is_lazy(layer) else 1
-    return [Level(layer.data, 1 << power) for power in range(max(halvings, 1))]
-
-
-def axes_choices(layer: Any) -> list[str]:
-    """Return what the layer's axes, apart from red, green and blue, may mean; the likeliest comes first."""
-    is_rgb = getattr(layer, "rgb", False)
-    usual = [axes for axes in _USUAL_AXES.get(layer.ndim, []) if not (is_rgb and "C" in axes)]
-    last_is_short = layer.data.shape[-1] <= MOST_AUTO_CHANNELS < layer.data.shape[-2]
-    named = [_AXIS_NAMES.get(name, name.upper()) for name in map(str.lower, map(str, layer.axis_labels))]
-    if _names_all("".join(named), layer.ndim):
-        usual.insert(0, "".join(named))
-    usual.sort(key=lambda axes: (-sum(map(str.__eq__, axes, named)), axes.endswith("C") != last_is_short))
-    return list(dict.fromkeys(usual))
-
-
-def _names_all(axes: str, ndim: int) -> bool:
-    return len(set(axes)) == len(axes) == ndim and set("YX") <= set(axes) <= set("TZYXC")
 
 
 @dataclass(frozen=True)
@@ -73,9 +29,9 @@ class Selection:
 
     def __post_init__(self) -> None:
         first = self.layers[0]
-        if first.ndim > max(_USUAL_AXES):
+        if first.ndim > MOST_AXES:
             raise ValueError(f"{first.name} has {first.ndim} axes; at most time, Z, Y, X and channels can be segmented")
-        if not _names_all(self.axes, first.ndim):
+        if not names_all(self.axes, first.ndim):
             raise ValueError(
                 f"Axes needs one of the letters T, Z, Y, X, C for each of the {first.ndim} axes of {first.name}, "
                 f"with Y and X among them, not {self.axes!r}"
@@ -85,7 +41,7 @@ class Selection:
         if self.frame is not None and not ("T" in self.axes and 0 <= self.frame < self._stored_frames):
             raise ValueError(f"{first.name} has no time point {self.frame}")
         for other in self.layers[1:]:
-            if _shapes(other)[self.level : self.level + 1] != _shapes(first)[self.level : self.level + 1]:
+            if shapes_of(other)[self.level : self.level + 1] != shapes_of(first)[self.level : self.level + 1]:
                 raise ValueError(f"{other.name} cannot be a channel: it does not have the shape of {first.name}")
 
     @property
@@ -193,7 +149,7 @@ class Selection:
             if axes and np.array_equal(level.array.shape[: mask.ndim], size)
         ]
         if not fitting:
-            shapes = f"{_shapes(mask)[0]}, and {first.name} has {_shapes(first)[0]}"
+            shapes = f"{shapes_of(mask)[0]}, and {first.name} has {shapes_of(first)[0]}"
             raise ValueError(f"the mask {mask.name} has the shape {shapes}")
         array, index = fitting[0], self._index(axes, self.resolution.step)
         if is_lazy(mask) and math.prod(array.shape) > max(HUGE, self.values_fetched) and array.shape[-1] != stored[-1]:
@@ -211,10 +167,6 @@ class Selection:
             return arrange(np.abs(values) > 0, axes).max(axis=-1)
 
         return read
-
-
-def _shapes(layer: Any) -> list[tuple[int, ...]]:
-    return [tuple(level.array.shape[: layer.ndim]) for level in levels_of(layer)]
 
 
 def _are_lengths(*units: Any) -> bool:

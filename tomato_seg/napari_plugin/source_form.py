@@ -9,8 +9,9 @@ from napari.layers import Image, Labels
 from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QScrollArea, QVBoxLayout, QWidget
 
+from tomato_seg.napari_plugin.layers import axes_choices, is_lazy, levels_of, shapes_of
 from tomato_seg.napari_plugin.placement import frame_shown
-from tomato_seg.napari_plugin.selection import HUGE, Selection, axes_choices, is_lazy, levels_of
+from tomato_seg.napari_plugin.selection import HUGE, Selection
 
 COMFORTABLE = 1 << 24  # A pyramid opens on its finest level with at most this many values.
 _TALLEST_LIST = 100
@@ -162,4 +163,4 @@ class SourceForm(QWidget):
 
 
 def _outline(layer: Any) -> Any:
-    return None if layer is None else (layer.ndim, tuple(layer.data.shape[: layer.ndim]), len(levels_of(layer)))
+    return None if layer is None else (shapes_of(layer)[0], len(levels_of(layer)))
