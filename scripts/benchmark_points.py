@@ -32,11 +32,12 @@ def contests(count, axes, k, workers):
     yield "end to end", partial(ours.fit, points), partial(theirs.fit, points)
     graph, density = np.ascontiguousarray(theirs.neighbors_), theirs.weights_
     manual = Tomato(graph_type="manual", density_type="manual", n_clusters=CLUSTERS)
-    yield (
-        "given graph and density",
-        lambda: ts.cluster_graph(graph, density, workers=workers).cut(n_segments=CLUSTERS),
-        partial(manual.fit, graph, weights=density),
-    )
+
+    def cluster(adjacency):
+        return ts.cluster_graph(adjacency, density, workers=workers).cut(n_segments=CLUSTERS)
+
+    for task, adjacency in ("given graph and density", graph), ("given Python lists", graph.tolist()):
+        yield task, partial(cluster, adjacency), partial(manual.fit, adjacency, weights=density)
 
 
 def main():
