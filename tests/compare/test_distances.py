@@ -11,6 +11,7 @@ from tests.compare.spaces import circle, cloud_and_copy, random_pair, random_spa
 from tomato_seg.compare import (
     MetricSpace,
     bottleneck,
+    couplings,
     gromov_hausdorff,
     gromov_wasserstein,
     hausdorff,
@@ -79,6 +80,17 @@ def test_gromov_wasserstein_to_a_scaled_copy_in_any_unit(unit):
     x, y = MetricSpace.from_points(points), MetricSpace.from_points(1.2 * points[::-1])
     assert gromov_wasserstein(x, y) / x.diameter(2) == pytest.approx(0.1)
     assert lower_bounds(x, y).third / x.diameter(1) == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_descent_ends_where_pots_does_from_the_same_start(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    x, y = (MetricSpace.from_points(rng.normal(size=(size, 2)), rng.uniform(1, 2, size)) for size in (30, 40))
+    start = ot.emd(x.weights, y.weights, rng.random((30, 40)))
+    monkeypatch.setattr(couplings, "_starts", lambda *_: [start])
+    monkeypatch.setattr(couplings, "SETTLED", 1e-9)
+    loss = ot.gromov.gromov_wasserstein2(x.distances, y.distances, x.weights, y.weights, G0=start)
+    assert gromov_wasserstein(x, y) == pytest.approx(loss**0.5 / 2)
 
 
 @given(seeds)

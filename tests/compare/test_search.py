@@ -26,7 +26,7 @@ def shapes():
 @given(seeds)
 def test_each_layer_is_a_lower_bound_on_the_next(seed):
     x, y = map(search.Parts, random_pair(seed))
-    assert x.rough_bound(y) <= x.fine_bound(y) <= x.distance(y) + 1e-7
+    assert x.rough_bound(y) <= x.fine_bound(y, x.spectrum()) <= x.distance(y) + 1e-7
 
 
 @pytest.mark.parametrize("scale_free", [False, True])
@@ -46,6 +46,11 @@ def test_most_segments_never_reach_the_costly_distance(shapes, monkeypatch):
     monkeypatch.setattr(search, "gromov_wasserstein", lambda x, y: calls.append(y) or gromov_wasserstein(x, y))
     similar_segments(shapes, np.unique(shapes)[8], count=3)
     assert 3 <= len(calls) < len(np.unique(shapes)) / 3
+
+
+def test_the_matches_do_not_depend_on_the_threads(shapes):
+    one, three = (similar_segments(shapes, np.unique(shapes)[8], samples=32, workers=count) for count in (1, 3))
+    assert one == three
 
 
 def test_pose_never_counts_and_size_only_if_asked():

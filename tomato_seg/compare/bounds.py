@@ -35,17 +35,19 @@ def lower_bounds(x: MetricSpace, y: MetricSpace) -> LowerBounds:
     return LowerBounds(
         wasserstein(spread_x, spread_y, 1).item() / 2,
         wasserstein(x.distance_distribution(), y.distance_distribution(), 1).item() / 2,
-        float(np.vdot(costs, transport(x.weights, y.weights, costs))) / 2,
+        float(np.vdot(costs, transport(x.weights, y.weights, costs)[0])) / 2,
     )
 
 
-def transport(supply: np.ndarray, demand: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """Return the coupling of least cost."""
+def transport(supply: np.ndarray, demand: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the coupling of least cost, and for each pair of points the sum of their prices in the dual problem."""
     with needs_extra("compare"):
         from ot import emd
 
-    # The solver's tolerances are absolute.
-    return emd(supply, demand, costs / (costs.max() or 1), MOST_PIVOTS, center_dual=False, check_marginals=False)
+    costs = costs - costs.min()
+    unit = costs.max() or 1  # The solver's tolerances are absolute.
+    coupling, log = emd(supply, demand, costs / unit, MOST_PIVOTS, log=True, center_dual=False, check_marginals=False)
+    return coupling, np.add.outer(log["u"] * unit, log["v"] * unit)
 
 
 def wasserstein(a: Distribution, b: Distribution, p: int) -> np.ndarray:

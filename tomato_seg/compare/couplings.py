@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from tomato_seg.compare.anchors import guesses, ordered
-from tomato_seg.compare.bounds import MOST_PIVOTS, MOST_POINTS, transport
+from tomato_seg.compare.bounds import MOST_POINTS, transport
 from tomato_seg.compare.space import MetricSpace, check_spaces, check_times
 from tomato_seg.runtime.extras import needs_extra
 
 ROUNDING = 1e-14  # of a loss between matrices whose entries are at most 1
+SETTLED = 1e-3  # A step that gains less than this share of the loss is the last.
 
 
 @contextmanager
@@ -35,8 +36,8 @@ def _thread_pools() -> Any:
 def gromov_wasserstein(x: MetricSpace, y: MetricSpace) -> float:
     """Return half the root of the least `sum (dX(i, k) - dY(j, l))^2 m_ij m_kl` over couplings `m` of the weights.
 
-    The problem is not convex. POT's local solver descends from the best of several guessed poses, so the result is
-    an upper bound on the true distance; `lower_bounds` gives the other side. It has the units of the distances.
+    The problem is not convex. A descent by POT's optimal transport starts from the best of several guessed poses, so
+    the result is an upper bound; `lower_bounds` gives the other side. It has the units of the distances.
     """
     check_spaces("gromov_wasserstein", MOST_POINTS, x, y)
     x, y = ordered(x, y)
@@ -57,23 +58,29 @@ def spectral_gromov_wasserstein(x: MetricSpace, y: MetricSpace, *, times: Any = 
 
 
 def _starts(x: MetricSpace, y: MetricSpace) -> list[np.ndarray]:
-    return [transport(x.weights, y.weights, misfit) for misfit in guesses(x, y)]
+    return [transport(x.weights, y.weights, misfit)[0] for misfit in guesses(x, y)]
 
 
 def _descend(a: np.ndarray, b: np.ndarray, supply: np.ndarray, demand: np.ndarray, starts: list[np.ndarray]) -> float:
-    """Return the distance between two symmetric matrices, descending from the most promising of `starts`."""
-    with needs_extra("compare"):
-        from ot.gromov import gromov_wasserstein as solve
+    """Return the distance between two symmetric matrices, descending from the most promising of `starts`.
 
+    Each step takes the optimal transport for the loss's gradient, as `ot.gromov` does. Here its costs are first reduced
+    by the prices of the step before, which changes no optimum and halves the time.
+    """
     scale = max(a.max(), b.max()) or 1
     a, b = a / scale, b / scale
-    constant = supply @ a**2 @ supply + demand @ b**2 @ demand
+    prices = np.add.outer(a**2 @ supply, b**2 @ demand) / -2
+    constant = -2 * supply @ prices @ demand
 
-    def loss(coupling: np.ndarray) -> float:
-        return constant - 2 * np.vdot(a @ coupling, coupling @ b)
+    def rated(coupling: np.ndarray) -> tuple[float, np.ndarray]:
+        gains = a @ coupling @ b
+        return constant - 2 * np.vdot(gains, coupling), gains
 
-    best = min(starts, key=loss)
-    least = loss(best)
-    if least > ROUNDING:
-        least = min(least, loss(solve(a, b, supply, demand, symmetric=True, G0=best, numItermaxEmd=MOST_PIVOTS)))
-    return float(scale * math.sqrt(least) / 2) if least > ROUNDING else 0.0
+    loss, gains = min(map(rated, starts), key=lambda pair: pair[0])
+    before = math.inf
+    while ROUNDING < loss < before * (1 - SETTLED):
+        coupling, change = transport(supply, demand, -gains - prices)
+        prices += change
+        before, (loss, gains) = loss, rated(coupling)
+    loss = min(loss, before)
+    return float(scale * math.sqrt(loss) / 2) if loss > ROUNDING else 0.0

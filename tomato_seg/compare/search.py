@@ -1,9 +1,10 @@
 """Finding like-shaped segments: cheap bounds first, the costly distance only on what survives them."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from heapq import heappop, heappush
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from tomato_seg.compare.couplings import gromov_wasserstein, one_blas_thread
 from tomato_seg.compare.sampling import check_labels, sample_segment, segments_of
 from tomato_seg.compare.space import SAMPLES, Distribution, MetricSpace, check_sampling, pixels_of
 from tomato_seg.runtime.checks import check_count, check_flag
+from tomato_seg.runtime.threads import Team
 
+BATCH = 4  # steps per thread between two looks at the queue
 KEPT_BYTES = 1 << 27  # of sampled spaces; the rest are sampled again if they survive a layer
 
 
@@ -37,9 +40,8 @@ class Parts:
         self.mean = self.eccentricity @ space.weights
         self.spread = Distribution.of(self.eccentricity - self.mean, space.weights)
 
-    @cached_property
     def spectrum(self) -> np.ndarray:
-        """The eigenvalues of `rest` as an operator."""
+        """Return the eigenvalues of `rest` as an operator."""
         root = np.sqrt(self.space.weights)
         rest = self.space.distances - np.add.outer(self.eccentricity, self.eccentricity - self.mean)
         return np.linalg.eigvalsh(rest * np.outer(root, root))
@@ -48,10 +50,13 @@ class Parts:
         """Return a lower bound on the Gromov-Wasserstein distance from `mean` and `e` alone."""
         return math.sqrt((self.mean - other.mean) ** 2 + 2 * wasserstein(self.spread, other.spread, 2).item()) / 2
 
-    def fine_bound(self, other: "Parts") -> float:
-        """Add `rest`: two operators are at least as far apart as their sorted spectra (Hoffman and Wielandt)."""
-        ours = np.sort(np.concatenate([self.spectrum, np.zeros(len(other.space))]))
-        theirs = np.sort(np.concatenate([other.spectrum, np.zeros(len(self.space))]))
+    def fine_bound(self, other: "Parts", spectrum: np.ndarray) -> float:
+        """Add `rest`: two operators are at least as far apart as their sorted spectra (Hoffman and Wielandt).
+
+        The caller keeps our own `spectrum`; in Python 3.11 a cached property would let one thread in at a time.
+        """
+        ours = np.sort(np.concatenate([spectrum, np.zeros(len(other.space))]))
+        theirs = np.sort(np.concatenate([other.spectrum(), np.zeros(len(self.space))]))
         return math.hypot(self.rough_bound(other), np.linalg.norm(ours - theirs) / 2)
 
     def distance(self, other: "Parts") -> float:
@@ -72,6 +77,7 @@ def similar_segments(
     window: int | None = None,
     exhaustive: bool = False,
     progress: Callable[[float], object] | None = None,
+    workers: int | None = None,
 ) -> list[Match]:
     """Return the segments whose shape is most like that of one segment, whatever their pose, nearest first.
 
@@ -93,6 +99,8 @@ def similar_segments(
         Compute the distance to every segment. The result is the same, only slower.
     progress : callable, optional
         Called often with the share done. An exception that it raises abandons the search.
+    workers : int, optional
+        Threads; all usable cores by default. The result never depends on it.
 
     Returns
     -------
@@ -119,25 +127,40 @@ def similar_segments(
                 segments.append(pixels)
 
     parts = lru_cache(KEPT_BYTES // (8 * samples**2))(lambda at: describe(segments[at]))
-    layers = [query.distance] if exhaustive else [query.rough_bound, query.fine_bound, query.distance]
+    bounds = [] if exhaustive else [query.rough_bound, partial(query.fine_bound, spectrum=query.spectrum())]
     diameter = query.space.diameter()
-    # Always refine the least value so far. One that is final when it comes first is below all that can follow.
-    queue = [(-math.inf, at, 0) for at in range(len(segments))]
-    matches: list[Match] = []
-    steps = 0
-    while queue and len(matches) < count:
-        value, at, layer = heappop(queue)
-        if layer == len(layers):
-            matches.append(Match(names[at][0], value, names[at][1]))
+
+    def measure(at: int, layer: int) -> float:
+        if layer == len(bounds):
+            return query.distance(parts(at))
+        bound = bounds[layer](parts(at))
+        return bound - 1e-6 * (bound + diameter)  # Rounding must not lift a bound over the distance.
+
+    with Team(workers) as team:
+        found = islice(_rising(measure, len(segments), len(bounds) + 1, team, progress), count)
+        return [Match(names[at][0], distance, names[at][1]) for distance, at in found]
+
+
+def _rising(
+    measure: Callable[[int, int], float], size: int, layers: int, team: Team, progress: Callable[[float], object] | None
+) -> Iterator[tuple[float, int]]:
+    """Yield `(measure(at, last layer), at)` in rising order, where the earlier layers give lower bounds.
+
+    The least values so far are refined. One that is final when it comes first is below all that can follow.
+    """
+    queue, steps = [(-math.inf, at, 0) for at in range(size)], 0
+    while queue:
+        if queue[0][2] == layers:
+            yield heappop(queue)[:2]
             continue
         if progress:
-            progress(steps / (len(layers) * len(segments)))
-        value = layers[layer](parts(at))
-        if layer < len(layers) - 1:  # Rounding must not lift a bound over the distance.
-            value = max(value - 1e-6 * (value + diameter), 0)
-        heappush(queue, (value, at, layer + 1))
-        steps += 1
-    return matches
+            progress(steps / (layers * size))
+        batch: list[tuple[int, int]] = []
+        while queue and queue[0][2] < layers and len(batch) < BATCH * team.workers:
+            batch.append(heappop(queue)[1:])
+        for (at, layer), value in zip(batch, team.map(lambda job: measure(*job), batch), strict=True):
+            heappush(queue, (value, at, layer + 1))
+        steps += len(batch)
 
 
 def _images(labels: np.ndarray, among: Any) -> list[np.ndarray]:
