@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -136,7 +136,9 @@ def test_sparse_features_metric_arguments_and_callables_work():
     points = np.pad(blobs(each=40)[0], [(0, 0), (0, 10)])
     assert_same_model(ToMATo().fit(sparse.csr_array(points)), ToMATo().fit(points))
     cubic = ToMATo(metric="minkowski", metric_params={"p": 3}).fit(points)
-    assert_same_model(cubic, ToMATo(metric=lambda a, b: np.linalg.norm(a - b, 3)).fit(points))
+    assert_same_model(
+        cubic, ToMATo(metric=lambda a, b, p: np.linalg.norm(a - b, p), metric_params={"p": 3}).fit(points)
+    )
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -169,6 +171,66 @@ def test_a_pile_of_copies_does_not_hide_the_blobs():
     model = ToMATo().fit(piled)
     assert adjusted_rand_score(truth, model.labels_[: len(truth)]) > 0.95
     assert_same_model(ToMATo(metric="precomputed").fit(cdist(piled, piled)), model)
+
+
+@pytest.mark.parametrize(
+    ("metric", "form"),
+    [
+        ("euclidean", lambda points: points + np.random.default_rng(0).normal(0, 1e-12, points.shape)),
+        ("euclidean", lambda points: sparse.csr_array(np.pad(points, [(0, 0), (0, 20)]))),
+        ("precomputed", pairwise_distances),
+    ],
+)
+def test_copies_that_only_rounding_parts_cluster_like_exact_ones(metric, form):
+    points, _ = blobs()
+    piled = np.concatenate([points, np.repeat(points[:8], 50, axis=0)])
+    model, expected = ToMATo(3, metric=metric).fit(form(piled)), ToMATo(3).fit(piled)
+    assert same_partition(model.labels_, expected.labels_)
+    assert model.hierarchy_.density.max() <= 1.001 * expected.hierarchy_.density.max()
+
+
+def test_clusters_a_million_times_tighter_than_the_rest_are_no_piles():
+    sizes, deviations = [800, 100, 100], [1, 1e-6, 1e-6]
+    points, truth = make_blobs(sizes, centers=[[0, 0], [9, 0], [9, 1e-4]], cluster_std=deviations, random_state=0)
+    assert same_partition(ToMATo(3).fit_predict(points), truth)
+
+
+def test_columns_of_tiny_values_beside_plain_ones_are_not_refused():
+    points, truth = make_blobs(300, centers=CENTERS * 3, random_state=0)
+    assert same_partition(ToMATo(3).fit_predict(np.c_[points, np.full((300, 5), 1e-250)]), truth)
+
+
+@pytest.mark.parametrize("axes", [3, 12])
+def test_a_row_of_zeros_has_scikit_learns_cosine_distance(axes):
+    points = np.random.default_rng(0).normal(size=(100, axes)) * (np.arange(100) > 0)[:, None]
+    expected = ToMATo(metric="precomputed").fit(pairwise_distances(points, metric="cosine"))
+    np.testing.assert_allclose(ToMATo(metric="cosine").fit(points).hierarchy_.density, expected.hierarchy_.density)
+
+
+def test_missing_values_pass_with_the_metric_made_for_them():
+    points, truth = make_blobs(300, 8, centers=3, random_state=0)
+    points[np.random.default_rng(0).random(points.shape) < 0.03] = np.nan
+    assert same_partition(ToMATo(3, metric="nan_euclidean").fit_predict(points), truth)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chance_gaps_do_not_break_a_large_sample_of_a_line(seed):
+    points, truth = make_blobs(100_000, centers=[[0], [7], [14]], random_state=seed)
+    assert adjusted_rand_score(truth, ToMATo(3).fit_predict(points)) > 0.95
+
+
+def test_the_gap_says_when_it_takes_a_large_cluster_for_noise():
+    points, truth = make_blobs(900, centers=[[0, 0], [50, 0]], cluster_std=[1, 4], random_state=0)
+    with pytest.warns(UserWarning, match="50% of the points for noise"):
+        ToMATo().fit(points)
+    assert same_partition(ToMATo(min_height=-np.inf).fit_predict(points), truth)
+
+
+@pytest.mark.filterwarnings("error")
+def test_confidence_does_not_warn_again_in_other_words():
+    with pytest.warns(UserWarning, match="3 parts"):
+        model = ToMATo(2, graph="rips", radius=1).fit(CENTERS)
+    assert model.confidence().tolist() == [1, 1, 1]
 
 
 def test_points_at_distance_zero_do_not_tower_over_the_rest():
@@ -250,6 +312,10 @@ def test_what_cannot_be_met_gives_a_warning_in_the_estimators_words():
         ({"metric": "precomputed"}, [[1, 0.5], [0.5, 1]], "similarities"),
         ({"metric": "precomputed"}, [[0, 1], [2, 0]], "not symmetric"),
         ({"metric": "precomputed"}, sparse.csr_array([[0, 1], [2, 0]]), "not symmetric"),
+        ({"metric": "precomputed"}, [[0, 0, 1], [0, 0, 0], [1, 0, 0]], "not copies"),
+        ({}, np.concatenate([blobs()[0], [[np.finfo(float).min, 0]]]), "fill values"),
+        ({}, np.eye(12) * 1e200, "rescale"),
+        ({}, np.eye(12) * 1e-200, "rescale"),
         ({"graph": "rips", "radius": 1e6}, np.arange(30_000.0)[:, None], "radius=1e.06 .* limit"),
         ({"n_neighbors": 20_000}, np.arange(30_000.0)[:, None], "n_neighbors=20000 .* limit"),
     ],

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
+from tomato_seg.density.neighbors import Nearest
 from tomato_seg.runtime.jit import kernel
 
 
@@ -27,11 +29,28 @@ class Copies(NamedTuple):
             first = _first_equal((data + 0.0).view(np.uint64))  # Adding zero gives -0.0 the bits of 0.0.
         if np.array_equal(first, rows):
             return cls(rows, rows, np.ones(len(rows), np.int64))
-        order = rows if heights is None else np.argsort(-heights, kind="stable")
-        _, leaders, groups = np.unique(first[order], return_index=True, return_inverse=True)
-        original = np.empty_like(rows)
+        return cls._of_groups(first, rows if heights is None else np.argsort(-heights, kind="stable"))
+
+    @classmethod
+    def _of_groups(cls, groups: np.ndarray, order: np.ndarray) -> "Copies":
+        """Let the first in `order` of each group's rows stand for it."""
+        _, leaders, groups = np.unique(groups[order], return_index=True, return_inverse=True)
+        original = np.empty_like(order)
         original[order] = order[leaders][groups]
         return cls(*np.unique(original, return_inverse=True, return_counts=True))
+
+    def with_piles(self, nearest: Nearest, rounding: float) -> "Copies | None":
+        """Also group the distinct points within `rounding` of each other, if they fill a quarter of a neighbourhood.
+
+        Such piles come from arithmetic on equal values, from sparse rows, and from metrics that ignore a difference.
+        """
+        indices, distances = nearest
+        if distances.shape[1] < 2 or distances[:, distances.shape[1] // 4 + 1].min() > rounding:
+            return None
+        points, places = np.nonzero(distances <= rounding)
+        pairs = sparse.coo_array((np.ones(len(points)), (points, indices[points, places])), shape=(len(indices),) * 2)
+        piles = connected_components(pairs, directed=False)[1]
+        return self._of_groups(piles[self.of_row], np.arange(len(self.of_row)))
 
     @property
     def exist(self) -> bool:

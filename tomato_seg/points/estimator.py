@@ -20,6 +20,8 @@ from tomato_seg.points.spaces import SEARCHES, TREE_AXES, choose_space, complete
 from tomato_seg.runtime.checks import check_choice, check_count, check_flag, check_number
 from tomato_seg.runtime.threads import Team
 
+NOTABLE_SHARE = 0.05
+
 
 class ToMATo(ClusterMixin, BaseEstimator):
     """Cluster points by the prominence of the peaks of their density.
@@ -35,7 +37,7 @@ class ToMATo(ClusterMixin, BaseEstimator):
         Join each point to its `n_neighbors` nearest, to all within `radius`, or to its Delaunay neighbours.
     n_neighbors : int, optional
         For "knn" and "dtm", not counting the point itself; larger is smoother. By default the density takes the root
-        of the number of points, from 5 to 60, and the graph at most 10 of those.
+        of the number of points, from 5 to 60, and the graph at most 10 of those; 21 for a million points.
     radius : float, optional
         For "rips", which needs it.
     density : {"dtm", "gaussian", "ball"} or (n_samples,) array
@@ -54,7 +56,7 @@ class ToMATo(ClusterMixin, BaseEstimator):
     metric_params : dict, optional
         The metric's own arguments, such as `{"p": 3}`.
     search : {"auto", "exact", "approximate"}
-        "auto" approximates the neighbours of over 50,000 points in many dimensions, if Euclidean or cosine.
+        "auto" approximates the neighbours of over 100,000 points in many dimensions, if Euclidean or cosine.
     workers : int, optional
         Threads; all usable cores by default.
 
@@ -108,12 +110,14 @@ class ToMATo(ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of `X`: coordinates, or distances if `metric="precomputed"`. `y` is ignored."""
         self._check_options()
-        data = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C")
+        finite = "allow-nan" if self.metric == "nan_euclidean" else True
+        data = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C", ensure_all_finite=finite)
         with Team(self.workers) as team:
             self._landscape, heights, used = self._survey(data, team)
             tree = self._landscape.cluster(heights, team)
@@ -145,7 +149,7 @@ class ToMATo(ClusterMixin, BaseEstimator):
         """
         check_is_fitted(self)
         tree = self.hierarchy_
-        with Team(self.workers) as team:
+        with Team(self.workers) as team, missed_cuts_ignored():
 
             def rebuild(heights: np.ndarray) -> Hierarchy:
                 return replace(self._landscape.cluster(heights, team), is_log=tree.is_log)
@@ -187,9 +191,12 @@ class ToMATo(ClusterMixin, BaseEstimator):
         if self.graph == "delaunay" and (sparse.issparse(data) or not is_euclidean(self.metric, params)):
             raise ValueError('graph="delaunay" needs a few coordinates and metric="euclidean"; use graph="knn"')
         given = None if isinstance(self.density, str) else self._given_values(data.shape[0])
-        copies = Copies.among(data, precomputed, given)
-        space = choose_space(copies.distinct(data, precomputed), self.metric, params, self.search, team)
-        survey = Survey(space, copies, 2 if precomputed else data.shape[1], self.n_neighbors)
+        found: Copies | None = Copies.among(data, precomputed, given)
+        while found:
+            copies = found
+            space = choose_space(copies.distinct(data, precomputed), self.metric, params, self.search, team)
+            survey = Survey(space, copies, 2 if precomputed else data.shape[1], self.n_neighbors)
+            found = survey.missed_copies() if given is None and self.density == "dtm" else None
         density, values = survey.estimate(self.density, self.bandwidth) if given is None else (None, given)
         if self.radius is not None:
             landscape = survey.rips(float(self.radius))
@@ -222,6 +229,13 @@ class ToMATo(ClusterMixin, BaseEstimator):
                 options["min_height"] = tau + tree.density.min(initial=0)
         return options | {"tau": tau}
 
+    def _share_lost_to_gap(self) -> float:
+        """Return the size of the largest cluster that is noise by no choice of the user's, as a share of all."""
+        if self.tau not in (None, "gap") or self.min_height is not None or self._cut_options["min_height"] is None:
+            return 0
+        sizes = np.bincount(self.hierarchy_.cut(tau=self.tau_)[self.labels_ < 0])
+        return sizes[sizes >= self.min_size].max(initial=0) / len(self.labels_)
+
     def _warn_if_missed(self) -> None:
         if self.n_clusters_ == 0:
             message = "every point is noise; lower tau, min_height or min_size"
@@ -234,6 +248,11 @@ class ToMATo(ClusterMixin, BaseEstimator):
             message = (
                 f"n_clusters={self.n_clusters} cannot be reached: the peaks give only {self.n_clusters_}. Lower "
                 "n_neighbors, radius or bandwidth"
+            )
+        elif (share := self._share_lost_to_gap()) > NOTABLE_SHARE:
+            message = (
+                f"the gap takes a cluster of {share:.0%} of the points for noise, as its peak is low. To keep it, give "
+                "min_height=-np.inf or n_clusters"
             )
         else:
             return

@@ -1,5 +1,6 @@
 """From points to what the core takes: a graph, and a height per vertex."""
 
+import math
 import warnings
 from dataclasses import replace
 from functools import cached_property
@@ -16,13 +17,15 @@ from tomato_seg.density.point_estimates import Dtm, KernelSum
 from tomato_seg.points.copies import Copies
 from tomato_seg.points.delaunay import delaunay_edges, edge_lengths, lowest_along
 from tomato_seg.points.precomputed import StoredDistances
+from tomato_seg.points.spaces import AnyMetric
 from tomato_seg.runtime.threads import Team
 
 GRAPHS = ("knn", "rips", "delaunay")
 DENSITIES = ("dtm", "gaussian", "ball")
 MOST_EDGES = 250_000_000
 # By default the density averages over many neighbours, against noise, and the graph joins few, so as not to jump gaps.
-MOST_AVERAGED, MOST_JOINED = 60, 10
+MOST_AVERAGED, LEAST_JOINED = 60, 10
+JOINED_PER_LOG = 1.5  # With any fixed number, chance gaps break a large sample of a line or a curve into pieces.
 
 
 class Landscape(NamedTuple):
@@ -76,7 +79,14 @@ class Survey:
     @cached_property
     def _reach(self) -> float:
         """The distance from a typical point to the last of its nearest neighbours."""
-        return float(np.median(self._nearest.distances[:, -1])) or 1.0
+        return float(np.median(self._nearest.distances[:, -1]))
+
+    def missed_copies(self) -> Copies | None:
+        """Return coarser copies if the search finds piles among the points. Stored distances cannot see past one."""
+        if isinstance(self._space, StoredDistances):
+            return None
+        rounding = 1e-5 if isinstance(self._space, AnyMetric) else 1e-10  # scikit-learn loses half the digits.
+        return self._copies.with_piles(self._nearest, rounding * self._reach)
 
     def estimate(self, name: str, bandwidth: float | None) -> tuple[Dtm | KernelSum, np.ndarray]:
         """Return the density called `name`, and its value at each point."""
@@ -84,14 +94,16 @@ class Survey:
             dtm = Dtm(self._space, self._copies.counts, self._count, self._dimension)
             return dtm, dtm.of(self._nearest)
         if bandwidth is None:
-            bandwidth = self._reach / (2 if name == "gaussian" else 1)  # Either then weighs about as many points.
+            bandwidth = (self._reach or 1) / (
+                2 if name == "gaussian" else 1
+            )  # Either then weighs about as many points.
         self.used["bandwidth"] = bandwidth
         sums = KernelSum(self._space, self._copies.counts, bandwidth, name == "gaussian")
         return sums, sums.at(self._space.points)
 
     def knn(self) -> Landscape:
         """Join each point to its nearest neighbours."""
-        joined = self._asked or MOST_JOINED
+        joined = self._asked or max(LEAST_JOINED, round(JOINED_PER_LOG * math.log(self._size)))
         table, counts = self._nearest.indices[:, : joined + 1], self._copies.counts
         if self._copies.exist and self._size <= self._wanted:
             # All would be joined to all. Such data is a few piles, so a pile's copies count among its neighbours.
@@ -114,7 +126,7 @@ class Survey:
     def delaunay(self, density: Dtm | KernelSum | None, values: np.ndarray) -> Landscape:
         """Triangulate. An edge over a valley goes through its bottom, or is dropped if there is nothing to measure."""
         points = self._space.points
-        edges = delaunay_edges(points, self._reach)
+        edges = delaunay_edges(points, self._reach or 1)
         if density is None:
             direct = edge_lengths(points, edges) <= self._nearest.distances[:, -1][edges].max(axis=1) * (1 + 1e-9)
             lowest = np.zeros(len(edges))

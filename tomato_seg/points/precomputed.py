@@ -40,7 +40,21 @@ def check_distances(matrix: Any) -> Any:
             f"the distances are not symmetric: the two of one pair differ by {mismatch:g}. Average them or, if only a "
             "triangle is filled, add its transpose"
         )
+    if not is_sparse:
+        _check_zeros(matrix)
     return matrix
+
+
+def _check_zeros(matrix: np.ndarray) -> None:
+    """Points at distance 0 must be about as far from each third one."""
+    twins = matrix.argmin(axis=1)
+    limit = matrix.max() / 2
+    for row in np.flatnonzero(twins != np.arange(len(matrix))):
+        if np.abs(matrix[row] - matrix[twins[row]]).max() > limit:
+            raise ValueError(
+                f"points {twins[row]} and {row} are 0 apart, but are not copies. If 0 stands for an unknown distance, "
+                "pass scipy.sparse.csr_array(X)"
+            )
 
 
 class StoredDistances:

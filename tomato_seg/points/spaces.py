@@ -1,10 +1,12 @@
 """The neighbour search that suits the data and the metric."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
 
 from tomato_seg.density.descent import approximate_nearest
 from tomato_seg.density.kdtree import KdTree
@@ -14,7 +16,8 @@ from tomato_seg.runtime.threads import Team
 
 SEARCHES = ("auto", "exact", "approximate")
 TREE_AXES = 10  # Above this, a tree visits most of its points.
-EXACT_POINTS = 50_000  # Up to here, comparing all pairs is as fast as approximating.
+EXACT_POINTS = 100_000  # Up to here, comparing all pairs is as fast as approximating.
+WIDEST = 1e140  # Its square, and that of its inverse, leave float64 some room.
 
 
 def is_euclidean(metric: Any, metric_params: dict[str, Any]) -> bool:
@@ -36,27 +39,47 @@ def complete_params(data: Any, metric: Any, metric_params: dict[str, Any] | None
 
 def choose_space(data: Any, metric: Any, metric_params: dict[str, Any], search: str, team: Team) -> Space:
     """Return a search over the rows of `data`."""
-    dense = not sparse.issparse(data)
-    euclidean = dense and is_euclidean(metric, metric_params)
-    can_approximate = euclidean or (dense and metric == "cosine" and data.any(axis=1).all())
-    if search == "approximate" and not can_approximate:
-        raise ValueError('search="approximate" needs a dense array, and metric="euclidean" or "cosine" (no zero rows)')
+    dense, euclidean = not sparse.issparse(data), is_euclidean(metric, metric_params)
+    if dense and metric == "cosine":
+        return Cosine(data, search, team)
+    if search == "approximate" and not (dense and euclidean):
+        raise ValueError('search="approximate" needs a dense array, and metric="euclidean" or "cosine"')
     if metric == "precomputed" and not dense:
         return StoredDistances(data)
-    if euclidean and data.shape[1] <= TREE_AXES and search != "approximate":
+    in_tree = dense and data.shape[1] <= TREE_AXES and search != "approximate"
+    if euclidean:
+        _check_squares(data, in_tree)
+    if not (dense and euclidean):
+        return AnyMetric(data, metric, metric_params, team)
+    if in_tree:
         return KdTree(data, team)
-    if euclidean:  # scikit-learn expands the squared difference, which loses its digits far from the origin.
-        data = data - np.median(data[:: len(data) // 1000 + 1], axis=0)
-    large = data.shape[0] > EXACT_POINTS
-    approximate = search == "approximate" or (search == "auto" and can_approximate and large)
-    return (ApproximateSpace if approximate else MetricSpace)(data, metric, metric_params, team)
+    # scikit-learn expands the squared difference, which loses its digits far from the origin.
+    data = data - np.median(data[:: len(data) // 1000 + 1], axis=0)
+    approximate = search == "approximate" or (search == "auto" and len(data) > EXACT_POINTS)
+    return (ApproximateSpace if approximate else AnyMetric)(data, metric, metric_params, team)
 
 
-class MetricSpace:
+def _check_squares(data: Any, in_tree: bool) -> None:
+    """Refuse coordinates whose squared differences overflow or vanish. The tree first scales the largest to 1."""
+    sizes = sparse.coo_array(abs(data[:: data.shape[0] // 1000 + 1])).max(axis=1).data
+    if not len(sizes):
+        return
+    typical, largest = float(np.median(sizes)), float(max(data.max(), -data.min()))
+    unit = max(largest, 1 / WIDEST) if in_tree else 1
+    if typical / unit < 1 / WIDEST or largest / unit > WIDEST:
+        raise ValueError(
+            f"distances cannot be computed from values of about {typical:.3g} that reach {largest:.3g}; "
+            "drop the rows with fill values, or rescale X"
+        )
+
+
+class AnyMetric:
     """scikit-learn's exact search, in any of its metrics."""
 
     def __init__(self, points: Any, metric: Any, metric_params: dict[str, Any], team: Team) -> None:
         self.points, self._metric, self._team = points, metric, team
+        if callable(metric):  # scikit-learn would keep an argument called "p" to itself.
+            metric, metric_params = partial(metric, **metric_params), {}
         others = {name: value for name, value in metric_params.items() if name != "p"}
         jobs = 1 if metric == "mahalanobis" else team.workers  # scikit-learn's threads share that metric's buffer.
         self._search = NearestNeighbors(
@@ -74,14 +97,30 @@ class MetricSpace:
         return Balls(np.diff(found.indptr).astype(np.int64), found.indices.astype(np.int32), found.data)
 
 
-class ApproximateSpace(MetricSpace):
-    """The points' own nearest neighbours are approximate; balls stay exact."""
+class ApproximateSpace(AnyMetric):
+    """Euclidean. The points' own nearest neighbours are approximate; balls stay exact."""
 
     def nearest(self, count: int, queries: Any = None) -> Nearest:
-        if queries is not None:
-            return super().nearest(count, queries)
-        if self._metric != "cosine":
+        if queries is None:
             return approximate_nearest(self.points, count, self._team)
-        directions = self.points / np.linalg.norm(self.points, axis=1, keepdims=True)
-        indices, chords = approximate_nearest(directions - directions.mean(axis=0), count, self._team)
+        return super().nearest(count, queries)
+
+
+class Cosine:
+    """The cosine distance is half the squared chord between unit vectors, which the Euclidean searches find faster."""
+
+    def __init__(self, rows: np.ndarray, search: str, team: Team) -> None:
+        largest = np.abs(rows).max(axis=1, keepdims=True)
+        units = normalize(rows / np.where(largest, largest, 1))
+        if not largest.all():  # scikit-learn puts a row of zeros at a right angle to all others.
+            units = np.hstack([units, largest == 0])
+        self._chords = choose_space(units, "euclidean", {}, search, team)
+        self.points = self._chords.points
+
+    def nearest(self, count: int, queries: Any = None) -> Nearest:
+        indices, chords = self._chords.nearest(count, queries)
         return Nearest(indices, chords**2 / 2)
+
+    def within(self, radius: float, queries: Any) -> Balls:
+        lengths, indices, chords = self._chords.within((2 * radius) ** 0.5, queries)
+        return Balls(lengths, indices, chords**2 / 2)
