@@ -20,9 +20,9 @@ def test_points_move_to_each_other_or_to_the_diagonal(heights, expected):
     assert bottleneck(a, b) == bottleneck(a.diagram, b.diagram) == pytest.approx(expected, rel=1e-12, abs=0)
 
 
-@pytest.mark.parametrize("most_pairs", [matching.MOST_PAIRS, 50])
-def test_distances_equal_gudhis(monkeypatch, most_pairs):
-    monkeypatch.setattr(matching, "MOST_PAIRS", most_pairs)
+@pytest.mark.parametrize("listed", [matching.LISTED, (2,)])
+def test_distances_equal_gudhis(monkeypatch, listed):
+    monkeypatch.setattr(matching, "LISTED", listed)
     rng = np.random.default_rng(0)
     for trial in range(300):
         a, b = (rng.exponential([1, 3], (rng.integers(60), 2)).round(trial % 4).cumsum(axis=1) for _ in range(2))
@@ -30,6 +30,12 @@ def test_distances_equal_gudhis(monkeypatch, most_pairs):
             b = a + rng.uniform(0, 0.3, a.shape).cumsum(axis=1)
         a[: trial % 2, 1] = b[: trial % 2, 1] = np.inf
         assert bottleneck(a, b) == pytest.approx(gudhi.bottleneck_distance(a, b))
+
+
+def test_a_crowd_that_shares_its_nearest_partners_needs_no_full_matching(monkeypatch):
+    monkeypatch.delattr(gudhi, "bottleneck_distance")
+    crowd = np.random.default_rng(0).uniform([0, 10], [0.01, 10.01], (2, 300, 2))
+    assert bottleneck([*crowd[0], [50, 90]], [*crowd[1] + 1, [50, 92]]) == 2
 
 
 def test_a_stray_component_counts_by_its_height_above_the_floor():
@@ -63,5 +69,7 @@ def test_what_cannot_be_compared_is_refused(photo):
         bottleneck(tree, replace(tree, merges=tree.merges._replace(peak=None, floor=None)))
     with pytest.raises(ValueError, match="all above or all below"):
         bottleneck([[0, 1], [1, 0]], [])
+    with pytest.raises(TypeError, match=r"barcodes\(\)\[1\]"):
+        bottleneck([np.zeros((2, 2)), np.zeros((1, 2))], [])
     with pytest.raises(ValueError, match="limit"):
         bottleneck(np.tile([0, 1], (500_001, 1)), [])

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from scipy.stats import wasserstein_distance
 
-from tests.compare.spaces import circle, cloud_and_copy, random_pair, random_space, seeds
+from tests.compare.spaces import circle, cloud_and_copy, random_pair, random_space, seeds, worm
 from tomato_seg.compare import (
     MetricSpace,
     bottleneck,
@@ -74,7 +74,7 @@ def test_distances_to_a_point_are_half_the_diameters():
     assert lower_bounds(x, point) == pytest.approx([x.diameter(1) / 2] * 3)
 
 
-@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("unit", [1e-200, 1e-9, 1, 1e9, 1e200])
 def test_gromov_wasserstein_to_a_scaled_copy_in_any_unit(unit):
     points = np.random.default_rng(0).random((25, 2)) * unit
     x, y = MetricSpace.from_points(points), MetricSpace.from_points(1.2 * points[::-1])
@@ -129,6 +129,14 @@ def test_the_spectral_distance_is_the_largest_over_times():
     assert each[-1] == 0
     flat = ring.weights @ (ring.heat_kernel(1) - 1) ** 2 @ ring.weights
     assert spectral_gromov_wasserstein(ring, MetricSpace([[0]]), times=1) == pytest.approx(flat**0.5 / 2)
+
+
+def test_the_spectral_distance_sees_the_shape_and_not_its_samples():
+    masks = [worm(0, half_width=width) for width in (4, 8, 16)]
+    ours, theirs = ([MetricSpace.from_segment(m, samples=n).normalized() for m in masks] for n in (128, 90))
+    distances = np.array([[spectral_gromov_wasserstein(x, y) for y in theirs] for x in ours])
+    assert distances.argmin(axis=1).tolist() == [0, 1, 2]
+    assert distances.diagonal().max() < 0.3
 
 
 @pytest.mark.parametrize("compare", [gromov_hausdorff, gromov_wasserstein, spectral_gromov_wasserstein, lower_bounds])

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 
@@ -31,6 +32,7 @@ def test_a_square_has_one_loop_from_its_side_to_its_diagonal():
 def test_a_circle_has_the_spectrum_and_heat_of_the_continuum():
     ring = MetricSpace.from_points(2 * circle(200))
     assert ring.laplacian_spectrum()[:5] == pytest.approx([0, 1 / 4, 1 / 4, 1, 1], rel=0.01)
+    assert ring.laplacian_spectrum()[79] == pytest.approx(40**2 / 4, rel=0.01)
     expected = [np.exp(-time * np.arange(-50, 51) ** 2 / 4).sum() for time in (0.5, 4)]
     assert ring.heat_kernel_signature([0.5, 4]) == pytest.approx(np.tile(expected, (200, 1)), rel=0.01)
 
@@ -39,6 +41,11 @@ def test_heat_is_conserved_and_its_diagonal_is_the_signature():
     heat = LINE.heat_kernel(0.7, bandwidth=1)
     assert heat @ LINE.weights == pytest.approx(1)
     assert heat.diagonal() == pytest.approx(LINE.heat_kernel_signature([0.7], bandwidth=1)[:, 0])
+
+
+def test_a_sparse_matrix_is_refused_with_the_way_to_complete_it():
+    with pytest.raises(ValueError, match="shortest_path"):
+        MetricSpace(csr_array(LINE.distances))
 
 
 def test_a_single_point_has_every_invariant():

@@ -7,7 +7,8 @@ from scipy.cluster.hierarchy import cophenet, single
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
-from tomato_seg.compare.space import MOST_POINTS, MetricSpace, check_spaces
+from tomato_seg.compare.sampling import MOST_POINTS
+from tomato_seg.compare.space import MetricSpace, check_spaces
 from tomato_seg.runtime.checks import check_count, check_number
 
 MOST_FOR_CLIQUES = 1000

@@ -49,7 +49,8 @@ def spectral_gromov_wasserstein(x: MetricSpace, y: MetricSpace, *, times: Any = 
     """Return the largest `gromov_wasserstein` distance between the heat kernels of two spaces at several `times`.
 
     Heat averages over all paths, so a thin short cut changes it less than it changes distances. The result has no
-    unit. `times` are squared lengths; by default five, from 1/32 to 1/2 of the larger squared 2-diameter.
+    unit. `times` are squared lengths; by default five that double, from 1/32 of the larger squared 2-diameter or, if
+    that is more, the square of the widest gap between points.
     """
     check_spaces("spectral_gromov_wasserstein", MOST_POINTS, x, y)
     x, y = ordered(x, y)

@@ -64,7 +64,12 @@ def _above(tree: Hierarchy, floor: float) -> np.ndarray:
 
 def _check_diagram(diagram: Any) -> np.ndarray:
     """Return a diagram as rising bars."""
-    bars = np.asarray(diagram, np.float64)
+    try:
+        bars = np.asarray(diagram, np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            "bottleneck takes hierarchies, such as model.hierarchy_, or (n, 2) arrays, such as space.barcodes()[1]"
+        ) from error
     bars = bars if bars.size else bars.reshape(0, 2)
     if bars.shape[1:] == (2,) and np.isfinite(bars[:, 0]).all():
         for rising in (bars, -bars):

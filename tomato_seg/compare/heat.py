@@ -4,21 +4,27 @@ import numpy as np
 from scipy.cluster.hierarchy import single
 from scipy.spatial.distance import squareform
 
+BALANCING_STEPS = 50  # Each about halves the error.
+FAINTEST = 1e-9  # A mode of which one average leaves less is lost in rounding.
 
-def laplacian_modes(
-    distances: np.ndarray, weights: np.ndarray, bandwidth: float | None
-) -> tuple[np.ndarray, np.ndarray]:
+
+def widest_gap(distances: np.ndarray) -> float:
+    """Return the least step with which every point can be reached; 0 for a single point."""
+    return float(single(squareform(distances))[-1, 2]) if distances.any() else 0.0
+
+
+def laplacian_modes(distances: np.ndarray, weights: np.ndarray, bandwidth: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the eigenvalues, and as columns the eigenfunctions, which are orthonormal under `weights`.
 
-    A Gaussian average of deviation `s` moves a function by `s^2 / 2` times its Laplacian. Dividing the Gaussian by the
-    root of its mass at both ends keeps the operator symmetric.
+    A Gaussian average of deviation `s` is heat flow for a time `s^2 / 2`, so the Laplacian is its logarithm. The
+    difference from the identity would do for the low modes, but would let single samples stay hot. The Gaussian is
+    scaled at both ends so that it is symmetric and keeps the heat.
     """
-    if bandwidth is None:
-        bandwidth = single(squareform(distances))[-1, 2] if distances.any() else 1.0
-    gaussian = np.exp(-0.5 * (distances / bandwidth) ** 2)
-    share = weights / np.sqrt(gaussian @ weights)
-    flow = gaussian * np.outer(share, share)
+    gaussian, scale = np.exp(-0.5 * (distances / bandwidth) ** 2), np.ones(len(weights))
+    for _ in range(BALANCING_STEPS):
+        scale = np.sqrt(scale / (gaussian @ (weights * scale)))
     root = np.sqrt(weights)
-    rates, vectors = np.linalg.eigh((np.diag(flow.sum(axis=1)) - flow) / np.outer(root, root))
+    kept, vectors = np.linalg.eigh(gaussian * np.outer(scale * root, scale * root))
+    rates = np.log(1 / kept[::-1].clip(FAINTEST, 1)) * 2 / bandwidth**2
     rates[0] = 0
-    return np.maximum(rates, 0) * 2 / bandwidth**2, vectors / root[:, None]
+    return rates, vectors[:, ::-1] / root[:, None]

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from tomato_seg.runtime.extras import needs_extra
 
-MOST_PAIRS = 1 << 24
+LISTED = (2, 8, 32)  # Partners per point, round by round. Longer lists cost more than GUDHI does.
 
 
 def bottleneck_distance(a: np.ndarray, b: np.ndarray) -> float:
@@ -42,22 +42,31 @@ def _serve(points: np.ndarray, partners: np.ndarray, reach: float) -> tuple[floa
     """Raise `reach` until each point has the diagonal or a partner of its own within it; say if that was finished.
 
     To excuse a point once all its listed partners are in reach gives a lower bound, which is exact if no point needs
-    the excuse. Otherwise the lists grow.
+    the excuse. Otherwise the lists grow, and at last partners from further off may show that the bound is met.
     """
-    tree, listed = KDTree(partners), 2
-    to_diagonal = (points[:, 1] - points[:, 0]) / 2
-    while (needy := to_diagonal > reach).any():
-        points, to_diagonal = points[needy], to_diagonal[needy]
-        if len(points) * listed > MOST_PAIRS:
-            return reach, False
+    tree, to_diagonal = KDTree(partners), (points[:, 1] - points[:, 0]) / 2
+    for listed in LISTED:
+        points, to_diagonal = points[to_diagonal > reach], to_diagonal[to_diagonal > reach]
         distances, near = tree.query(points, listed, p=np.inf)
         excused = np.minimum(to_diagonal, distances[:, -1])
         steps = np.unique(np.r_[reach, excused, distances[distances < excused[:, None]]].clip(reach))
         reach = steps[bisect_left(steps, True, key=partial(_can_match, distances, near, excused))]
         if _can_match(distances, near, to_diagonal, reach):
-            break
-        listed *= 4
-    return reach, True
+            return reach, True
+    return reach, _can_match(*_scattered(points, partners, to_diagonal.max()), to_diagonal, reach)
+
+
+def _scattered(points: np.ndarray, partners: np.ndarray, apart: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distances and indices of a few partners per point at every range, where a crowd shares its nearest.
+
+    Both sides are dealt into ever more heaps, which lie `apart` on a third axis, and a point looks in its own.
+    """
+    found = []
+    for heaps in 4 ** np.arange(7):
+        ours, theirs = (np.c_[bars, apart * (np.arange(len(bars)) % heaps)] for bars in (points, partners))
+        found.append(KDTree(theirs).query(ours, 4, p=np.inf))
+    distances, near = map(np.hstack, zip(*found, strict=True))
+    return distances, near
 
 
 def _can_match(distances: np.ndarray, near: np.ndarray, excused: np.ndarray, reach: float) -> bool:
@@ -72,4 +81,5 @@ def _can_match(distances: np.ndarray, near: np.ndarray, excused: np.ndarray, rea
     heads = np.r_[columns + count, np.full(len(wanted), source + 1), :count].astype(np.int32)
     starts = np.r_[0, edges.sum(axis=1), np.ones(len(wanted)), count, 0].cumsum().astype(np.int32)
     network = csr_array((np.ones_like(heads), heads, starts), shape=(source + 2, source + 2))
+    network.sum_duplicates()
     return bool(maximum_flow(network, source, source + 1).flow_value == count)

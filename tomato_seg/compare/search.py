@@ -11,8 +11,8 @@ import numpy as np
 
 from tomato_seg.compare.bounds import MOST_POINTS, wasserstein
 from tomato_seg.compare.couplings import gromov_wasserstein, one_blas_thread
-from tomato_seg.compare.sampling import check_labels, sample_segment, segments_of
-from tomato_seg.compare.space import SAMPLES, Distribution, MetricSpace, check_sampling, pixels_of
+from tomato_seg.compare.segments import check_labels, check_sampling, pixels_of, sample_segment, segments_of
+from tomato_seg.compare.space import SAMPLES, Distribution, MetricSpace
 from tomato_seg.runtime.checks import check_count, check_flag
 from tomato_seg.runtime.threads import Team
 
@@ -127,6 +127,7 @@ def similar_segments(
                 segments.append(pixels)
 
     parts = lru_cache(KEPT_BYTES // (8 * samples**2))(lambda at: describe(segments[at]))
+    bounds: list[Callable[[Parts], float]]
     bounds = [] if exhaustive else [query.rough_bound, partial(query.fine_bound, spectrum=query.spectrum())]
     diameter = query.space.diameter()
 

@@ -6,16 +6,16 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.spatial.distance import pdist, squareform
 
 from tomato_seg.compare.diagrams import rips_barcodes
-from tomato_seg.compare.heat import laplacian_modes
-from tomato_seg.compare.sampling import check_labels, farthest_points, sample_segment
+from tomato_seg.compare.heat import laplacian_modes, widest_gap
+from tomato_seg.compare.sampling import MOST_POINTS, check_samples, farthest_points
+from tomato_seg.compare.segments import check_labels, check_sampling, pixels_of, sample_segment
 from tomato_seg.core.hierarchy import frozen
-from tomato_seg.image.options import Options
-from tomato_seg.runtime.checks import check_choice, check_count, check_number
+from tomato_seg.runtime.checks import check_count, check_number
 
-MOST_POINTS = 5000
 MOST_FOR_HEAT = 2000
 MOST_FOR_RIPS = (MOST_POINTS, 1000, 200, 60)  # by the highest dimension
 SAMPLES = 128  # With 64, sampling noise can rank a turned copy of a blob below other blobs.
@@ -49,6 +49,8 @@ class MetricSpace:
     weights: np.ndarray
 
     def __init__(self, distances: Any, weights: Any = None) -> None:
+        if issparse(distances):
+            raise ValueError("distances must hold every pair; scipy.sparse.csgraph.shortest_path completes a graph")
         shape = np.shape(distances)
         if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
             raise ValueError(
@@ -82,12 +84,15 @@ class MetricSpace:
         points = points[:, None] if points.ndim == 1 else points
         if points.ndim != 2 or not points.size or not np.isfinite(points).all():
             raise ValueError("points must be an (n, d) array of finite numbers, with at least one point")
+        unit = math.ldexp(0.5, math.frexp(np.abs(points).max())[1])  # A power of two that keeps squares in range.
+        points = points / unit
         if samples is None:
             check_size("MetricSpace", MOST_POINTS, len(points))
-            return cls(squareform(pdist(points)), weights)
+            return cls(squareform(pdist(points)) * unit, weights)
         weights = _check_weights(weights, len(points))
         remoteness = np.linalg.norm(points - weights @ points, axis=1)
-        return cls(*farthest_points(points.T, remoteness, _check_samples(samples), weights)[1:])
+        _, distances, weights = farthest_points(points.T, remoteness, check_samples(samples), weights)
+        return cls(distances * unit, weights)
 
     @classmethod
     def from_segment(
@@ -123,7 +128,7 @@ class MetricSpace:
 
     def sample(self, count: int) -> Self:
         """Return up to `count` farthest-point samples, each with the weight of the points that are nearest to it."""
-        count = _check_samples(count)
+        count = check_samples(count)
         return type(self)(*farthest_points(self.distances.__getitem__, self.eccentricity(), count, self.weights)[1:])
 
     def normalized(self) -> Self:
@@ -178,7 +183,7 @@ class MetricSpace:
 
     @cached_property
     def _default_modes(self) -> tuple[np.ndarray, np.ndarray]:
-        return laplacian_modes(self.distances, self.weights, None)
+        return laplacian_modes(self.distances, self.weights, widest_gap(self.distances) or 1)
 
 
 def check_size(method: str, limit: int, size: int) -> None:
@@ -204,44 +209,11 @@ def check_spaces(method: str, limit: int, *spaces: Any) -> None:
 def check_times(times: Any, *spaces: MetricSpace) -> np.ndarray:
     """Return the times given, or five from when heat has left a point to when it has crossed the largest space."""
     if times is None:
-        return np.geomspace(1 / 32, 1 / 2, 5) * (max(space.diameter(2) for space in spaces) or 1) ** 2
+        first = max(max(space.diameter(2) ** 2 / 32, widest_gap(space.distances) ** 2) for space in spaces)
+        return (first or 1) * 2.0 ** np.arange(5)
     if not np.size(times):
         raise ValueError("times must hold at least one time")
     return np.array([check_number("times", time, strict=True) for time in np.ravel(times).tolist()])
-
-
-def check_sampling(
-    labels: np.ndarray, samples: Any, metric: Any, spacing: Any, window: Any
-) -> tuple[int, np.ndarray, int | None]:
-    """Return the options of `from_segment` as `sample_segment` takes them."""
-    sides = np.ones(labels.ndim) if spacing is None else np.asarray(spacing, np.float64)
-    if sides.shape != (labels.ndim,) or not 0 < sides.min() <= sides.max() < np.inf:
-        raise ValueError(f"spacing must be {labels.ndim} positive numbers, one per axis, not {spacing!r}")
-    if check_choice("metric", metric, ("euclidean", "geodesic")) == "geodesic":
-        window = Options(window=window).window or (3 if labels.ndim == 3 else 5)
-    elif window is not None:
-        raise ValueError('window applies only to metric="geodesic"')
-    return _check_samples(samples), sides, window
-
-
-def pixels_of(labels: np.ndarray, label: Any) -> np.ndarray:
-    """Return the (ndim, n) coordinates of a segment, or of the only one."""
-    if label is None:
-        present = np.unique(labels[labels != 0])
-        if len(present) != 1:
-            raise ValueError(f"labels holds {len(present)} segments; give the label of one")
-        label = int(present[0])
-    if label == 0:
-        raise ValueError("label 0 marks what is not segmented; choose a segment")
-    if np.ndim(label) or not (inside := labels == label).any():
-        raise ValueError(f"labels has no segment {label!r}")
-    return np.array(np.nonzero(inside))
-
-
-def _check_samples(samples: Any) -> int:
-    if check_count("samples", samples) > MOST_POINTS:
-        raise ValueError(f"samples must be at most {MOST_POINTS}, not {samples}")
-    return int(samples)
 
 
 def _check_weights(weights: Any, count: int) -> np.ndarray:
