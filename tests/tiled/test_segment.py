@@ -13,6 +13,7 @@ from scipy import ndimage
 import tomato_seg as ts
 from tomato_seg.density.lattice import Lattice
 from tomato_seg.density.spread import Spread
+from tomato_seg.files.windows import Windows
 from tomato_seg.tiled import modes, segment
 from tomato_seg.tiled.boxes import Box, Tiling
 from tomato_seg.tiled.density import Counts
@@ -32,6 +33,21 @@ def test_zarr_and_masked_dask_arrays(photo, tmp_path):
     assert_array_equal(ts.segment_tiled(stored, tile_size=80), ts.segment(stored[:]))
     masked = np.ma.masked_less(photo[..., 0], 50)
     assert_array_equal(ts.segment_tiled(da.from_array(masked, 45, asarray=False), tile_size=80), ts.segment(masked))
+
+
+@pytest.mark.parametrize("channel_axis", [0, 2])
+def test_margins_do_not_decode_the_chunks_around_a_tile_again(photo, channel_axis):
+    image = np.moveaxis(np.ma.masked_less(photo, 5), 2, channel_axis)
+    chunks, decoded = np.insert([32, 32], channel_axis, 3), []
+
+    def read(slices):
+        decoded.append(np.prod([-(-at.stop // n) - at.start // n for at, n in zip(slices, chunks, strict=True)]))
+        return image[slices]
+
+    stored = Windows(image.shape, image.dtype, read, tuple(chunks.tolist()))
+    labels = ts.segment_tiled(stored, tile_size=32, channel_axis=channel_axis)
+    assert_array_equal(labels, ts.segment(image, channel_axis=channel_axis))
+    assert sum(decoded) <= 4 * labels.npartitions  # Three passes, of which the first looks one column further.
 
 
 @pytest.mark.parametrize("is_alpha", [False, True])

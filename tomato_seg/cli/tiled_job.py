@@ -1,5 +1,7 @@
 """One large image, tile by tile, from its file to its written results."""
 
+import ctypes
+import platform
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -31,6 +33,7 @@ from tomato_seg.tiled.write import draft_labels
 def segment_in_tiles(stored: Stored, paths: Mapping[str, Path], plan: Plan, progress: Progress) -> dict[str, Any]:
     """Write all results of an image or none, and return the facts for its summary. Pictures may be reduced."""
     _check_results(paths, stored)
+    _reuse_freed_memory()
     picture = replace(lazy_picture(stored, plan.channels), **plan.tags)
     runner = Runner(plan.given_workers, progress)
     options = {**plan.options, "mask": None if plan.mask is None else fit_mask(plan.mask, picture)}
@@ -68,6 +71,14 @@ def segment_in_tiles(stored: Stored, paths: Mapping[str, Path], plan: Plan, prog
         "picture_step": step,
         "stitched_bytes": sum(result.received for _, result in frames),
     }
+
+
+def _reuse_freed_memory() -> None:
+    """glibc would hand each tile's arrays back, for the system to zero them for the next: a sixth of the whole run."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        for parameter, value in {trim_threshold: 1 << 30, mmap_threshold: 1 << 27, arena_max: 1}.items():
+            ctypes.CDLL(None).mallopt(parameter, value)
 
 
 def _is_streamed(path: Path) -> bool:

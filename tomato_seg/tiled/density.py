@@ -47,10 +47,11 @@ class Counts(NamedTuple):
         return total._replace(cells=cells[order[starts]], counts=counts)
 
     def cells_on(self, larger: Lattice) -> np.ndarray:
-        places = np.stack(np.unravel_index(self.cells, self.lattice.shape))
-        return np.ravel_multi_index(
-            tuple(places + np.subtract(self.lattice.corner, larger.corner)[:, None]), larger.shape
-        )
+        """Return `cells` as those of a lattice that holds this one. All the cells of a row move alike."""
+        (depth, height, width), (z, y, x) = self.lattice.shape, np.subtract(self.lattice.corner, larger.corner)
+        planes, rows = np.ogrid[:depth, :height]
+        moves = ((planes + z) * larger.shape[1] + rows + y) * larger.shape[2] + x - (planes * height + rows) * width
+        return self.cells + moves.take(self.cells // width)
 
     def finish(self) -> tuple["Field | None", np.ndarray]:
         """Return the density if the lattice fits, and its bounds."""

@@ -58,6 +58,8 @@ def segment_modes(source: Source, options: Options, cut: Cut, stitcher: Stitcher
     given = None if isinstance(options.density, str) else Lazy.of_pixels("density", options.density, source.shape)
     runner, blank = stitcher.runner, source.blank()
     near = Neighborhood.of(options, source.shape, blank.spacing)
+    if runner.client is None:  # The workers of a cluster could not share them.
+        source = source.with_rims([smoothing_reach(sigma) + near.window - 1 for sigma in near.sigmas], stitcher.shelf)
     with runner.part(0, 0.03):
         scale = source.find_scale(runner)
     with runner.part(0.03, 0.12):

@@ -17,7 +17,9 @@ from tomato_seg.image.scale import Extent, Scale, known_scale, measure_extent, s
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box, Tiling, assemble
 from tomato_seg.tiled.graph import Task, blocks_of, constant, step, task
+from tomato_seg.tiled.rims import Rims
 from tomato_seg.tiled.runner import Runner
+from tomato_seg.tiled.shelf import Shelf
 
 LAYOUT = ("channel_axis", "color_space", "mask", "spacing", "value_range")
 
@@ -30,6 +32,8 @@ class Lazy:
         self.shape = self.array.shape
         if np.isnan(self.shape).any():
             raise ValueError("the array's shape is not known; call its compute_chunk_sizes() first")
+        chunks = getattr(self.array, "chunksize", getattr(self.array, "chunks", None))
+        self.chunks = chunks if chunks and np.isscalar(chunks[0]) else None
         self._node, self._blocks = constant(self.array), None
         if isinstance(self.array, da.Array):
             self._blocks = blocks_of(self.array)
@@ -93,8 +97,7 @@ class Source:
             raise ValueError(f"the image is empty: its shape is {data.shape}")
         axis = layout["channel_axis"] = find_channel_axis(data.shape, layout.get("channel_axis", "auto"))
         shape = _spatial(data.shape, axis)
-        chunks = getattr(data.array, "chunksize", getattr(data.array, "chunks", None))
-        chunks = _spatial(chunks, axis) if chunks and np.isscalar(chunks[0]) else None
+        chunks = data.chunks and _spatial(data.chunks, axis)
         tiling = Tiling.choose(shape, 1 if axis is None else data.shape[axis], tile_size, chunks)
         masks = [None if array is None else Lazy.of_pixels("mask", array, shape) for array in (mask, gaps)]
         source = cls(data, masks[0], masks[1], layout, tiling)
@@ -113,11 +116,23 @@ class Source:
 
     def read(self, box: Box) -> Task:
         """Return a task that gives the `Pixels` of a box."""
-        slices = list(box.slices)
-        if self.layout["channel_axis"] is not None:
-            slices.insert(self.layout["channel_axis"], slice(None))
         masks = [mask and mask.read(box.slices) for mask in (self.mask, self.gaps)]
-        return step(_as_pixels, self.data.read(tuple(slices)), *masks, self.layout)
+        return step(_as_pixels, self.data.read(self._with_channels(box.slices, slice(None))), *masks, self.layout)
+
+    def _with_channels(self, spatial: Sequence[Any], entry: Any) -> tuple[Any, ...]:
+        axis = self.layout["channel_axis"]
+        return tuple(spatial) if axis is None else (*spatial[:axis], entry, *spatial[axis:])
+
+    def with_rims(self, reach: Sequence[int], shelf: Shelf) -> Self:
+        """Return a source that is faster to read again with a margin, if its stored chunks end where the tiles do."""
+        data, tiling = self.data, self.tiling
+        if data.chunks is None or isinstance(data.array, da.Array):  # dask shares a block between its readers.
+            return self
+        axes = zip(_spatial(data.chunks, self.layout["channel_axis"]), tiling.size, tiling.counts, strict=True)
+        if any(count > 1 and max(chunk, size) % min(chunk, size) for chunk, size, count in axes):
+            return self
+        stored = Tiling(data.shape, self._with_channels(tiling.size, max(data.shape)))
+        return replace(self, data=Lazy(Rims(data.array, stored, self._with_channels(reach, 0), shelf)))
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Task]:
         """Return a task per tile that calls `function` with its pixels and `arguments`."""
