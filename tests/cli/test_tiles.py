@@ -19,7 +19,7 @@ from PIL import Image
 
 import tomato_seg as ts
 from tomato_seg.cli import batch
-from tomato_seg.tiled import measure, write
+from tomato_seg.tiled import measure
 
 ROOT = Path(__file__).parents[2]
 
@@ -72,8 +72,8 @@ def test_every_result_is_the_same_as_in_memory(command, scene, options):
 
 def test_labels_are_a_tiled_bigtiff_and_the_preview_covers_the_same_ground(command, scene, monkeypatch):
     monkeypatch.setattr(measure, "PREVIEW_PIXELS", scene[::4, ::4, 0].size)
-    monkeypatch.setattr(write, "TIFF_TILE", 48)
-    monkeypatch.setattr(write, "BLOCKS_AT_ONCE", 1)
+    monkeypatch.setattr("tomato_seg.tiled.write_tiff.TIFF_TILE", 48)
+    monkeypatch.setattr("tomato_seg.tiled.write_tiff.BLOCKS_AT_ONCE", 1)
     outcome = command("scene.tif --tile-size 70 --labels l.tif --overlay o.tif")
     assert "tiles of 70x70, pictures at 1/4 size" in outcome.out[0]
     with tifffile.TiffFile("l.tif") as tiff:
@@ -136,12 +136,12 @@ def test_a_folder_run_takes_zarr_images_and_passes_over_zarr_results(command, ph
     assert_array_equal(ts.read_image("b.labels.zarr").data, ts.segment(photo))
 
 
-@pytest.mark.parametrize(("name", "step"), [("l.tif", "_deflate"), ("l.zarr", "_put")])
+@pytest.mark.parametrize(("name", "step"), [("l.tif", "write_tiff._deflate"), ("l.zarr", "write_zarr._put")])
 def test_an_interrupted_run_leaves_nothing(command, monkeypatch, name, step):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(write, step, interrupt)
+    monkeypatch.setattr(f"tomato_seg.tiled.{step}", interrupt)
     assert command(f"a.png --tile-size 20 --labels {name} --table t.csv").status == 130
     assert list(Path().iterdir()) == [Path("a.png")]
 

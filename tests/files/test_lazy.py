@@ -2,13 +2,14 @@
 
 import pickle
 
+import dask.array as da
 import numpy as np
 import pytest
 import rasterio
 import tifffile
 import zarr
 from numpy.testing import assert_array_equal
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 
 import tomato_seg as ts
 from tomato_seg.files import masks
@@ -82,6 +83,61 @@ def test_windows_of_a_geotiff_keep_its_gaps(tmp_path, kind):
 def test_windows_of_an_npy_file(tmp_path, order):
     np.save(tmp_path / "a.npy", np.asarray(RGB, order=order))
     assert_windows_match(tmp_path / "a.npy")
+
+
+@pytest.mark.parametrize(
+    "key", [5, np.s_[..., -1], np.s_[3::7, :80:9], np.s_[::200, ..., ::2], np.s_[np.int64(2), 3, 1], np.s_[9:2], ...]
+)
+def test_numbers_and_steps_index_a_file_as_they_do_an_array(monkeypatch, key):
+    monkeypatch.setattr("tomato_seg.files.windows.SAMPLED_AT_ONCE", 500)
+    array = np.ma.masked_less(RGB, 3)
+    taken = Windows(array.shape, array.dtype, array.__getitem__)[key]
+    assert np.shape(taken) == np.shape(array[key])
+    assert_array_equal(np.ma.filled(taken, 0), np.ma.filled(array[key], 0))
+
+
+def test_a_thumbnail_is_read_a_part_at_a_time(monkeypatch):
+    monkeypatch.setattr("tomato_seg.files.windows.SAMPLED_AT_ONCE", 500)
+    sizes = []
+    Windows(RGB.shape, RGB.dtype, lambda slices: sizes.append(RGB[slices].size) or RGB[slices])[::4, ::4]
+    assert max(sizes) <= 500
+
+
+@pytest.mark.parametrize("key", [70, np.s_[::-1], [1, 2], None, np.s_[0, 0, 0, 0], RGB[:, 0, 0] > 9])
+def test_other_indices_are_refused(key):
+    with pytest.raises(IndexError):
+        Windows(RGB.shape, RGB.dtype, RGB.__getitem__)[key]
+
+
+def test_dask_can_pick_a_band_of_a_file(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", RGB, tile=(16, 16))
+    assert_array_equal(da.from_array(ts.read_lazily(tmp_path / "a.tif").data, 32)[::2, :, 1], RGB[::2, :, 1])
+
+
+def test_each_page_is_decoded_with_its_own_jpeg_tables(tmp_path):
+    pages = [Image.fromarray(RGB[..., band]) for band in range(2)]
+    with TiffImagePlugin.AppendingTiffWriter(tmp_path / "a.tif", new=True) as file:
+        for page, quality in zip(pages, (30, 95), strict=True):
+            page.save(file, "tiff", compression="jpeg", quality=quality)
+            file.newFrame()
+    assert np.abs(assert_windows_match(tmp_path / "a.tif").data[1] - RGB[..., 1].astype(int)).mean() < 3
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("planar", [False, True])
+@pytest.mark.parametrize("side", [3, 70])
+def test_a_fourth_band_that_is_tagged_as_alpha_is_doubted_if_it_looks_like_data(tmp_path, planar, side):
+    def write(fourth):
+        bands = np.dstack([RGB, fourth])[:side]
+        layout = {"planarconfig": "separate" if planar else "contig", "photometric": "rgb", "tile": (16, 16)}
+        tifffile.imwrite(tmp_path / "a.tif", bands.transpose(2, 0, 1) if planar else bands, **layout)
+        return tmp_path / "a.tif"
+
+    ts.read_lazily(write(RGB[..., 0] // 128 * 255))
+    infrared = write(RGB[..., 0] * (np.arange(90) > 30))  # Its corner has no data.
+    with pytest.warns(UserWarning, match="looks like data"):
+        ts.read_lazily(infrared)
+    assert ts.read_lazily(infrared, channels=range(4)).data.shape[-1] == 4
 
 
 def test_other_formats_are_read_whole(tmp_path):

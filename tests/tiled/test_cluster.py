@@ -2,12 +2,13 @@
 
 import os
 import signal
+from threading import Event
 
 import dask.array as da
 import numpy as np
 import pytest
 import tifffile
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, SchedulerPlugin
 from numpy.testing import assert_array_equal
 
 import tomato_seg as ts
@@ -16,50 +17,72 @@ from tomato_seg.tiled.graph import task
 from tomato_seg.tiled.runner import Runner
 
 
+class Killer(SchedulerPlugin):
+    """Kills one worker at a time. Counting workers would not do: the scheduler may still count the dead one."""
+
+    def __init__(self):
+        self.killed, self._is_replaced = [], Event()
+        self._is_replaced.set()
+
+    def add_worker(self, **_):
+        self._is_replaced.set()
+
+    def wait_for_replacement(self):
+        assert self._is_replaced.wait(timeout=600)
+
+    def kill_the_busiest(self, client):
+        self.wait_for_replacement()
+        holdings = client.has_what()
+        busiest = max(holdings, key=lambda worker: len(holdings[worker]))
+        assert holdings[busiest]
+        process = client.run(os.getpid, workers=[busiest])[busiest]
+        self._is_replaced.clear()
+        os.kill(process, signal.SIGKILL)
+        self.killed.append(process)
+
+
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(photo):
+    # Compile here. Two workers that did so at once, or were killed at it, could leave numba's cache in disorder.
+    ts.segment_tiled(photo, tile_size=60, small="merge").compute()
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **local) as running:
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, memory_limit=0, **local) as running:
         yield running
 
 
-def kill_the_busiest_worker(client):
-    client.wait_for_workers(2)
-    holdings = client.has_what()
-    busiest = max(holdings, key=lambda worker: len(holdings[worker]))
-    assert holdings[busiest]
-    process = client.run(os.getpid, workers=[busiest])[busiest]
-    os.kill(process, signal.SIGKILL)
-    return process
+@pytest.fixture
+def killer(cluster):
+    plugin = Killer()
+    cluster.scheduler.add_plugin(plugin, name="killer")
+    yield plugin
+    plugin.wait_for_replacement()  # Neither the next test nor the cluster's end may meet a worker that is starting.
+    cluster.scheduler.remove_plugin("killer")
 
 
-def test_an_active_client_does_the_work_and_a_killed_worker_changes_nothing(cluster, photo):
+def test_an_active_client_does_the_work_and_a_killed_worker_changes_nothing(cluster, killer, photo):
     expected = ts.segment(photo, small="merge")
     with Client(cluster) as client:
-        killed = []
 
         def progress(share):
-            if share > 0.6 and not killed:
-                killed.append(kill_the_busiest_worker(client))
+            if share > 0.6 and not killer.killed:
+                killer.kill_the_busiest(client)
 
         lazy = ts.segment_tiled(da.from_array(photo, (50, 64, 2)), tile_size=60, small="merge", progress=progress)
-        killed.append(kill_the_busiest_worker(client))  # Now it holds finished tiles, which have to be made again.
+        killer.kill_the_busiest(client)  # Now it holds finished tiles, which have to be made again.
         assert_array_equal(lazy.compute(), expected)
-    assert len(set(killed)) == 2
+    assert len(set(killer.killed)) == 2
 
 
-def test_a_worker_that_dies_as_its_results_are_fetched_changes_nothing(cluster):
+def test_a_worker_that_dies_as_its_results_are_fetched_changes_nothing(cluster, killer):
     with Client(cluster) as client:
-        client.wait_for_workers(2)
-        killed = []
 
         def progress(share):
-            if share == 1 and not killed:  # Every result is ready, and none has been fetched.
-                killed.append(kill_the_busiest_worker(client))
+            if share == 1 and not killer.killed:  # Every result is ready, and none has been fetched.
+                killer.kill_the_busiest(client)
 
         squares = Runner(progress=progress).gather([task(pow, base, 2) for base in range(8)])
     assert squares == [0, 1, 4, 9, 16, 25, 36, 49]
-    assert killed
+    assert killer.killed
 
 
 def test_an_error_in_a_worker_reaches_the_caller(cluster, photo):

@@ -143,7 +143,8 @@ def test_work_on_disk_lasts_as_long_as_the_labels(photo, tmp_path, monkeypatch):
     part = ts.segment_tiled(photo, tile_size=70)[20:]
     gc.collect()
     assert list(tmp_path.glob("*/*"))
-    assert_array_equal(part, ts.segment(photo)[20:])
+    # A thread of dask's pool might hold on to its last task for a moment.
+    assert_array_equal(part.compute(scheduler="sync"), ts.segment(photo)[20:])
     del part
     gc.collect()
     assert not list(tmp_path.iterdir())

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import tomato_seg as ts
 from tomato_seg.files.zarr_input import ome_notes
-from tomato_seg.tiled import write
+from tomato_seg.tiled import write_zarr
 
 LABELS = np.random.default_rng(0).integers(0, 10**6, (61, 75), np.int32).repeat(9, 0).repeat(9, 1)
 LAZY = da.from_array(LABELS, (200, 130))
@@ -15,7 +15,7 @@ LAZY = da.from_array(LABELS, (200, 130))
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setitem(write.ZARR_CHUNKS, False, {"Y": 128, "X": 128})
+    monkeypatch.setitem(write_zarr.ZARR_CHUNKS, False, {"Y": 128, "X": 128})
 
 
 def contents(folder):
@@ -85,3 +85,30 @@ def test_ids_beyond_32_bits_do_not_wrap(tmp_path):
     ts.write_tiled(tmp_path / "l.zarr", huge)
     assert_array_equal(tifffile.imread(tmp_path / "l.tif"), LABELS.astype(np.int64) << 20)
     assert_array_equal(zarr.open_array(tmp_path / "l.zarr/0"), LABELS.astype(np.int64) << 20)
+
+
+@pytest.mark.parametrize("name", ["l.tif", "l.zarr"])
+def test_big_endian_labels_keep_their_values(tmp_path, name):
+    ts.write_tiled(tmp_path / name, LAZY.astype(">i4"))
+    assert_array_equal(ts.read_image(tmp_path / name).data, LABELS)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_plate_lists_the_new_labels_of_a_well(tmp_path, ome_zarr):
+    zarr.open_group(tmp_path / "plate.zarr", mode="w").create_group("A/1")
+    field = ome_zarr(tmp_path / "plate.zarr/A/1/0", LABELS.astype(np.uint8), "yx", 3)
+    zarr.consolidate_metadata(tmp_path / "plate.zarr")
+    ts.write_tiled(field, LAZY)
+    assert_array_equal(zarr.open_consolidated(tmp_path / "plate.zarr")["A/1/0/labels/segments/0"], LABELS)
+
+
+def test_labels_that_do_not_fit_their_map_or_have_no_known_shape_are_refused(tmp_path):
+    scene = ts.Picture(LABELS, georeference=((33550, 12, 3, (10.0, 10.0, 0.0)),))
+    for labels, like, cause in [
+        (LAZY[100:], scene, "wrong place"),
+        (LAZY, LABELS, "must be a Picture"),
+        (LAZY[LAZY[:, 0] > 0], None, "compute_chunk_sizes"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            ts.write_tiled(tmp_path / "l.tif", labels, like=like)
+    assert not list(tmp_path.iterdir())

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from tomato_seg.files.axes import ChannelAxis, stored_window, swaps_sides
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.read import FilePath, as_picture, check_reading, decode_picture, open_image
+from tomato_seg.files.read import FilePath, _doubt_alpha, as_picture, check_reading, decode_picture, open_image
 from tomato_seg.files.windows import Slices, Windows
+
+PATCHES, PATCH_SIDE = 5, 64  # The sample that judges a whole image: this many patches along each side.
 
 
 def read_lazily(
@@ -50,12 +53,28 @@ def lazy_picture(stored: Stored, channels: Sequence[int] | None = None) -> Pictu
     )
     if "?" in header.axes:
         return replace(first, data=windows)  # type: ignore[arg-type]
+    if channels is None and header.encoding.alpha == 3:
+        _doubt_alpha(_sample(windows, header), header)
     order = [axis for axis in ("TZXY" if swaps_sides(header.orientation) else "TZYX") if axis in header.axes]
     places, bands = list(map(header.axes.index, order)), first.data.shape[len(order) :]
     shape = (*(header.shape[place] for place in places), *bands)
     chunks = windows.chunks and (*(windows.chunks[place] for place in places), *bands)
     data = Windows(shape, first.data.dtype, partial(_read, decode, header, len(order)), chunks)
     return replace(first, data=data, mask=None)  # type: ignore[arg-type]
+
+
+def _sample(windows: Windows, header: Header) -> np.ndarray:
+    """Return patches from all over the middle plane, side by side. Only a few chunks are decoded for them."""
+
+    def spans(axis: str, length: int) -> list[slice]:
+        if axis not in "YX":
+            return [slice(0, length) if axis in "CS" else slice(length // 2, length // 2 + 1)]
+        side = min(PATCH_SIDE, -(-length // PATCHES))
+        starts = ((2 * place + 1) * length // (2 * PATCHES) - side // 2 for place in range(PATCHES))
+        return [slice(start, start + side) for start in np.clip(list(starts), 0, length - side).tolist()]
+
+    patches = map(windows.read, product(*map(spans, header.axes, header.shape)))
+    return np.concatenate(list(patches), header.axes.index("X"))
 
 
 def _decode(

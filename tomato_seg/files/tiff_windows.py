@@ -21,7 +21,7 @@ class _Index(NamedTuple):
     segment: tuple[int, ...]
     files: list[str]  # of each page
     spans: np.ndarray  # (pages, segments, 2): offset and length
-    decode: Callable[..., Any]
+    decoders: list[partial[Any]]  # of each page, which may have JPEG tables of its own
     blank: np.ndarray  # what fills the segments that a sparse file leaves out
 
 
@@ -60,8 +60,8 @@ def _index(reopen: Callable[[Path], Any], path: Path, _version: tuple[int, ...])
         page = series.keyframe
         spans = np.array([np.stack([each.dataoffsets, each.databytecounts], axis=1) for each in series], np.int64)
         files = [each.parent.filehandle.path for each in series]
-        decode = partial(page.decode, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
-        return _Index(page.shaped, _segment_shape(page), files, spans, decode, np.array(page.nodata, series.dtype))
+        decoders = [partial(page.decode, jpegtables=each.jpegtables, jpegheader=page.jpegheader) for each in series]
+        return _Index(page.shaped, _segment_shape(page), files, spans, decoders, np.array(page.nodata, series.dtype))
 
 
 def _read(key: tuple[Any, ...], leading: dict[int, int], places: dict[int, int], slices: Slices) -> np.ndarray:
@@ -90,6 +90,6 @@ def _read_page(index: _Index, page: int, window: Slices, out: np.ndarray) -> Non
             offset, length = index.spans[page, number].tolist()
             if offset and length:
                 file.seek(offset)
-                out[tuple(target)] = index.decode(file.read(length), number)[0][None][tuple(source)]
+                out[tuple(target)] = index.decoders[page](file.read(length), number)[0][None][tuple(source)]
             else:
                 out[tuple(target)] = index.blank

@@ -1,13 +1,16 @@
 """Arrays that stay in their files, and are read a window at a time."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 Slices = tuple[slice, ...]
+SAMPLED_AT_ONCE = 1 << 26  # Values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,23 +19,32 @@ class Windows:
 
     shape: tuple[int, ...]
     dtype: np.dtype
-    read: Callable[[Slices], np.ndarray]  # Takes a start and a stop within the array for every axis.
+    read: Callable[[Slices], np.ndarray] = field(repr=False)  # Takes a start and a stop within each axis.
     chunks: tuple[int, ...] | None = None  # What has to be decoded together.
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
-    def __getitem__(self, key: slice | Slices) -> np.ndarray:
-        given = key if isinstance(key, tuple) else (key,)
-        if len(given) > self.ndim or not all(isinstance(part, slice) and part.step in (None, 1) for part in given):
-            raise IndexError("an image that stays in its file takes only plain slices, such as [100:200, :50]")
-        spans = map(slice.indices, (*given, *[slice(None)] * self.ndim), self.shape)
-        slices = tuple(slice(start, max(stop, start)) for start, stop, _ in spans)
-        return np.empty(shape_of(slices), self.dtype) if 0 in shape_of(slices) else self.read(slices)
+    def __getitem__(self, key: Any) -> np.ndarray:
+        picks = _picks(key, self.shape)
+        ranges = [pick if isinstance(pick, range) else range(pick, pick + 1) for pick in picks]
+        values = self._take(ranges) if all(ranges) else np.empty(list(map(len, ranges)), self.dtype)
+        return values[tuple(slice(None) if isinstance(pick, range) else 0 for pick in picks)]
+
+    def _take(self, ranges: list[range]) -> np.ndarray:
+        """Return the values at these places. A thin sample of a large window is read a part at a time."""
+        window = tuple(slice(places[0], places[-1] + 1) for places in ranges)
+        if (lengths := shape_of(window)) == tuple(map(len, ranges)):
+            return self.read(window)
+        if math.prod(lengths) <= SAMPLED_AT_ONCE:
+            return self.read(window)[tuple(slice(None, None, places.step) for places in ranges)].copy()
+        axis = lengths.index(max(lengths))
+        halves = ranges[axis][: len(ranges[axis]) // 2], ranges[axis][len(ranges[axis]) // 2 :]
+        return join([self._take([*ranges[:axis], half, *ranges[axis + 1 :]]) for half in halves], axis)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self[()], dtype)
+        return np.asanyarray(self[()], dtype)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -51,6 +63,23 @@ class Windows:
     def repeated(self, shape: tuple[int, ...]) -> "Windows":
         """Return the array repeated along the leading axes of `shape`."""
         return Windows(shape, self.dtype, partial(_read_repeated, self))
+
+
+def _picks(key: Any, shape: tuple[int, ...]) -> list[Any]:
+    """Return the place or the range of places that an index asks for along each axis."""
+    given = list(key) if isinstance(key, tuple) else [key]
+    rest = next((axis for axis, part in enumerate(given) if part is ...), len(given))
+    given[rest : rest + 1] = [slice(None)] * (len(shape) - len(given) + (rest < len(given)))
+    with suppress(TypeError, ValueError):
+        picks = [range(size)[part] for size, part in zip(shape, given, strict=True)]
+        if all(getattr(pick, "step", 1) > 0 for pick in picks):
+            return picks
+    raise IndexError("an image that stays in its file takes a number or a rising slice per axis, as in [:200, ::8, 0]")
+
+
+def join(arrays: Sequence[np.ndarray], axis: int) -> np.ndarray:
+    """Concatenate arrays, of which some may be masked."""
+    return (np.ma.concatenate if any(map(np.ma.isMaskedArray, arrays)) else np.concatenate)(arrays, axis)
 
 
 def _read_at(array: Windows, places: dict[int, int], slices: Slices) -> np.ndarray:

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -105,8 +106,8 @@ class Target(NamedTuple):
 
         names = ome_notes(host / "labels").get("labels", [])
         self._note(host / "labels", {"labels": list(dict.fromkeys([*names, self.folder.name]))})
-        for group in (host / "labels", host, host.parent):
-            if is_zarr(group) and zarr.open_group(group, mode="r").metadata.consolidated_metadata is not None:
+        for group in takewhile(is_zarr, (host / "labels", host, *host.parents)):
+            if zarr.open_group(group, mode="r").metadata.consolidated_metadata is not None:
                 zarr.consolidate_metadata(group)
 
     def _note(self, path: Path, notes: dict[str, Any]) -> None:

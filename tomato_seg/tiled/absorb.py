@@ -17,7 +17,7 @@ from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.graph import task
 from tomato_seg.tiled.parts import Parts, Segments, Sheet, Stage, first_rows, verdicts
 from tomato_seg.tiled.shelf import Shelf
-from tomato_seg.tiled.terrain import Stitcher
+from tomato_seg.tiled.stitcher import Stitcher
 
 
 class Report(NamedTuple):

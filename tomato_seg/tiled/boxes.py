@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tomato_seg.files.windows import join
 from tomato_seg.runtime.checks import check_count
 
 Index = tuple[int, ...]  # A tile's place among the tiles.
@@ -118,7 +119,6 @@ class Tiling:
 
 def assemble(arrays: list[np.ndarray], counts: Sequence[int], first_axis: int = 0) -> np.ndarray:
     """Join a grid of arrays, listed in C order, with these `counts` along the axes from `first_axis` on."""
-    join: Any = np.ma.concatenate if any(map(np.ma.isMaskedArray, arrays)) else np.concatenate
     for axis, count in reversed(list(enumerate(counts, first_axis))):
         if count > 1:
             arrays = [join(arrays[at : at + count], axis) for at in range(0, len(arrays), count)]

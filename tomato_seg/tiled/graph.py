@@ -65,6 +65,15 @@ def blocks_of(array: da.Array) -> np.ndarray:
     return blocks
 
 
+def in_blocks(labels: da.Array, unit: Sequence[int]) -> tuple[np.ndarray, Tiling]:
+    """Return tasks for blocks that are whole multiples of `unit`, and as near to the array's own chunks as may be."""
+    sizes = zip(labels.chunksize, unit, labels.shape, strict=True)
+    tiling = Tiling(
+        labels.shape, tuple(n if size == n else min(max(size // step, 1) * step, n) for size, step, n in sizes)
+    )
+    return blocks_of(labels.rechunk(tiling.chunks, method="tasks")), tiling
+
+
 def graph_of(tasks: Iterable[Task]) -> dict[Any, Any]:
     """Return the dask graph of `tasks` and of all that they need."""
     graph, waiting = {}, list(tasks)

@@ -14,8 +14,9 @@ from tomato_seg.tiled.boxes import Box
 from tomato_seg.tiled.graph import as_array, task
 from tomato_seg.tiled.parts import Segments, Sieve, Stage
 from tomato_seg.tiled.pieces import split
+from tomato_seg.tiled.stitcher import Stitcher, size_of
 from tomato_seg.tiled.sweep import Rules, cluster
-from tomato_seg.tiled.terrain import Stitcher, Surveyor, size_of
+from tomato_seg.tiled.terrain import Surveyor
 
 
 class Result(NamedTuple):

@@ -23,7 +23,8 @@ from tomato_seg.tiled.graph import Task, step, task
 from tomato_seg.tiled.labels import Cut, Result, number, stitch
 from tomato_seg.tiled.runner import Runner
 from tomato_seg.tiled.source import Lazy, Source
-from tomato_seg.tiled.terrain import Stitcher, Surveyor, Terrain
+from tomato_seg.tiled.stitcher import Stitcher
+from tomato_seg.tiled.terrain import Surveyor, Terrain
 
 
 class Colors(NamedTuple):
@@ -63,7 +64,7 @@ def segment_modes(source: Source, options: Options, cut: Cut, stitcher: Stitcher
     with runner.part(0, 0.03):
         scale = source.find_scale(runner)
     with runner.part(0.03, 0.12):
-        spread = find_spread(source, scale, runner)
+        spread = _find_spread(source, scale, runner)
     recipe = Recipe.choose(options, spread, scale)
     smoother = Smoother(source, scale, near, recipe.edge)
 
@@ -83,7 +84,7 @@ def segment_modes(source: Source, options: Options, cut: Cut, stitcher: Stitcher
     return number(stage, used | {"tau": cut.tau, "min_size": cut.min_size}, stitcher)
 
 
-def find_spread(source: Source, scale: Scale, runner: Runner) -> Spread:
+def _find_spread(source: Source, scale: Scale, runner: Runner) -> Spread:
     """Return the robust spread of the image's colours."""
 
     def measure(fence: Fence) -> Spread:

@@ -17,7 +17,8 @@ from tomato_seg.tiled.boxes import Box
 from tomato_seg.tiled.graph import Task, step, task
 from tomato_seg.tiled.labels import Cut, Result, number, stitch
 from tomato_seg.tiled.source import Source
-from tomato_seg.tiled.terrain import Stitcher, Terrain
+from tomato_seg.tiled.stitcher import Stitcher
+from tomato_seg.tiled.terrain import Terrain
 
 SPIKE_MARGIN = 2  # Hot pixels are judged by their neighbours, and only where there are three pixels a side.
 

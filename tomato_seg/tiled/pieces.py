@@ -24,7 +24,8 @@ from tomato_seg.tiled.parts import (
     verdicts,
 )
 from tomato_seg.tiled.shelf import Shelf
-from tomato_seg.tiled.terrain import Stitcher, Surveyor, Terrain
+from tomato_seg.tiled.stitcher import Stitcher
+from tomato_seg.tiled.terrain import Surveyor, Terrain
 
 
 def split(stage: Stage, survey: Surveyor, sieve: Sieve, with_colors: bool, stitcher: Stitcher) -> Stage:

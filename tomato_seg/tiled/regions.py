@@ -41,7 +41,8 @@ from tomato_seg.tiled.parts import Parts, Seams, Sheet, Sieve, cut_seams, first_
 from tomato_seg.tiled.pieces import measure_pieces
 from tomato_seg.tiled.shelf import Shelf
 from tomato_seg.tiled.source import Source
-from tomato_seg.tiled.terrain import Stitcher, Terrain
+from tomato_seg.tiled.stitcher import Stitcher
+from tomato_seg.tiled.terrain import Terrain
 
 WORKING_BYTES = 100  # Per pixel of the working copy.
 

@@ -17,9 +17,8 @@ from tomato_seg.tiled.labels import Cut, Result
 from tomato_seg.tiled.runner import Progress, Runner
 from tomato_seg.tiled.shelf import Shelf
 from tomato_seg.tiled.source import LAYOUT, Source
-from tomato_seg.tiled.terrain import Stitcher
+from tomato_seg.tiled.stitcher import Stitcher
 
-METHODS = ("modes", "regions", "peaks")
 SHELVED_IN_MEMORY = 1 << 26  # Pixels. The work on a larger image waits on disk.
 TILE_BYTES, TILE_BYTES_PER_CHANNEL = 60, 12  # Per pixel of a tile that is being worked on.
 
@@ -82,11 +81,8 @@ def _segment(
     def pick(names: Any) -> dict[str, Any]:
         return {name: options.pop(name) for name in names if name in options}
 
-    layout, build, cut = (
-        pick(LAYOUT),
-        Options(method=method, **pick(field.name for field in fields(Options))),
-        pick(Cut._fields),
-    )
+    layout, cut = pick(LAYOUT), pick(Cut._fields)
+    build = Options(method=method, **pick(field.name for field in fields(Options)))
     if options:
         raise TypeError(f"segment_tiled() got an unexpected keyword argument {next(iter(options))!r}")
     checked, source = Cut(**cut).checked(method), Source.open(image, tile_size, **layout)
