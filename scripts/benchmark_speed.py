@@ -88,10 +88,13 @@ def time_shapes(photos) -> None:
     rng = np.random.default_rng(0)
     bands = (bsds.mosaic(photos, 1) / 255 @ rng.random((3, 13))).astype(np.float32)
     bands += rng.normal(0, 0.01, bands.shape).astype(np.float32)
+    unrelated = np.dstack([np.flip(bsds.mosaic(photos, 1), axes) for axes in ((), 0, 1, (0, 1))])
     blobs = rng.random((8, 8, 8)).repeat(32, 0).repeat(32, 1).repeat(32, 2)
     volume = (blobs * 3000 + rng.normal(500, 60, blobs.shape)).astype(np.uint16)
     cases = {
         "13 correlated bands, 1 MP": (bands, -1, "felzenszwalb", peers.felzenszwalb),
+        "12 unrelated bands, 1 MP": (unrelated, -1, "felzenszwalb", peers.felzenszwalb),
+        "12 unrelated bands, 0.15 MP": (unrelated[:321, :481], -1, "felzenszwalb", peers.felzenszwalb),
         "256 x 256 x 256, noisy": (
             volume,
             None,
@@ -115,6 +118,7 @@ def awkward_images(photos, megapixels: float):
     yield "photographs", photo
     yield "16-bit grey", bsds.to_grey(photo).astype(np.uint16) * 200
     yield "noise", np.random.default_rng(0).integers(0, 256, photo.shape, np.uint8)
+    yield "six unrelated bands", np.dstack([photo, photo[::-1, ::-1]])
     yield "flat", np.full_like(photo, 90)
     drawn = {
         "ramp": (x + y) / (x.max() + y.max()),

@@ -1,16 +1,17 @@
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 from skimage.color import rgb2luv
 
 import tomato_seg as ts
-from tomato_seg.density import ann
+from tomato_seg.density import ann, pools
 from tomato_seg.density.gaussian import exact_density
 from tomato_seg.runtime.threads import Team
 
 
-def brute_force(points, bandwidth):
-    distances = cdist(points, points) / bandwidth
+def brute_force(points, bandwidth, first=None):
+    distances = cdist(points[:first], points) / bandwidth
     return (np.exp(-(distances**2) / 2) * (distances <= 3)).sum(axis=1)
 
 
@@ -64,3 +65,27 @@ def test_neighbour_search_works_in_many_channels():
 def test_sampled_anchors_still_tell_dense_from_sparse():
     points = np.random.default_rng(0).normal(size=(6000, 40)) * 0.75 ** np.arange(40)
     assert np.corrcoef(np.log(ann.ann_density(points, 0.9, Team(1))), np.log(brute_force(points, 0.9)))[0, 1] > 0.9
+
+
+def test_many_samples_in_many_channels_go_to_few_leaves_and_keep_their_density():
+    rng = np.random.default_rng(0)
+    means = rng.normal(0, 4, (12, 9))
+    points = means[rng.choice(12, 40_000, p=np.arange(1, 13) / 78)] + rng.normal(0, 0.4, (40_000, 9))
+    anchors, _, splits = pools.pool(points.astype(np.float32), Team(1))
+    assert splits is not None
+    assert len(anchors.centers) < 100
+    estimate = ann.ann_density(points, 1, Team(3))
+    assert_array_equal(estimate, ann.ann_density(points, 1, Team(1)))
+    assert_close_in_log(np.log(estimate[:300]), np.log(brute_force(points, 1, 300)))
+
+
+def test_a_wide_cloud_with_more_anchors_in_reach_than_are_searched_keeps_its_height():
+    points = np.random.default_rng(0).normal(0, 1.2, (16_000, 4))
+    errors = np.log(ann.ann_density(points, 1, Team(1))[:300] / brute_force(points, 1, 300))
+    assert abs(np.median(errors)) < 0.05
+
+
+def test_a_tree_parts_neighbouring_floats_and_ends_on_copies():
+    values = np.float32([1e8, 1e8 + 8, 1e8 + 8])
+    points = np.repeat(np.resize(values, 21_000)[:, None], 5, axis=1)
+    np.testing.assert_allclose(ann.ann_density(points, 1, Team(1))[:2], [7000, 14_000], rtol=1e-4)

@@ -1,5 +1,7 @@
 """The truncated Gaussian, and its exact sum over all samples."""
 
+from typing import Any
+
 import numpy as np
 
 from tomato_seg.density.samples import CUTOFF, run
@@ -10,13 +12,18 @@ BLOCK = 256
 
 
 @helper
-def gaussian(squared: float) -> float:
-    """Return `exp(-squared / 2)` to 1e-6 within the cutoff, and 0 beyond. Unlike `exp`, this vectorises."""
-    x = np.float64(squared) * (-1 / 32)
+def bell(squared: Any) -> Any:
+    """Return `exp(-squared / 2)` of a number or lanes, to 1e-6 within the cutoff. Unlike `exp`, this vectorises."""
+    x = squared * (-1 / 32)
     root = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
     for _ in range(4):
         root *= root
-    return root if squared <= CUTOFF**2 else 0.0
+    return root
+
+
+@helper
+def gaussian(squared: float) -> float:
+    return bell(np.float64(squared)) if squared <= CUTOFF**2 else 0.0
 
 
 @helper

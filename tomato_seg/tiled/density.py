@@ -7,6 +7,7 @@ import numpy as np
 
 from tomato_seg.density import ann
 from tomato_seg.density.lattice import MOST_CELLS, Lattice, blur, bounds, count, interpolate
+from tomato_seg.density.pools import Anchors, Members, Splits, pool, pool_keys
 from tomato_seg.density.samples import VOID
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box
@@ -102,18 +103,18 @@ class Sample(NamedTuple):
         """Return the density that this sample gives."""
         colors = self.colors[np.argsort(self.positions)] if self.total else np.zeros((1, self.colors.shape[1]))
         points, team = ann.in_bandwidths(colors, bandwidth), Team(1)
-        anchors, order, seeds = ann.pool(points, team)
-        keys = ann.pool_keys(points[order[anchors.starts[:-1]]], seeds, team)
-        anchors = anchors._replace(points=np.empty(0), weights=anchors.weights * (self.total / len(points)))
-        return Pools(anchors, keys, seeds, bandwidth), None
+        anchors, members, splits = pool(points, team)
+        keys = pool_keys(points[members.order[members.starts[:-1]]], splits, team)
+        anchors = anchors._replace(weights=anchors.weights * (self.total / len(points)))
+        return Pools(anchors, keys, splits, bandwidth), None
 
 
 class Pools(NamedTuple):
     """The anchors of neighbour search, without their members."""
 
-    anchors: ann.Anchors
+    anchors: Anchors
     keys: np.ndarray
-    seeds: np.ndarray | None
+    splits: Splits | None
     bandwidth: float
 
     def at(self, colors: np.ndarray) -> np.ndarray:
@@ -122,12 +123,11 @@ class Pools(NamedTuple):
         if not valid.any():
             return density
         points = ann.in_bandwidths(colors.compress(valid, axis=1).T, self.bandwidth)
-        keys, by_key = ann.pool_keys(points, self.seeds, team), np.argsort(self.keys)
+        keys, by_key = pool_keys(points, self.splits, team), np.argsort(self.keys)
         owners = by_key.take(np.searchsorted(self.keys[by_key], keys), mode="clip")
         if (is_new := self.keys[owners] != keys).any():
             owners[is_new] = ann.Search(self.anchors.centers).nearest(points[is_new], 1)[0].ravel()
         order = np.argsort(owners)
         starts = np.searchsorted(owners[order], np.arange(len(self.keys) + 1))
-        anchors = self.anchors._replace(points=np.ascontiguousarray(points[order].T), starts=starts)
-        density[valid] = ann.sum_anchors(anchors, order, team)
+        density[valid] = ann.sum_anchors(points, self.anchors, Members(order, starts), team)
         return density
