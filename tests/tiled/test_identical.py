@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import tomato_seg as ts
+from tomato_seg.files.windows import Windows
 from tomato_seg.tiled import segment_tiled
 
 pytestmark = pytest.mark.filterwarnings("ignore:every cluster was discarded")
@@ -52,6 +53,8 @@ def scene(seed):
 @given(st.integers(0, 2**32))
 def test_labels_are_identical_for_any_tiling(seed):
     image, tile_size, options = scene(seed)
+    if seed % 3 == 0:  # As from a file whose chunks end where the tiles do.
+        image = Windows(image.shape, image.dtype, image.__getitem__, (*tile_size, 1))
     assert_identical(image, tile_size, **options)
 
 

@@ -112,3 +112,13 @@ def test_labels_that_do_not_fit_their_map_or_have_no_known_shape_are_refused(tmp
         with pytest.raises(ValueError, match=cause):
             ts.write_tiled(tmp_path / "l.tif", labels, like=like)
     assert not list(tmp_path.iterdir())
+
+
+def test_labels_go_to_one_of_several_scenes_only_if_it_is_named(tmp_path, ome_zarr):
+    zarr.open_group(tmp_path / "a.zarr", mode="w", zarr_format=2).attrs["bioformats2raw.layout"] = 3
+    ome_zarr(tmp_path / "a.zarr/0", LABELS.astype(np.uint8), "yx")
+    ome_zarr(tmp_path / "a.zarr/1", LABELS.astype(np.uint8), "yx")
+    with pytest.raises(ValueError, match="several images"):
+        ts.write_tiled(tmp_path / "a.zarr", LAZY)
+    ts.write_tiled(tmp_path / "a.zarr/1", LAZY)
+    assert list(tmp_path.rglob("segments")) == [tmp_path / "a.zarr/1/labels/segments"]

@@ -87,11 +87,16 @@ def _letters(axes: list[dict[str, Any]]) -> str:
     return "".join(next(spatial) if kind == "space" else "T" if kind == "time" else "C" for kind in kinds)
 
 
+def has_several_scenes(path: Path) -> bool:
+    """Return whether bioformats2raw wrote more than one image into `path`."""
+    return is_zarr(path / "1") and "bioformats2raw.layout" in ome_notes(path)
+
+
 def find_pyramid(path: Path, scene: int | None = None) -> Pyramid | None:
     """Return the OME-Zarr image at `path`, or number `scene` of those that bioformats2raw wrote into it."""
     notes = ome_notes(path) if is_zarr(path) else {}
     if "bioformats2raw.layout" in notes and "plate" not in notes:
-        if scene is None and is_zarr(path / "1"):
+        if scene is None and has_several_scenes(path):
             warnings.warn("this is the first of several images in the file; scene picks another", stacklevel=2)
         if not is_zarr(path / str(scene or 0)):
             raise UnreadableImageError(f"scene must be that of an image in this file, not {scene}")

@@ -10,6 +10,7 @@ from tomato_seg.files.atomic import atomic_path
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import FilePath
 from tomato_seg.files.write import TIFF_SUFFIXES, _check_like, check_format
+from tomato_seg.files.zarr_input import has_several_scenes
 from tomato_seg.files.zarr_output import Target, is_zarr_target
 from tomato_seg.tiled.runner import Progress, Runner
 from tomato_seg.tiled.source import Lazy
@@ -42,6 +43,8 @@ def write_tiled(
     workers, progress
         As for `segment_tiled`.
     """
+    if has_several_scenes(Path(path)):
+        raise ValueError(f"{path} holds several images; name the one that was segmented, such as {Path(path) / '0'}")
     with ExitStack() as drafts:
         draft_labels(drafts, Path(path), labels, like, Runner(workers, progress), overwrite=overwrite)
 
@@ -50,7 +53,7 @@ def draft_labels(
     drafts: ExitStack, path: Path, labels: Any, like: Picture | None, runner: Runner, *, overwrite: bool
 ) -> None:
     """Write labels under a hidden name. They take their place when `drafts` closes without an error."""
-    labels = Lazy(labels).array
+    labels = Lazy(labels).array  # Refuses an unknown shape.
     labels = labels if isinstance(labels, da.Array) else da.from_array(labels, name=False)
     if labels.dtype.kind not in "iu" or not 2 <= labels.ndim <= 4 or not labels.size:
         raise ValueError("labels must be an array of integers with 2 to 4 axes")
