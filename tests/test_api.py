@@ -75,3 +75,9 @@ def test_progress_rises_and_can_cancel(photo):
     assert 0 <= seen[0] < seen[-1] <= 1
     with pytest.raises(ZeroDivisionError):
         ts.build_hierarchy(photo, progress=lambda done: 1 / (done < 0.2))
+
+
+@pytest.mark.parametrize("options", [{"progress": 3}, {"n_segments": 10**30}])
+def test_an_absurd_option_is_refused_by_name(photo, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        ts.segment(photo, connected=True, **options)

@@ -150,3 +150,14 @@ def test_each_time_point_may_have_its_own_mask():
     series = ts.Picture(np.stack([HALVES, HALVES]), channel_axis=None, is_series=True)
     table = ts.region_table(np.ones((2, 4, 6), int), series, mask=np.stack([HALVES == 1, HALVES == 2]))
     assert table["mean_0"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("spacing", [0.5, (1, 2, 3), (1, -1)])
+def test_a_table_without_an_image_checks_its_spacing(spacing):
+    with pytest.raises(ValueError, match="spacing"):
+        ts.region_table(np.ones((4, 4), int), spacing=spacing)
+
+
+def test_a_table_without_an_image_refuses_a_misspelt_option():
+    with pytest.raises(TypeError, match="spacng"):
+        ts.region_table(np.ones((4, 4), int), spacng=(1, 1))

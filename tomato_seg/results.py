@@ -10,7 +10,7 @@ from tomato_seg.api import interpret, without_pillow
 from tomato_seg.files.georeference import pixel_to_map
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.measure import Segments, as_segments, measure_segments
-from tomato_seg.image.pixels import Pixels
+from tomato_seg.image.pixels import LAYOUT, Pixels, check_spacing
 from tomato_seg.render.on_image import draw_boundaries, paint_means
 from tomato_seg.runtime.checks import check_count
 from tomato_seg.runtime.threads import Team
@@ -101,11 +101,13 @@ def region_table(labels: Any, image: Any = None, tree: Any = None, **layout: Any
         - `physical_area`: with a spacing; the area or volume in its unit.
         - `map_x`, `map_y`: with a georeference; the centroid in its coordinates.
     """
+    if unknown := sorted(layout.keys() - set(LAYOUT)):
+        raise TypeError(f"region_table() got an unexpected keyword argument {unknown[0]!r}")
     spacing = layout.get("spacing", image.spacing if isinstance(image, Picture) else None)
     if not _is_series(image):
         segments = as_segments(labels)
         table = measure_segments(segments, None if image is None else _pixels(segments, image, layout), tree)
-        return with_units(table, spacing, image)
+        return with_units(table, None if spacing is None else check_spacing(spacing, len(segments.shape)), image)
     trees = [None] * len(labels) if tree is None else tree
     if not isinstance(trees, Sequence) or len(trees) != len(labels):
         raise ValueError(f"tree must be a list with a hierarchy for each of the {len(labels)} time points")
@@ -153,5 +155,7 @@ def _pixels(segments: Segments, image: Any, layout: dict) -> Pixels:
         layout = layout | {"channel_axis": None if len(shape) == len(segments.shape) else -1}
     pixels = interpret(image, **layout)
     if pixels.shape != segments.shape:
-        raise ValueError(f"the labels have shape {segments.shape}, and the image {shape}; check channel_axis")
+        raise ValueError(
+            f"the labels have shape {segments.shape}, and the image {shape}; labels come first, or check channel_axis"
+        )
     return pixels

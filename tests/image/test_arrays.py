@@ -171,3 +171,20 @@ def test_classes_that_differ_in_many_independent_bands_are_told_apart(noise):
     tree = ts.build_hierarchy(image)
     assert tree.parameters["density"] == "ann"
     assert agreement(tree.cut(), classes) > 0.97
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(0.1, 0), (0.01, 273.15), (1 / 3, -40)])
+def test_eight_bit_values_in_another_unit_as_float32_give_the_same_heights(photo, unit, offset):
+    grey = photo[..., 1]
+    converted = grey * np.float32(unit) + np.float32(offset)
+    assert np.array_equal(ts.build_hierarchy(converted).density, ts.build_hierarchy(grey).density)
+
+
+def test_few_uneven_levels_are_not_moved_to_a_grid():
+    image = np.float32([0, 1, 2.4, 7]).repeat(5)[None].repeat(5, 0)
+    apart = [ts.segment(image, color_threshold=gate, sigma=0, min_size=1, tau=np.inf).max() for gate in (1.3, 1.5)]
+    assert apart == [3, 2]
+
+
+def test_a_dark_picture_times_257_is_known_as_floats_too(photo):
+    assert np.array_equal(ts.segment(photo // 4 * 257.0), ts.segment(photo // 4))

@@ -2,7 +2,9 @@ import io
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from PIL import Image, ImageDraw
+from scipy import ndimage
 from skimage import draw
 from skimage.color import rgb2luv
 
@@ -89,6 +91,22 @@ def test_the_partly_filled_voxels_of_a_ball_join_a_side():
 def test_a_thin_stripe_of_a_colour_between_its_sides_is_no_outline():
     image = np.tile(np.repeat(np.uint8([0, 128, 255]), [30, 2, 30]), (80, 1))
     assert same_partition(ts.segment(image), image)
+
+
+@pytest.mark.parametrize("noise", ["filtered", "repeated"])
+def test_a_disc_in_resampled_noise_is_not_cut_to_crumbs(noise):
+    disc = np.hypot(*np.indices((300, 300)) - 150) < 30
+    grain = np.random.default_rng(0).normal(size=disc.shape)
+    grain = ndimage.gaussian_filter(grain, 1.5) if noise == "filtered" else grain[::2, ::2].repeat(2, 0).repeat(2, 1)
+    labels = ts.segment(10 * disc + grain / grain.std())
+    assert np.mean(labels == 0) < 0.08
+    assert np.mean((labels == np.bincount(labels[disc]).argmax()) != disc) < 0.01
+
+
+@pytest.mark.parametrize(("bandwidth", "alike"), [(1e300, 1e9), (1e-300, 1e-9)])
+def test_an_extreme_bandwidth_does_not_overflow(photo, bandwidth, alike):
+    crop = photo[:40, :40]
+    assert_array_equal(*(ts.build_hierarchy(crop, bandwidth=value).density for value in (bandwidth, alike)))
 
 
 def test_rare_shapes_on_a_wide_ground_are_found():

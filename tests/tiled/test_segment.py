@@ -151,7 +151,7 @@ def test_work_on_disk_lasts_as_long_as_the_labels(photo, tmp_path, monkeypatch):
 
 
 def test_counts_and_positions_pass_32_bits():
-    centered = Lattice.along(Spread(1, np.zeros(1), np.ones(1), np.ones((1, 1)), 0.0), 1.0)
+    centered = Lattice.along(Spread(1, np.zeros(1), np.ones(1), np.ones((1, 1)), 0.0, 0.0), 1.0)
     one = Counts.of(np.zeros((1, 1), np.float32), centered)
     many = one._replace(counts=one.counts * np.int32(2**30))
     assert many.add(many, many, many, many).counts.sum() == 5 * 2**30

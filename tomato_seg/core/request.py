@@ -28,7 +28,7 @@ def check_request(
     if n_segments is not None:
         if tau is not None:
             raise ValueError("give tau or n_segments, not both")
-        n_segments = check_count("n_segments", n_segments)
+        n_segments = check_count("n_segments", n_segments, most=2**31)
     elif tau is None:
         tau = default_tau
     elif not (isinstance(tau, str) and tau == "gap"):

@@ -29,7 +29,7 @@ def build_modes(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
     recipe = Recipe.choose(options, spread, scale)
 
     team.done = 0.1
-    colors = smooth(colors, grid, near.sigmas, recipe.edge, team)
+    colors = smooth(colors, grid, near.sigmas, recipe.edges, team)
 
     team.done = 0.3
     recipe = recipe.with_lattice(options, spread, lambda lattice: bounds(colors, lattice, team))

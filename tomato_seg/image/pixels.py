@@ -10,6 +10,7 @@ import numpy as np
 
 from tomato_seg.runtime.checks import check_choice, check_count, check_number
 
+LAYOUT = ("channel_axis", "color_space", "mask", "spacing", "value_range")  # The options of `as_pixels`.
 MOST_AUTO_CHANNELS = 16
 ALPHA_SHARE = 0.8  # A fourth channel is alpha if this share of it is fully transparent or fully opaque.
 OPAQUE = (1, 255, 1023, 4095, 16383, 65535)
@@ -86,7 +87,7 @@ def as_pixels(
             data, valid = data[..., :3], _both(valid, data[..., 3] > 0)
     if valid is not None and valid.all():
         valid = None
-    sizes, limits = _check_spacing(spacing, data.ndim - 1), _check_range(value_range)
+    sizes, limits = check_spacing(spacing, data.ndim - 1), _check_range(value_range)
     return Pixels(data, valid, color_space, sizes, limits, is_selected=mask is not None)
 
 
@@ -146,7 +147,7 @@ def _check_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
     return array if array.dtype == bool else np.abs(array) > 0
 
 
-def _check_spacing(spacing: Any, ndim: int) -> tuple[float, ...]:
+def check_spacing(spacing: Any, ndim: int) -> tuple[float, ...]:
     if spacing is None:
         return (1.0,) * ndim
     if np.shape(spacing) != (ndim,):

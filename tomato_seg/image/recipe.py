@@ -14,7 +14,7 @@ from tomato_seg.density.spread import Spread
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.options import Options
 from tomato_seg.image.scale import Scale
-from tomato_seg.image.smoothing import axis_sigmas, smoothing_reach
+from tomato_seg.image.smoothing import Edges, axis_sigmas, smoothing_reach
 
 
 class Factors(NamedTuple):
@@ -32,7 +32,8 @@ BANDS = Factors(bandwidth=0.08, threshold=0.3, edge=1.5, log_tau=1.0, linear_tau
 GREY = Factors(bandwidth=0.05, threshold=0.05, edge=2.0, log_tau=0.85, linear_tau=0.35)
 COLORFUL = 0.3  # The share of the spread off the first axis from which an image is fully in colour.
 LATTICE_SHARE = 0.9  # The lattice serves where three principal axes hold this much.
-NOISE_GATE, NOISE_EDGE = 0.5, 3.0  # Spreads, in pure noise.
+NOISE_GATE, NOISE_EDGE = 0.4, 3.0  # Spreads, in pure noise.
+DRAWN = 0.15  # In a drawing, fewer than this share of the pixels differ from the next.
 TYPICAL, FAINT = 30.0, 4.0  # Spreads in Luv units.
 SIGMA, VOLUME_SIGMA = 2.0, 1.0  # A third axis averages as much noise with less reach.
 MIN_SIZE = 100
@@ -60,7 +61,7 @@ class Recipe(NamedTuple):
 
     bandwidth: float
     threshold: float
-    edge: float  # colours this far apart do not mix in the smoothing
+    edges: Edges
     tau: float
     density: str  # "lattice", "ann", "exact", or "given"
     lattice: Lattice | None = None
@@ -88,10 +89,11 @@ class Recipe(NamedTuple):
         # Where most of the spread is noise, as in a nearly empty field, the gate would cut the image to crumbs.
         threshold = max(factors.threshold * contrast, NOISE_GATE * spread.roughness**2 * spread.total)
         edge = max(factors.edge * contrast, NOISE_EDGE * spread.roughness * spread.total)
+        bandwidth = factors.bandwidth * size if options.bandwidth is None else options.bandwidth / scale.unit
         return cls(
-            factors.bandwidth * size if options.bandwidth is None else options.bandwidth / scale.unit,
+            min(max(bandwidth, 1e-6), 1e6),  # Beyond these, float32 colours are all apart or all alike.
             threshold if options.color_threshold is None else options.color_threshold / scale.unit,
-            edge,
+            Edges(float(edge), keep_flats=bool(spread.changes < DRAWN)),
             factors.log_tau if options.log_density else factors.linear_tau,
             density,
         )

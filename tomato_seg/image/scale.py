@@ -13,6 +13,7 @@ RAW_SPAN = 100.0  # Data that is not RGB is scaled so that its widest channel sp
 # The usual values of white, each with how far the ringing of a resize may pass it.
 WHITES = {1: 1.5, 255: 1.35, 1023: 1.1, 4095: 1.1, 16383: 1.1, 65535: 1.35}
 STRAYS = 2e-4  # This share of RGB values may lie above white: hot pixels and glints.
+MOST_LEVELS = 256
 HUGE = 1e9  # Magnitudes from here on, with none in the three decades below, are fill values such as -2**31 or 1e20.
 
 
@@ -22,9 +23,12 @@ class Extent(NamedTuple):
     low: np.ndarray  # (2, channels): of all values, and of those that are not huge; inf if there are none
     high: np.ndarray
     counts: np.ndarray  # RGB only: values, fractions, non-multiples of 257, and those too high for each of `WHITES`
+    levels: np.ndarray | None  # raw floats only: the distinct values, if there are few
 
     def union(self, other: "Extent") -> "Extent":
-        return Extent(np.minimum(self.low, other.low), np.maximum(self.high, other.high), self.counts + other.counts)
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        levels = None if self.levels is None or other.levels is None else _few(np.append(self.levels, other.levels))
+        return Extent(low, high, self.counts + other.counts, levels)
 
 
 class Scale(NamedTuple):
@@ -33,6 +37,7 @@ class Scale(NamedTuple):
     low: np.ndarray
     span: float
     is_rgb: bool
+    step: float = 0.0  # between the levels of floats that were once 8-bit integers
 
     @property
     def unit(self) -> float:
@@ -49,10 +54,12 @@ class Scale(NamedTuple):
         low = self.low.reshape(-1, *[1] * (values.ndim - 1))
         shares = values.astype(np.float64, order="C")
         span = np.float64(self.span)
-        if values.dtype.kind == "f" and not self.is_rgb and low.min() >= 0 and low.max() + span <= 2:
+        if values.dtype.kind == "f" and not (self.is_rgb or self.step) and low.min() >= 0 and low.max() + span <= 2:
             shares, span, low = _as_codes(shares), _as_codes(low.max() + span) - _as_codes(low.max()), _as_codes(low)
         with np.errstate(invalid="ignore", over="ignore"):  # Masked pixels may hold anything.
             shares -= low
+            if self.step:  # Ties decide much, so undo the rounding that a change of unit has left.
+                shares, span = np.rint(shares / self.step, out=shares), np.rint(span / self.step)
             shares /= span
         return np.clip(shares, 0, 1, out=shares)
 
@@ -80,16 +87,37 @@ def measure_extent(pixels: Pixels, team: Team) -> Extent:
                 exact = channels.astype(np.float64)
                 low[1] = exact.min(axis=1, initial=np.inf, where=np.abs(exact) < HUGE)
                 high[1] = exact.max(axis=1, initial=-np.inf, where=np.abs(exact) < HUGE)
-        return Extent(low, high, _count_kinds(values, high.max()) if is_rgb else np.zeros(0, int))
+        if is_rgb:
+            return Extent(low, high, _count_kinds(values, high.max()), None)
+        is_coarse = (
+            values.dtype.kind == "f" and values.itemsize < 8 and _few(values[:: len(values) // 1000 + 1]) is not None
+        )
+        return Extent(low, high, np.zeros(0, int), _few(values) if is_coarse else None)
 
     rows = int(np.prod(pixels.shape[:-1]))
     return reduce(Extent.union, team.split(measure, 0, rows, cost=pixels.shape[-1] * pixels.channels))
 
 
+def _few(values: np.ndarray) -> np.ndarray | None:
+    levels = np.unique(values)
+    return levels if len(levels) <= MOST_LEVELS else None
+
+
+def _step(levels: np.ndarray | None) -> float:
+    """Return the step of which the levels are multiples but for their rounding, or 0 if there is none."""
+    if levels is None or len(levels) < 2:
+        return 0.0
+    rises = levels.astype(np.float64) - np.float64(levels[0])
+    codes = np.append(0, np.rint(np.diff(rises) / np.diff(rises).min()).cumsum())
+    step = rises[-1] / codes[-1]
+    is_even = np.abs(rises - codes * step).max() <= 4 * np.finfo(levels.dtype).eps * np.abs(rises + levels[0]).max()
+    return float(step) if is_even and codes[-1] < MOST_LEVELS else 0.0
+
+
 def _count_kinds(values: np.ndarray, high: float) -> np.ndarray:
     is_float = values.dtype.kind == "f"
     fractions = np.count_nonzero(values != np.rint(values)) if is_float else 0
-    odd = values.size if is_float or values.itemsize == 1 else np.count_nonzero(values % 257)
+    odd = values.size if fractions or values.itemsize == 1 else np.count_nonzero(values % 257)
     limits = (white * (1 if values.dtype.kind == "u" else overshoot) for white, overshoot in WHITES.items())
     above = (np.count_nonzero(values > limit) if high > limit else 0 for limit in limits)
     return np.array([values.size, fractions, odd, *above])
@@ -114,7 +142,7 @@ def scale_for(extent: Extent, is_rgb: bool) -> Scale:
     if not is_rgb:
         spans, largest = extent.high - extent.low, np.abs([extent.low[1], extent.high[1]]).max()
         has_fill = spans[1].min() >= 0 and spans[1].max() > 0 and largest < HUGE / 1e3
-        return Scale(extent.low[int(has_fill)], float(spans[int(has_fill)].max()) or 1.0, False)
+        return Scale(extent.low[int(has_fill)], float(spans[int(has_fill)].max()) or 1.0, False, _step(extent.levels))
     low, high = extent.low[0, 0], extent.high[0, 0]
     total, fractions, odd, *above = extent.counts
     for white, strays in zip(WHITES, above, strict=True):

@@ -1,15 +1,15 @@
 """Edge-preserving smoothing: a bilateral filter along each axis in turn.
 
 A plain Gaussian would turn each sharp edge into rim segments. Here the weight of a neighbour falls to exactly zero at a
-colour distance, so void pixels count for nothing; and a pixel among runs of exactly equal colours has no noise to lose
-and stays as it is, so flat shapes keep their edges even at low contrast.
+colour distance, so void pixels count for nothing; and in a drawing, a pixel among runs of exactly equal colours has no
+noise to lose and stays as it is, so flat shapes keep their edges even at low contrast.
 
 A pixel on an outline mixes the colours of both sides, and the gate would cut it off from both. It takes the nearer one.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,14 @@ EVEN = np.float32(0.02)  # and the squared steps within them are under this shar
 BETWEEN = np.float32(1.05)  # At 1, a mixed colour lies in the ball that has its sides as poles.
 
 
+class Edges(NamedTuple):
+    """What the filter preserves."""
+
+    distance: float  # colours this far apart do not mix
+    keep_flats: bool = True  # for drawings; equal neighbours in a noisy image are chance, or pixels that were repeated
+    unmix: bool = True
+
+
 def axis_sigmas(sigma: float, spacing: Sequence[float]) -> list[float]:
     """Return `sigma`, which is in pixels of the finest axis, in the pixels of each axis."""
     return [sigma * min(spacing) / size for size in spacing]
@@ -35,11 +43,9 @@ def smoothing_reach(sigma: float) -> int:
     return math.floor(2 * sigma + 0.4)
 
 
-def smooth(
-    colors: np.ndarray, grid: Grid, sigmas: Sequence[float], edge: float, team: Team, *, unmix: bool = True
-) -> np.ndarray:
-    """Return `colors` smoothed, without mixing any that are `edge` apart. The input is used as scratch space."""
-    spare, falloff = None, np.float32(edge**-2)
+def smooth(colors: np.ndarray, grid: Grid, sigmas: Sequence[float], edges: Edges, team: Team) -> np.ndarray:
+    """Return `colors` smoothed. The input is used as scratch space."""
+    spare = None
     for sigma, step, size in zip(sigmas, grid.steps, grid.shape, strict=True):
         reach = min(smoothing_reach(sigma), size - 1)
         if reach == 0:
@@ -48,9 +54,7 @@ def smooth(
             spare = grid.framed(VOID, np.float32, len(colors))
         taps = np.outer([-1, 1], np.arange(1, reach + 1)).ravel()
         weights = np.exp(-0.5 * (taps / sigma) ** 2).astype(np.float32)
-        team.split(
-            _smooth_axis, grid.start, grid.stop, colors, taps * step, weights, falloff, unmix and reach > 1, spare
-        )
+        team.split(_smooth_axis, grid.start, grid.stop, colors, taps * step, weights, edges, spare)
         colors, spare = spare, colors
     return colors
 
@@ -62,11 +66,10 @@ def _smooth_axis(
     colors: np.ndarray,
     offsets: np.ndarray,
     taps: np.ndarray,
-    falloff: float,
-    unmix: bool,
+    edges: Edges,
     out: np.ndarray,
 ) -> None:
-    weights, reach = scratch(len(offsets)), len(offsets) // 2
+    weights, reach, falloff = scratch(len(offsets)), len(offsets) // 2, np.float32(edges.distance**-2)
     for at in range(start, stop, LANES):
         total, repeats = filled(np.float32(1)), filled(np.int32(0))
         for side in (0, reach):
@@ -78,8 +81,8 @@ def _smooth_axis(
                 weight = taps[k] * nearness * nearness
                 store(weights, k * LANES, weight)
                 total += weight
-        share = where(repeats >= reach, 0, 1 / total)
-        if unmix:
+        share = where(repeats >= reach, 0, 1 / total) if edges.keep_flats else 1 / total
+        if edges.unmix and reach > 1:
             share = _unmix(colors, at, offsets[reach], reach, falloff, weights, share)
         for here in range(at, colors.size, colors.shape[1]):
             color, shift = load(colors, here), filled(np.float32(0))

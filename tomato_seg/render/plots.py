@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tomato_seg.runtime.checks import check_number
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import FigureBase
@@ -32,6 +34,8 @@ def plot_hierarchy(tree: Any, tau: float | None = None, *, figure: "FigureBase |
     -------
     matplotlib.figure.Figure
     """
+    if tau is not None:
+        check_number("tau", tau, finite=False)
     if figure is None:
         from matplotlib.figure import Figure
 

@@ -6,10 +6,12 @@ from numbers import Integral, Real
 from typing import Any
 
 
-def check_count(name: str, value: Any, least: int = 1) -> int:
+def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """Return `value` as an int, if it is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if int(value) > most:
+        raise ValueError(f"{name} must be at most {most:,}, not {value!r}")
     return int(value)
 
 

@@ -33,6 +33,8 @@ class Team:
 
     def __init__(self, workers: int | None = None, progress: Callable[[float], object] | None = None) -> None:
         self.workers = usable_cores() if workers is None else check_count("workers", workers)
+        if not (progress is None or callable(progress)):
+            raise ValueError(f"progress must be a function of the share done, not {progress!r}")
         self.requested = workers
         self.done = 0.0
         self._progress = progress

@@ -7,7 +7,7 @@ import numpy as np
 
 from tomato_seg.density.lattice import Lattice
 from tomato_seg.density.samples import VOID
-from tomato_seg.density.spread import Fence, Spread, moments, robust_spread, spread_of
+from tomato_seg.density.spread import LAG, Fence, Spread, moments, robust_spread, spread_of
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.modes import given_heights, to_heights
@@ -15,7 +15,7 @@ from tomato_seg.image.options import Options
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.recipe import MIN_SIZE, Neighborhood, Recipe
 from tomato_seg.image.scale import Scale
-from tomato_seg.image.smoothing import smooth, smoothing_reach
+from tomato_seg.image.smoothing import Edges, smooth, smoothing_reach
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box
 from tomato_seg.tiled.density import SAMPLE_VALUES, Counts, Field, Pools, Sample
@@ -41,7 +41,7 @@ class Smoother(NamedTuple):
     source: Source
     scale: Scale
     near: Neighborhood
-    edge: float
+    edges: Edges
 
     def outer(self, box: Box) -> Box:
         return box.grown([smoothing_reach(sigma) for sigma in self.near.sigmas])
@@ -49,7 +49,7 @@ class Smoother(NamedTuple):
     def __call__(self, box: Box) -> Task:
         """Return a task that gives `Colors` which are right in `box`, and void around it."""
         outer = self.outer(box)
-        return step(_smooth, self.source.read(outer), outer, box, self.scale, self.near, self.edge)
+        return step(_smooth, self.source.read(outer), outer, box, self.scale, self.near, self.edges)
 
 
 def segment_modes(source: Source, options: Options, cut: Cut, stitcher: Stitcher) -> Result:
@@ -66,7 +66,7 @@ def segment_modes(source: Source, options: Options, cut: Cut, stitcher: Stitcher
     with runner.part(0.03, 0.12):
         spread = _find_spread(source, scale, runner)
     recipe = Recipe.choose(options, spread, scale)
-    smoother = Smoother(source, scale, near, recipe.edge)
+    smoother = Smoother(source, scale, near, recipe.edges)
 
     survey: Surveyor = partial(_survey_given, smoother, given)
     if given is None:
@@ -90,7 +90,7 @@ def _find_spread(source: Source, scale: Scale, runner: Runner) -> Spread:
     def measure(fence: Fence) -> Spread:
         tasks = []
         for box in source.tiling.boxes:
-            wider = Box(box.start, (*box.stop[:-1], min(box.stop[-1] + 1, box.whole[-1])), box.whole)
+            wider = Box(box.start, (*box.stop[:-1], min(box.stop[-1] + LAG, box.whole[-1])), box.whole)
             tasks.append(task(_moments, source.read(wider), box.shape[-1], scale, fence))
         return spread_of(runner.gather(tasks), fence)
 
@@ -98,16 +98,17 @@ def _find_spread(source: Source, scale: Scale, runner: Runner) -> Spread:
 
 
 def _moments(pixels: Pixels, width: int, scale: Scale, fence: Fence) -> np.ndarray:
-    """Return the moments of the first `width` columns. A further one serves only for the steps across the seam."""
+    """Return the moments of the first `width` columns. Further ones serve only for the steps across the seam."""
     grid, team = Grid.around(pixels.shape, [0] * (len(pixels.shape) - 1) + [1]), Team(1)
     colors = load_colors(pixels, scale, grid, team)
-    beyond = np.ascontiguousarray(grid.view(colors)[..., width:]).reshape(len(colors), -1)
-    return moments(colors, fence, team, in_rows=grid.width > 1) - moments(beyond, fence, team)
+    rim = grid.view(colors)[..., width:]
+    beyond = np.pad(rim, [(0, 0)] * grid.ndim + [(0, LAG)], constant_values=VOID).reshape(len(colors), -1)
+    return moments(colors, fence, team, in_rows=grid.width > 1) - moments(beyond, fence, team, in_rows=True)
 
 
-def _smooth(pixels: Pixels, outer: Box, box: Box, scale: Scale, near: Neighborhood, edge: float) -> Colors:
+def _smooth(pixels: Pixels, outer: Box, box: Box, scale: Scale, near: Neighborhood, edges: Edges) -> Colors:
     grid, team = near.grid(pixels.shape), Team(1)
-    colors = smooth(load_colors(pixels, scale, grid, team), grid, near.sigmas, edge, team)
+    colors = smooth(load_colors(pixels, scale, grid, team), grid, near.sigmas, edges, team)
     for strip in outer.around(box):  # Smoothed without all their neighbours, these may lie off the lattice.
         grid.view(colors)[(slice(None), *strip)] = VOID
     return Colors(colors, grid, outer)

@@ -13,10 +13,11 @@ import zarr
 from tomato_seg.files.memory import available_bytes
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.options import Options
+from tomato_seg.image.pixels import LAYOUT
 from tomato_seg.tiled.labels import Cut, Result
 from tomato_seg.tiled.runner import Progress, Runner
 from tomato_seg.tiled.shelf import Shelf
-from tomato_seg.tiled.source import LAYOUT, Source
+from tomato_seg.tiled.source import Source
 from tomato_seg.tiled.stitcher import Stitcher
 
 SHELVED_IN_MEMORY = 1 << 26  # Pixels. The work on a larger image waits on disk.

@@ -21,8 +21,6 @@ from tomato_seg.tiled.rims import Rims
 from tomato_seg.tiled.runner import Runner
 from tomato_seg.tiled.shelf import Shelf
 
-LAYOUT = ("channel_axis", "color_space", "mask", "spacing", "value_range")
-
 
 class Lazy:
     """Anything with a shape, a dtype and slices: an array of dask, zarr, h5py or NumPy, or an open file."""

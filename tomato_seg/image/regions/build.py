@@ -22,7 +22,7 @@ from tomato_seg.image.regions.hierarchy import RegionHierarchy, grow_tree
 from tomato_seg.image.regions.merging import merge_regions
 from tomato_seg.image.regions.working import block_for, block_means, normalize, working_grid
 from tomato_seg.image.scale import Scale, find_scale
-from tomato_seg.image.smoothing import axis_sigmas, smooth, smoothing_reach
+from tomato_seg.image.smoothing import Edges, axis_sigmas, smooth, smoothing_reach
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
@@ -74,7 +74,7 @@ class Pieces(NamedTuple):
 def start_from(means: np.ndarray, scale: Scale, plan: Plan, team: Team) -> Start:
     """Find and measure the atoms of the block `means`."""
     colors, spread = normalize(means, scale, team)
-    smoothed = smooth(colors.copy(), plan.grid, plan.sigmas, EDGE, team, unmix=False)
+    smoothed = smooth(colors.copy(), plan.grid, plan.sigmas, Edges(EDGE, unmix=False), team)
     team.done = 0.2
     atoms = fine_start(smoothed, plan.wanted, plan.grid, team)
     team.done = 0.4
