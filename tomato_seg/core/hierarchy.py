@@ -114,7 +114,8 @@ class Hierarchy:
         return frozen(np.sort(level[(level > 0) & (level < np.inf)]))
 
     @cached_property
-    def _merge_order(self) -> np.ndarray:
+    def merge_order(self) -> np.ndarray:
+        """The nodes of `merges` that ever join, by rising level."""
         return self.merges.merge_order()
 
     def cut(self, **options: Any) -> np.ndarray:
@@ -157,7 +158,7 @@ class Hierarchy:
         """
         highest = float(self.levels.max(initial=0))
         top = (1.1 * highest or 1.0) if top is None else check_number("top", top, least=highest, strict=True)
-        return linkage(self.merges, self._merge_order, self._nodes, top)
+        return linkage(self.merges, self.merge_order, self._nodes, top)
 
     def ultrametric(self, items: Any) -> np.ndarray:
         """Return the (n, n) levels above which two of `items`, vertices or rows of pixel coordinates, share a cluster.
@@ -165,7 +166,7 @@ class Hierarchy:
         It is 0 within a basin, and inf between components and for a masked pixel. Clusters are taken as they are before
         `min_size`, `min_height` and `connected` apply.
         """
-        return ultrametric(self.merges, self._merge_order, self.basins, items)
+        return ultrametric(self.merges, self.merge_order, self.basins, items)
 
     def gap(self) -> float:
         """Return the middle of the widest gap between prominences of the linear density, each capped at its height."""
@@ -214,7 +215,7 @@ class Hierarchy:
 
         The count is not monotone in the level once small clusters are dropped, so replay the merges one by one.
         """
-        order = self._merge_order
+        order = self.merge_order
         counts = self.merges.counts(order, request.min_size, self._tall(request.min_height))
         counts = counts[np.count_nonzero(self.merges.level <= 0) :]
         spare = int(np.argmax(counts[::-1] >= min(count, counts.max())))

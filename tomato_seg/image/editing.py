@@ -105,7 +105,7 @@ def _finer_parts(tree: ImageHierarchy, sizes: np.ndarray, min_size: int, team: T
     joined = merges.level < np.inf
     clusters = merges.clusters(joined, team)
     if np.count_nonzero(np.bincount(clusters.of_node, sizes) >= min_size) < 2:
-        order = tree._merge_order
+        order = tree.merge_order
         lighter = weigh_merges(merges.link, order, sizes.copy())[:, 0]
         steps = np.flatnonzero((lighter >= min_size) & (merges.level[order] > 0))
         if len(steps):
@@ -118,7 +118,7 @@ def _finer_parts(tree: ImageHierarchy, sizes: np.ndarray, min_size: int, team: T
 
 def _next_relatives(tree: ImageHierarchy, labels: np.ndarray, sizes: np.ndarray, team: Team) -> list[int]:
     """Return the segments that the first merge to reach any joins to this one; those at its saddle come first."""
-    merges, order = tree.merges, tree._merge_order
+    merges, order = tree.merges, tree.merge_order
     owners = labels.take(basin_pixels(tree)) * (sizes == 0)
     has_own = weigh_merges(merges.link, order, sizes.copy())[:, 1] > 0
     has_other = weigh_merges(merges.link, order, owners.astype(np.int64))[:, 1] > 0

@@ -1,11 +1,13 @@
 """A hierarchy of pixels, and what its cuts do with small and scattered clusters."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from tomato_seg.core.forest import tally
 from tomato_seg.core.hierarchy import Cut, Hierarchy, number
 from tomato_seg.core.request import Request
 from tomato_seg.core.tree import Clusters
@@ -53,18 +55,17 @@ class ImageHierarchy(Hierarchy):
         with Team(self.workers) as team:
             clusters, level, notable = self._select_notable(request, team)
             tall = self._tall(request.min_height, clusters.roots)
-            kept = tall & (clusters.sizes >= request.min_size)
-            count = int(np.count_nonzero(kept))
             if connected:
                 labels, level = self._enough_pieces(self._paint(clusters, tall, team), level, request, team)
-                table = tidy(self.patches(labels, team), request, merge, connected, notable)
+                sizes = tally(labels.ravel(), int(labels.max()) + 1)
+                table = tidy(sizes, lambda: self.patches(labels, team), request, merge, True, notable)
                 labels = relabel(labels, table, team)
             else:
-                table = number(kept).take(clusters.of_node)
-                if count > (request.n_segments or count) or (merge and count < np.count_nonzero(tall)):
-                    groups = np.insert(number(tall).take(clusters.of_node), 0, 0)
-                    table = tidy(self._basin_patches.grouped(groups), request, merge, False, notable).take(groups[1:])
-                labels = paint(table, self._basins, self.grid, team)
+                groups, sizes = number(tall).take(clusters.of_node), np.append(0, clusters.sizes[tall])
+                table = tidy(
+                    sizes, lambda: self._basin_patches.grouped(np.insert(groups, 0, 0)), request, merge, False, notable
+                )
+                labels = paint(table.take(groups), self._basins, self.grid, team)
         self._warn(request, table.max(initial=0))
         return Cut(labels, level, request.min_size)
 
@@ -118,12 +119,18 @@ def check_small(small: object) -> str:
     return check_choice("small", small, ("discard", "merge"))
 
 
-def tidy(patches: Patches, request: Request, merge: bool, connected: bool, notable: int) -> np.ndarray:
-    """Return the final label of each patch: small ones merged or discarded, and no more segments than asked for."""
-    large = patches.sizes >= request.min_size
+def tidy(
+    sizes: np.ndarray, measure: Callable[[], Patches], request: Request, merge: bool, connected: bool, notable: int
+) -> np.ndarray:
+    """Return the final label of each patch: small ones merged or discarded, and no more segments than asked for.
+
+    `measure` gives the colours and contacts of the patches, which take a pass over the pixels and are often not needed.
+    """
+    large = sizes >= request.min_size
     large[0] = False
-    if not merge and np.count_nonzero(large) <= (request.n_segments or len(large)):
+    if np.count_nonzero(large) <= (request.n_segments or len(large)) and (not merge or large[1:].all()):
         return number(large)
+    patches = measure()
     # Even where small patches are discarded, they bridge the large ones on their two sides.
     territories = groups = patches.absorb_small(request.min_size)
     count = int(territories.max() if merge else np.count_nonzero(large))

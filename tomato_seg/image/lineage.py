@@ -23,7 +23,7 @@ class Lineage(NamedTuple):
     def of(cls, tree: ImageHierarchy) -> "Lineage":
         """Replay all merges of `tree`, once."""
         sizes = tree.merges.size.astype(np.int64)
-        weigh_merges(tree.merges.link, tree._merge_order, sizes)
+        weigh_merges(tree.merges.link, tree.merge_order, sizes)
         ranks = np.empty(len(sizes), np.int64)
         ranks[falling_order(sizes.astype(np.float32))] = np.arange(len(sizes))
         return cls(ranks, basin_pixels(tree))
