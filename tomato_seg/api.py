@@ -8,7 +8,7 @@ import numpy as np
 
 from tomato_seg.core.hierarchy import Cut
 from tomato_seg.core.request import check_request
-from tomato_seg.files.picture import Picture
+from tomato_seg.files.picture import Picture, without_pillow
 from tomato_seg.image.hierarchy import ImageHierarchy, check_small
 from tomato_seg.image.options import METHOD_OPTIONS, Options
 from tomato_seg.image.pixels import Pixels, as_pixels
@@ -182,12 +182,3 @@ def interpret(image: Any, **layout: Any) -> Pixels:
     if image.is_series:
         raise ValueError("this picture is a series: pass one of its frames(), or use segment() for all of them")
     return as_pixels(image.data, **image.layout(**layout)).within(image.mask)
-
-
-def without_pillow(image: Any) -> Any:
-    """Return a Pillow image as a `Picture`, since its array may hold palette indices or inks; else `image` itself."""
-    if not hasattr(image, "getbands"):
-        return image
-    from tomato_seg.files.pillow_formats import from_pillow
-
-    return from_pillow(image)

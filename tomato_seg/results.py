@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.api import interpret, without_pillow
+from tomato_seg.api import interpret
 from tomato_seg.files.georeference import pixel_to_map
-from tomato_seg.files.picture import Picture
+from tomato_seg.files.picture import Picture, without_pillow
 from tomato_seg.image.measure import Segments, as_segments, measure_segments
 from tomato_seg.image.pixels import LAYOUT, Pixels, check_spacing
 from tomato_seg.render.on_image import draw_boundaries, paint_means

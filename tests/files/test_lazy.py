@@ -198,3 +198,12 @@ def test_a_coarser_georeference_covers_the_same_ground(raster_type):
     keys = (34735, 3, 8, (1, 1, 0, 1, 1025, 0, 1, raster_type))
     tags = ((33550, 12, 3, (10.0, 20.0, 0.0)), (33922, 12, 6, (0.0, 0.0, 0.0, 500.0, 900.0, 0.0)), keys)
     assert_array_equal(pixel_to_map(coarser(tags, 3)) @ [2, 1, 1], pixel_to_map(tags) @ [7, 4, 1])
+
+
+def test_a_lazy_picture_keeps_its_gaps_when_it_is_segmented_in_memory(tmp_path, photo):
+    values = photo[..., 1].astype(np.int16)
+    values[20:60, 30:90] = -9999
+    tifffile.imwrite(path := tmp_path / "dem.tif", values, tile=(32, 32), extratags=[(42113, "s", 0, "-9999")])
+    labels = ts.segment(ts.read_lazily(path))
+    assert not labels[20:60, 30:90].any()
+    assert np.array_equal(labels, ts.segment(ts.read_image(path)))

@@ -10,7 +10,7 @@ import numpy as np
 from tomato_seg.files.axes import ChannelAxis, stored_window, swaps_sides
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.read import FilePath, _doubt_alpha, as_picture, check_reading, decode_picture, open_image
+from tomato_seg.files.read import FilePath, as_picture, check_reading, decode_picture, doubt_alpha, open_image
 from tomato_seg.files.windows import Slices, Windows
 
 PATCHES, PATCH_SIDE = 5, 64  # The sample that judges a whole image: this many patches along each side.
@@ -54,7 +54,7 @@ def lazy_picture(stored: Stored, channels: Sequence[int] | None = None) -> Pictu
     if "?" in header.axes:
         return replace(first, data=windows)  # type: ignore[arg-type]
     if channels is None and header.encoding.alpha == 3:
-        _doubt_alpha(_sample(windows, header), header)
+        doubt_alpha(_sample(windows, header), header)
     order = [axis for axis in ("TZXY" if swaps_sides(header.orientation) else "TZYX") if axis in header.axes]
     places, bands = list(map(header.axes.index, order)), first.data.shape[len(order) :]
     shape = (*(header.shape[place] for place in places), *bands)

@@ -91,3 +91,12 @@ class Picture:
         if len(mask) != len(self.data):
             raise ValueError(f"the image has {len(self.data)} time points, and the mask {len(mask)}")
         return ((frame, options | {"mask": own}) for frame, own in zip(self.frames(), mask, strict=True))
+
+
+def without_pillow(image: Any) -> Any:
+    """Return a Pillow image as a `Picture`, since its array may hold palette indices or inks; else `image` itself."""
+    if not hasattr(image, "getbands"):
+        return image
+    from tomato_seg.files.pillow_formats import from_pillow
+
+    return from_pillow(image)

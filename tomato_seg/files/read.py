@@ -83,7 +83,7 @@ def decode_picture(stored: Stored, channels: Sequence[int] | None = None) -> Pic
     check_memory(bytes_to_read(header), header)
     array = stored.decode().reshape(header.shape)
     if channels is None:
-        _doubt_alpha(array, header)
+        doubt_alpha(array, header)
     return as_picture(header, channels, array, stored.decode_mask() if stored.decode_mask else None)
 
 
@@ -101,7 +101,7 @@ def check_reading(header: Header, channels: Sequence[int] | None) -> list[int] |
     return channels
 
 
-def _doubt_alpha(array: np.ndarray, header: Header) -> None:
+def doubt_alpha(array: np.ndarray, header: Header) -> None:
     """GDAL and tifffile tag the last of four bands as alpha unless they are told otherwise."""
     if header.encoding.alpha == 3 and (header.encoding.from_array or header.georeference):
         band = arrange(array, header.axes)[..., ::_SAMPLE_STEP, ::_SAMPLE_STEP, 3]

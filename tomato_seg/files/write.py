@@ -47,7 +47,7 @@ def write_labels(path: FilePath, labels: np.ndarray, *, like: Picture | None = N
     """
     path, labels = Path(path), np.asarray(labels)
     check_labels(path, labels)
-    _check_like(like, labels.shape)
+    check_like(like, labels.shape)
     with atomic_path(path, overwrite=overwrite) as draft:
         save_labels(draft, path.name, labels, like)
 
@@ -68,7 +68,7 @@ def write_picture(path: FilePath, rgb: np.ndarray, *, like: Picture | None = Non
     if rgb.dtype != np.uint8 or rgb.ndim < 3 or rgb.shape[-1] != 3:
         raise ValueError(f"a picture is uint8 with a last axis of 3, not {rgb.dtype} of shape {rgb.shape}")
     check_format(path, PICTURE_SUFFIXES, rgb.shape[:-1])
-    _check_like(like, rgb.shape[:-1])
+    check_like(like, rgb.shape[:-1])
     with atomic_path(path) as draft:
         save_picture(draft, path.name, rgb, like)
 
@@ -113,7 +113,7 @@ def check_labels(path: Path, labels: np.ndarray) -> None:
         raise ValueError(f"{path} cannot hold label {largest:,} in 32 bits; use .npy")
 
 
-def _check_like(like: Picture | None, shape: tuple[int, ...]) -> None:
+def check_like(like: Picture | None, shape: tuple[int, ...]) -> None:
     if not isinstance(like, Picture | None):
         raise ValueError(f"like must be a Picture from read_image, not {type(like).__name__}")
     if like is not None and like.georeference and like.shape[-2:] != shape[-2:]:

@@ -61,9 +61,10 @@ def as_pixels(
 ) -> Pixels:
     """Interpret an array, without copying or changing it."""
     check_choice("color_space", color_space, ("auto", "rgb", "bgr", "raw"))
-    array = np.asarray(image)
     if isinstance(image, str | os.PathLike):
         raise ValueError("the image is a path; pass read_image(path)")
+    image = np.asanyarray(image)  # A lazy array may turn out to be a masked one.
+    array = np.asarray(image)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"the image must hold real numbers, not {array.dtype}")
     if array.size == 0:

@@ -11,7 +11,7 @@ import dask.array as da
 import zarr
 
 from tomato_seg.files.memory import available_bytes
-from tomato_seg.files.picture import Picture
+from tomato_seg.files.picture import Picture, without_pillow
 from tomato_seg.image.options import Options
 from tomato_seg.image.pixels import LAYOUT
 from tomato_seg.tiled.labels import Cut, Result
@@ -59,11 +59,7 @@ def segment_tiled(
 def _as_image(image: Any) -> Any:
     if isinstance(image, str | os.PathLike | zarr.Group):
         raise ValueError("the image must be an array or a Picture; read_lazily(path) opens a TIFF file or an OME-Zarr")
-    if hasattr(image, "getbands"):  # Its array may hold palette indices or inks.
-        from tomato_seg.files.pillow_formats import from_pillow
-
-        return from_pillow(image)
-    return image
+    return without_pillow(image)
 
 
 def segment_frames(image: Any, runner: Runner, tile_size: Any, options: dict[str, Any]) -> list[tuple[Source, Result]]:

@@ -9,7 +9,7 @@ import dask.array as da
 from tomato_seg.files.atomic import atomic_path
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import FilePath
-from tomato_seg.files.write import TIFF_SUFFIXES, _check_like, check_format
+from tomato_seg.files.write import TIFF_SUFFIXES, check_format, check_like
 from tomato_seg.files.zarr_input import has_several_scenes
 from tomato_seg.files.zarr_output import Target, is_zarr_target
 from tomato_seg.tiled.runner import Progress, Runner
@@ -57,7 +57,7 @@ def draft_labels(
     labels = labels if isinstance(labels, da.Array) else da.from_array(labels, name=False)
     if labels.dtype.kind not in "iu" or not 2 <= labels.ndim <= 4 or not labels.size:
         raise ValueError("labels must be an array of integers with 2 to 4 axes")
-    _check_like(like, labels.shape)
+    check_like(like, labels.shape)
     labels = labels.astype(labels.dtype.newbyteorder("="))
     if is_zarr_target(path):
         letters = "TYX" if labels.ndim == 3 and like and like.is_series else "TZYX"[-labels.ndim :]
