@@ -171,3 +171,9 @@ def test_counts_and_positions_pass_32_bits():
 )
 def test_default_tiles_follow_the_stored_chunks_within_one_budget(shape, channels, chunks, size):
     assert Tiling.choose(shape, channels, None, chunks).size == size
+
+
+def test_a_masked_dask_array_has_its_gaps_in_memory_too():
+    lazy = da.from_array(np.ma.masked_equal(np.tile(np.arange(40) > 9, (40, 1)), False), 20, asarray=False)
+    for labels in (ts.segment(lazy), ts.segment_tiled(lazy).compute()):
+        assert (labels == (np.arange(40) > 9)).all()

@@ -63,7 +63,8 @@ def as_pixels(
     check_choice("color_space", color_space, ("auto", "rgb", "bgr", "raw"))
     if isinstance(image, str | os.PathLike):
         raise ValueError("the image is a path; pass read_image(path)")
-    image = np.asanyarray(image)  # A lazy array may turn out to be a masked one.
+    # A lazy array may turn out to be a masked one, and dask's own conversion would drop the mask.
+    image = np.asanyarray(image.compute() if hasattr(image, "compute") else image)
     array = np.asarray(image)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"the image must hold real numbers, not {array.dtype}")
