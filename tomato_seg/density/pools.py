@@ -46,7 +46,7 @@ class Anchors(NamedTuple):
 def pool(points: np.ndarray, team: Team) -> tuple[Anchors, Members, Splits | None]:
     """Return the anchors of (n, channels) points, their members, and the tree if the pools are not cells."""
     count, channels = points.shape
-    is_cheap = channels <= 3 or count <= MOST_POOLS
+    is_cheap = channels <= 3 or count * max(channels / 16, 1) <= MOST_POOLS
     splits, members = None, _group(_cell_keys(points)) if is_cheap else None
     if members is None or len(members.starts) > MOST_POOLS + 1:
         leaves = MOST_POOLS if is_cheap else int(np.clip(count // SAMPLES_PER_LEAF, *LEAVES))
