@@ -48,6 +48,12 @@ def tune(image, truth, thresholds=THRESHOLDS):
     return max(grid, key=lambda settings: f1_score(watershed(image, *settings), truth))
 
 
+def grain(rng, shape, sigma):
+    """Return noise of one deviation, blurred as by resampling or denoising."""
+    noise = ndimage.gaussian_filter(rng.normal(size=shape), sigma)
+    return noise / noise.std()
+
+
 def variants(image, truth):
     """Yield the name, image, truth and scale of each harder copy."""
     rng = np.random.default_rng(0)
@@ -62,11 +68,17 @@ def variants(image, truth):
     yield "with a glow", image + 2 * contrast * np.exp(-2 * ((x - 0.4) ** 2 + y**2)), truth, 1
     for share in (0.25, 0.5):
         yield f"noise of {share} contrasts", image + rng.normal(0, share * contrast, image.shape), truth, 1
+    for sigma, share in ((1, 0.2), (2, 0.15)):
+        noisy = image + share * contrast * grain(rng, image.shape, sigma)
+        yield f"noise of {share} contrasts, blurred by {sigma}", noisy, truth, 1
+    hot = image.copy()
+    hot[(slice(20, 23),) * image.ndim] = 20 * image.max()
+    yield "with a hot cluster", hot, truth, 1
 
 
 def nuclei(
     shape, size=20, cover=0.25, vary=0.15, stretch=0.25, dim=0.3, dome=0.4, texture=0.1, spots=0, blur=0.04, noise=0.1,
-    spacing=None, seed=0,
+    noise_blur=0, spacing=None, seed=0,
 ):  # fmt: skip
     """Return a synthetic field of ellipsoids that may touch, and its labels.
 
@@ -91,10 +103,9 @@ def nuclei(
         count, covered = count + 1, covered + own.sum()
         truth[box][own], nearest[box][own] = count, squared[own]
         image[box][own] = np.exp(rng.normal(0, dim)) * (1 - dome * squared[own])
-    grain = ndimage.gaussian_filter(rng.normal(size=shape), size / 14 / steps)
-    grain /= grain.std()
-    image = ndimage.gaussian_filter(image * np.exp(texture * grain) * (1 + spots * (grain > 1.3)), blur * size / steps)
-    return (0.2 + image + rng.normal(0, noise, shape)).astype(np.float32), truth
+    inner = grain(rng, shape, size / 14 / steps)
+    image = ndimage.gaussian_filter(image * np.exp(texture * inner) * (1 + spots * (inner > 1.3)), blur * size / steps)
+    return (0.2 + image + noise * grain(rng, shape, noise_blur)).astype(np.float32), truth
 
 
 FIELDS = {
@@ -113,7 +124,12 @@ FIELDS = {
     "elongated": {"stretch": 0.6, "dome": 0.2},
     "dim": {"noise": 0.7},
     "noise only": {"cover": 0},
+    "blurred noise only": {"cover": 0, "noise_blur": 1.5},
+    "sparse, blurred noise": {"cover": 0.015, "noise_blur": 1.5},
+    "plain, blurred noise": {"noise_blur": 1.5},
+    "crowded, blurred noise": {"cover": 0.6, "noise_blur": 1.5},
     "3-D": {"shape": (48, 96, 96), "size": 14, "cover": 0.2},
+    "3-D, sparse, blurred noise": {"shape": (48, 96, 96), "size": 14, "cover": 0.03, "noise_blur": 1},
     "3-D, spacing 4:1:1": {"shape": (20, 128, 128), "size": 20, "cover": 0.2, "spacing": (4, 1, 1)},
 }
 

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from scipy.spatial import KDTree
 from skimage import data
 
 import tomato_seg as ts
-from scripts.benchmark_peaks import FIELDS, f1_score, nuclei
+from scripts.benchmark_peaks import FIELDS, f1_score, grain, nuclei
 from tests.reference import agreement, same_partition, tomato, window_graph
 from tomato_seg.image.peaks import survey
 from tomato_seg.image.peaks.cells import cell_means, interpolate
@@ -29,6 +30,15 @@ def peaks(image, **options):
 
 def noise(*shape):
     return np.random.default_rng(0).normal(size=shape).astype(np.float32)
+
+
+def grainy(shape, sigma):
+    return grain(np.random.default_rng(0), shape, sigma)
+
+
+def discs(apart, radius):
+    y, x = np.ogrid[:512, :512]
+    return np.hypot(y % apart - apart // 2, x % apart - apart // 2) < radius
 
 
 def two_discs(scale=1):
@@ -94,8 +104,69 @@ def test_the_grain_of_enlarged_noise_is_not_taken_for_objects():
     assert not peaks(ndimage.zoom(noise(128, 128), 2, order=1)).any()
 
 
+@pytest.mark.filterwarnings("ignore:every cluster")
+@pytest.mark.parametrize("sigma", [0.6, 1, 1.5, 2, 3])
+@pytest.mark.parametrize("shape", [(512, 512), (40, 96, 96)])
+def test_noise_of_any_grain_holds_no_objects(shape, sigma):
+    assert not peaks(grainy(shape, sigma), channel_axis=None).any()
+
+
+@pytest.mark.parametrize("sigma", [1, 1.5, 3])
+@pytest.mark.parametrize(("apart", "radius"), [(128, 10), (256, 40), (64, 5), (32, 10)])
+def test_discs_in_blurred_noise_are_found_without_its_grain(apart, radius, sigma):
+    inside = discs(apart, radius)
+    assert f1_score(peaks(100 * inside + 10 * grainy(inside.shape, sigma)), ndimage.label(inside)[0]) > 0.99
+
+
+@pytest.mark.parametrize(("scale", "order"), [(2, 1), (3, 3), (5, 3)])
+def test_a_few_nuclei_are_found_in_an_enlarged_image(scale, order):
+    image, truth = nuclei((160, 160), size=14, cover=0.015)
+    assert f1_score(peaks(ndimage.zoom(image, scale, order=order)), ndimage.zoom(truth, scale, order=0)) == 1
+
+
+def test_a_confluent_sheet_is_not_taken_for_noise():
+    middles = np.mgrid[10:300:20, 10:300:20].reshape(2, -1).T + 3.5 * noise(225, 2)
+    far, owners = KDTree(middles).query(np.moveaxis(np.mgrid[:300, :300], 0, -1), 2)
+    truth = (owners[..., 0] + 1) * (far[..., 1] - far[..., 0] > 2)
+    image = ndimage.gaussian_filter(np.exp(0.1 * noise(226))[truth] * (truth > 0), 1.2) + 0.05 * noise(300, 300)
+    assert f1_score(peaks(image), truth) > 0.95
+
+
+def test_gravel_is_not_taken_for_noise():
+    assert np.mean(peaks(data.gravel()) > 0) > 0.5
+
+
+@pytest.mark.parametrize(("width", "level"), [(2, 5000), (3, 100), (5, 1000)])
+@pytest.mark.parametrize("name", ["plain", "crowded", "70 pixels wide", "3-D"])
+def test_a_hot_cluster_changes_neither_the_size_nor_the_other_objects(name, width, level):
+    image, truth = nuclei(**{"shape": (384, 384)} | FIELDS[name])
+    size = ts.build_hierarchy(image, method="peaks", channel_axis=None).object_size
+    image[(slice(20, 20 + width),) * image.ndim] = level
+    tree = ts.build_hierarchy(image, method="peaks", channel_axis=None)
+    assert tree.object_size == pytest.approx(size, rel=0.1)
+    assert f1_score(tree.cut(), truth) > 0.93
+
+
+@pytest.mark.parametrize("sigma", [0, 1.5])
+@pytest.mark.parametrize("radius", [0.3, 0.45, 0.49])
+@pytest.mark.parametrize("shape", [(512, 512), (100, 100), (200, 300), (1100, 1100), (48, 64, 64)])
+def test_an_object_that_fills_the_frame_stays_whole(shape, radius, sigma):
+    inside = sum((at / size - 0.5) ** 2 for at, size in zip(np.indices(shape), shape, strict=True)) < radius**2
+    labels = peaks(ndimage.gaussian_filter(100.0 * inside, 1.5) + 4 * grainy(shape, sigma), channel_axis=None)
+    assert labels.max() == 1
+    assert np.mean((labels > 0) == inside) > 0.9
+
+
+@pytest.mark.parametrize(("radius", "ground", "contrast"), [(20, 5, 2), (10, 5, 3), (60, 2, 0.7), (20, 0.5, 1)])
+def test_one_faint_disc_is_found_among_photon_counts(radius, ground, contrast):
+    inside = discs(512, radius)
+    assert f1_score(peaks(np.random.default_rng(0).poisson(ground + contrast * inside)), 1 * inside) == 1
+
+
 def test_coins_on_an_unevenly_lit_table_are_counted():
-    assert peaks(data.coins()).max() == 24
+    labels = peaks(data.coins())
+    assert labels.max() == 24
+    assert np.bincount(labels.ravel()).min() > 900
 
 
 def test_one_cell_on_a_mottled_ground_is_one_object():

@@ -39,10 +39,13 @@ def dilate(values: np.ndarray, reach: Sequence[int], team: Team) -> np.ndarray:
 
 def distance(inside: np.ndarray, steps: Sequence[float], limit: float, team: Team) -> np.ndarray:
     """Return the Euclidean distance to the nearest pixel that is not `inside`, up to `limit`."""
+    rows = np.ascontiguousarray(inside).reshape(len(inside), -1)
+    squared = np.empty(rows.shape, f32)
+    team.split(_scan, 0, rows.shape[1], rows, f32(steps[0]), f32(limit), squared, cost=len(rows) / 32)
     costs = [
         (np.arange(1, min(limit / step, size)) * step) ** 2 for step, size in zip(steps, inside.shape, strict=True)
     ]
-    squared = _along_axes(_erode, np.multiply(inside, f32(limit**2), order="C"), costs, team)
+    squared = _along_axes(_erode, squared.reshape(inside.shape), [[], *costs[1:]], team)
     return np.sqrt(squared, out=squared)
 
 
@@ -119,6 +122,21 @@ def _erode(start: int, stop: int, values: np.ndarray, step: int, span: int, cost
                     least[slot + j] = min(best, value if is_near & (value == value) else f32(np.inf))
         for i in range(count):
             result[i] = least[i] if least[i] < f32(np.inf) else f32(np.nan)
+
+
+@kernel
+def _scan(start: int, stop: int, inside: np.ndarray, step: float, limit: float, out: np.ndarray) -> None:
+    """Write the squared distance to the outside along a range of columns: count down them, then up."""
+    counts = np.full(stop - start, np.inf, f32)
+    for row in range(len(inside)):
+        here, result = inside[row, start:stop], out[row, start:stop]
+        for i in range(len(counts)):
+            result[i] = counts[i] = counts[i] + f32(1) if here[i] else f32(0)
+    for row in range(len(inside) - 1, -1, -1):
+        result = out[row, start:stop]
+        for i in range(len(counts)):
+            counts[i] = min(counts[i] + f32(1), result[i])
+            result[i] = min(counts[i] * step, limit) ** 2
 
 
 @helper

@@ -5,23 +5,27 @@ import math
 import numpy as np
 
 from tomato_seg.image.peaks.cells import cell_means
-from tomato_seg.image.peaks.recipe import FAINTEST, Recipe
-from tomato_seg.image.peaks.relief import SIGNIFICANT, find_ground
+from tomato_seg.image.peaks.filters import blur
+from tomato_seg.image.peaks.recipe import FAINTEST, SIGNIFICANT, Recipe
+from tomato_seg.image.peaks.relief import find_ground
+from tomato_seg.image.peaks.summaries import known, middle, quantiles
 from tomato_seg.runtime.threads import Team
 
 QUARTILE = 0.3186  # A quarter of Gaussian noise lies within this many deviations.
 FLAT = 1e-3  # A difference in brightness that is only rounding.
+FEW = 80  # Fewer cells may all lie on the slopes of one object, and tell nothing of the noise.
+COARSER = 4.0  # The noise of cells is at most this many times that of the finer sample.
+LIFTED = 5.5  # The lowest top of an object, in usual rises of the background.
+# Each range leads from a field packed with objects to one that is mostly background.
+TOWERING = (5, 8)  # The rise that a tenth of the cells exceed, over the usual one.
+ALIKE = (0.65, 0.9)  # The likeness to noise.
 
 
 def with_levels(recipe: Recipe, sample: np.ndarray, team: Team) -> Recipe:
     """Return the recipe with the noise and contrast of a sample, and its texture or, for a mask, its background."""
     means = cell_means(sample, recipe.cell, team)
-    # Cells see noise that is blurred over several pixels, but crowded objects too; finer cells bound that error.
-    half = [max(width // 2, 1) for width in recipe.cell]
-    noise = _noise(means)
-    if max(recipe.cell) > 1:
-        finer = _noise(cell_means(sample, half, team))
-        noise = min(noise, 2 * finer * math.sqrt(math.prod(half) / math.prod(recipe.cell)))
+    # Cells see noise that is blurred over several pixels, but crowded objects too; the finer sample bounds that error.
+    noise = min(_noise(means), (COARSER if means.size >= FEW else 1) * _noise(sample))
     if recipe.foreground == "mask":
         values = known(means)
         if not len(values):
@@ -29,23 +33,43 @@ def with_levels(recipe: Recipe, sample: np.ndarray, team: Team) -> Recipe:
         # The background is hidden. An outline lies about half way up, so mirror the objects' mean in their lowest.
         low, mean = float(values.min()), float(values.mean(dtype=np.float64))
         return recipe._replace(noise=noise, contrast=max(2 * (mean - low), FLAT), ground=2 * low - mean)
-    rise = means - find_ground(means, recipe, team)[0]
-    values = known(rise)
-    usual = float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else 0.0
-    # The usual rise is the background's own texture if the objects tower over it; else it may be the objects.
-    towers = np.square(values[values > 2 * SIGNIFICANT * usual]).sum() > np.square(values).sum() / 2
-    least = max(SIGNIFICANT * noise, SIGNIFICANT * usual * bool(towers), FLAT)
-    tall = rise[rise > least]
-    contrast = middle(tall, np.sqrt(tall)) if len(tall) else least
+    ground, calm = find_ground(means, recipe, team)
+    rise = means - ground
+    usual, high = quantiles(rise, 0.5, 0.9)
+    significant = max(SIGNIFICANT * noise, FLAT)
+    if LIFTED * usual > significant:
+        # Noise with a coarse grain hardly shows between neighbours, but it lifts most cells off the ground.
+        # So do packed objects; but nothing towers over those, and they do not spread as noise does.
+        likeness = _likeness_to_noise(means, calm, ground + np.float32(1.5 * high), team)
+        if is_background := max(_ramp(high / usual, *TOWERING), _ramp(likeness, *ALIKE)):
+            significant = max(significant, is_background * LIFTED * quantiles(rise[rise < LIFTED * usual], 0.5)[0])
+    tall = rise[rise > significant]
+    contrast = middle(tall, 0.5) if len(tall) else significant
     texture = _noise(np.log(np.where(rise > contrast / 2, rise, np.float32(np.nan))))
     # Only a stain's recipe allows a higher floor, and only a field full of tissue needs it.
     faintest = min(max(2 * usual / contrast, FAINTEST), recipe.faintest)
-    return recipe._replace(noise=noise, contrast=contrast, texture=texture, faintest=faintest)
+    return recipe._replace(noise=noise, significant=significant, contrast=contrast, texture=texture, faintest=faintest)
 
 
-def known(values: np.ndarray) -> np.ndarray:
-    """Return the values that are not NaN, in one row."""
-    return values[values == values]
+def _ramp(value: float, low: float, high: float) -> float:
+    return min(max((value - low) / (high - low), 0), 1)
+
+
+def _likeness_to_noise(means: np.ndarray, calm: np.ndarray, ceiling: np.ndarray, team: Team) -> float:
+    """Return about 1 for Gaussian noise of any grain, more with a few objects in it, and less for packed objects.
+
+    Gaps that end on a floor, or flat tops, shorten a tail of the local contrast. Thin seams skew the finest detail.
+    The `ceiling` keeps a very bright speck from darkening its surroundings.
+    """
+    if means.size < FEW:
+        return 0
+    cells = np.minimum(calm, ceiling)[(slice(None, None, 2),) * calm.ndim]
+    lowest, low, high, highest = quantiles(cells - blur(cells, [2] * cells.ndim, team), 0.02, 0.25, 0.75, 0.98)
+    lower, upper = (tail / max(high - low, FLAT) for tail in (low - lowest, highest - high))
+    if min(lower, upper) < ALIKE[0] or upper > 1.3:  # The dark rims of sparse objects would pass for seams.
+        return min(lower, upper)
+    low, usual, high = quantiles(means - calm, 0.05, 0.5, 0.95)
+    return min(lower, upper, (high - usual) / max(usual - low, FLAT))
 
 
 def _noise(values: np.ndarray) -> float:
@@ -57,11 +81,4 @@ def _noise(values: np.ndarray) -> float:
         bends = lines[:-2:stride] + lines[2::stride] - 2 * lines[1:-1:stride]
         values = bends.swapaxes(0, axis) / np.float32(math.sqrt(6))
     sizes = np.abs(known(values))
-    return float(np.partition(sizes, len(sizes) // 4)[len(sizes) // 4]) / QUARTILE if len(sizes) >= 16 else 0.0
-
-
-def middle(values: np.ndarray, weights: np.ndarray) -> float:
-    """Return the weighted mean of the middle half of the values, which unlike a median has no steps."""
-    order = np.argsort(values)
-    reached = np.append(0, np.cumsum(weights[order], dtype=np.float64))
-    return 2 * float((np.diff(np.clip(reached / reached[-1], 0.25, 0.75)) * values[order]).sum())
+    return float(np.partition(sizes, len(sizes) // 4)[len(sizes) // 4]) / QUARTILE if len(sizes) >= 6 else 0.0

@@ -7,12 +7,17 @@ import numpy as np
 
 from tomato_seg.image.grid import as_three
 from tomato_seg.image.peaks.cells import cell_means, coarser
+from tomato_seg.image.peaks.filters import blur
+from tomato_seg.image.peaks.summaries import known, quantiles
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
-BAND = 2.0  # The first guess of the size, in values of the strongest octave. Trials recover better from a low one.
+BAND = 1.5  # The size of objects, in values of the octave that holds most of their contrast.
 WHITE = 1.3  # Allows for noise that is not quite white.
 TAIL = 0.1  # The weight of the coarsest octave.
+NEAR = 0.69  # The widest blur that looks only one value away.
+OUTLIER = 4.5  # In deviations of an octave's noise.
+OUTLIER_BAND = 3.0  # Higher than `BAND`, since faint objects show only in a trial that smooths enough.
 
 
 class Octave(NamedTuple):
@@ -33,17 +38,40 @@ def pyramid(sample: np.ndarray, steps: tuple[float, ...], team: Team) -> list[Oc
     return octaves
 
 
-def rough_size(octaves: list[Octave]) -> float | None:
-    """Return the object size of the octave that holds most contrast beyond white noise; None if none does."""
+def rough_size(octaves: list[Octave]) -> float:
+    """Return the object size of the octave that holds most contrast beyond white noise; 0 if none does."""
     energies, whites = np.array([_energy(octave) for octave in octaves]).T
     if whites[0] == 0:
-        return None
+        return 0
     counts = np.array([octave.values.size for octave in octaves])
     excess = energies - (WHITE + 10 / np.sqrt(counts)) * energies[0] * whites / whites[0]
     # Contrast that still grows at the coarsest octave is lighting, unless finer ones show the edges that go with it.
     has_edges = excess[-1] < 30 * excess[-3:][0]
     crests = excess * np.append(excess[:-1] >= excess[1:], TAIL * has_edges)
-    return BAND * octaves[crests.argmax()].width if crests.max() > 0 else None
+    if crests.max() <= 0:
+        return 0
+    # The balance of the crest and its neighbours places the size between two octaves.
+    first = max(min(int(crests.argmax()) - 1, len(octaves) - 3), 0)
+    near = slice(first, first + 3)
+    scales = np.log([octave.width for octave in octaves[near]])
+    return BAND * math.exp(np.average(scales, weights=excess[near].clip(0)))
+
+
+def size_of_outliers(octaves: list[Octave], team: Team) -> float:
+    """Return the object size of the octave with most contrast beyond noise of any grain; 0 if none has any.
+
+    This sees only sparse objects, since it takes the middle of each octave's values for noise.
+    """
+    energies = [0.0]  # Single pixels are left out, since counts of photons have a long tail.
+    for values, steps, width in octaves[1:]:
+        detail = values - blur(values, [NEAR * min(width / step, 1) for step in steps], team)
+        # The outermost values stand out on any slope.
+        detail = known(detail[tuple(slice(1, -1) if size > 3 else slice(None) for size in values.shape)])
+        if len(detail) < 50:
+            break
+        low, usual, high = quantiles(detail, 0.16, 0.5, 0.84)
+        energies.append(float(np.mean(np.maximum(np.abs(detail - usual) - OUTLIER * (high - low) / 2, 0) ** 2)))
+    return OUTLIER_BAND * octaves[np.argmax(energies)].width if max(energies) > 0 else 0
 
 
 def _energy(octave: Octave) -> tuple[float, float]:

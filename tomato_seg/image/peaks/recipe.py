@@ -24,6 +24,7 @@ LEAST_SIGMA = 0.5  # In pixels.
 GROUND_SIGMA = 0.7  # In cells.
 SMALLEST_SHARE = 0.1  # Of the box around a typical object.
 TAU = 0.03
+SIGNIFICANT = 4.0  # The lowest top of an object, in deviations of the noise.
 # In typical contrasts: the lowest threshold, which leaves out haze, and in a stain the tissue around the nuclei.
 FAINTEST, FAINTEST_STAIN = 0.22, 0.65
 
@@ -37,6 +38,7 @@ class Recipe(NamedTuple):
     height: str = "both"
     foreground: str = "threshold"  # or "mask": all valid pixels; or "binary": those above `ground`
     noise: float = 0.0  # the standard deviation of a cell's mean
+    significant: float = 0.0  # the lowest top of an object, which noise of any grain stays below
     contrast: float = 1.0  # how far a typical object rises above the background
     texture: float = 0.0  # the relative deviation of a cell's mean inside objects
     ground: float = 0.0  # the background, unless the threshold finds it locally
@@ -96,7 +98,8 @@ class Recipe(NamedTuple):
         """Return the recipe with this smoothing, or else with the one that its size, noise and texture call for."""
         if sigma is not None or self.foreground == "binary":
             return self._replace(sigma=float(sigma or 0))
-        share = max(SIGMA, NOISY_SIGMA * self.noise / self.contrast, TEXTURED_SIGMA * self.texture)
+        noise = max(self.noise, self.significant / SIGNIFICANT)
+        share = max(SIGMA, NOISY_SIGMA * noise / self.contrast, TEXTURED_SIGMA * self.texture)
         sigma = rounded(min(share, WIDEST_SIGMA) * self.size)
         return self._replace(sigma=float(min(max(sigma, LEAST_SIGMA), LARGEST_SIGMA)))
 

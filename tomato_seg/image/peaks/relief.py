@@ -27,11 +27,8 @@ EDGE = 0.52  # An object ends at this share of the way from the background to th
 FOCUS = 1.15  # A cell counts for at most this many times its surroundings, so that foci do not raise the top.
 CORE = 0.1  # Distances start where the margin is this share of the rise, which opens the dim seams between objects.
 RIM = 0.04  # In object sizes: added to the distance, so that the brightness still counts outside the cores.
-# In typical contrasts.
-BRIGHTEST = 4.0  # The highest top, so that a very bright speck does not cut away the objects around it.
-# In deviations of the noise.
-NOISE_FLOOR = 2.0  # The lowest threshold.
-SIGNIFICANT = 4.0  # The lowest top.
+BRIGHTEST = 4.0  # The highest top, in typical contrasts, so that a bright speck does not cut away its neighbours.
+NOISE_FLOOR = 2.0  # The lowest threshold, in deviations of the noise.
 
 
 def load_brightness(pixels: Pixels, scale: Scale, dark_objects: bool, team: Team) -> np.ndarray:
@@ -58,7 +55,7 @@ def find_ground(means: np.ndarray, recipe: Recipe, team: Team) -> tuple[np.ndarr
     """
     calm, reach = blur(means, [GROUND_SIGMA] * means.ndim, team), recipe.ground_reach
     # The box may hang over the image's edge, or light that rises towards it would count as an object.
-    overhang = [2 * far // 5 for far in reach]
+    overhang = [far // 2 for far in reach]
     inner = tuple(slice(over, over + size) for over, size in zip(overhang, means.shape, strict=True))
     padded = np.full([size + 2 * over for over, size in zip(overhang, means.shape, strict=True)], np.nan, f32)
     padded[inner] = calm
@@ -73,9 +70,9 @@ def find_foreground(
     means = cell_means(smooth, cell, team, origin)
     ground, calm = find_ground(means, recipe, team)
     top = dilate(np.minimum(means - ground, f32(FOCUS) * (calm - ground)), [1] * means.ndim, team)
-    floor, significant = max(NOISE_FLOOR * recipe.noise, recipe.faintest * recipe.contrast), SIGNIFICANT * recipe.noise
+    floor = max(NOISE_FLOOR * recipe.noise, recipe.faintest * recipe.contrast)
     edge = np.maximum(f32(EDGE) * np.minimum(top, f32(BRIGHTEST * recipe.contrast)), f32(floor))
-    edge[~(top >= significant)] = max(floor, significant)
+    edge[~(top >= recipe.significant)] = max(floor, recipe.significant)
     ground, edge = (interpolate(level, cell, smooth.shape, team, origin) for level in (ground, edge))
     rise = np.subtract(smooth, ground, out=ground)
     return np.subtract(rise, edge, out=edge), rise
