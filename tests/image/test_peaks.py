@@ -157,6 +157,11 @@ def test_an_object_that_fills_the_frame_stays_whole(shape, radius, sigma):
     assert np.mean((labels > 0) == inside) > 0.9
 
 
+def test_a_mottled_object_that_fills_the_frame_is_whole_at_its_given_size():
+    image = discs(512, 240) * np.exp(0.35 * grainy((512, 512), 10)) + 0.04 * noise(512, 512)
+    assert f1_score(peaks(image, object_size=480), 1 * discs(512, 240)) == 1
+
+
 @pytest.mark.parametrize(("radius", "ground", "contrast"), [(20, 5, 2), (10, 5, 3), (60, 2, 0.7), (20, 0.5, 1)])
 def test_one_faint_disc_is_found_among_photon_counts(radius, ground, contrast):
     inside = discs(512, radius)

@@ -68,7 +68,8 @@ def survey(
     if recipe.foreground != "binary":
         # This sample depends on the size alone, so that giving the size that was found repeats the result.
         sample = next(sample for sample in samples() if size <= sample.widest)
-        small = recipe._replace(steps=sample.steps, sigma=size)
+        # Blocks stay small beside the sample, or the outline of one large object would pass for noise.
+        small = recipe._replace(steps=sample.steps, sigma=max(coarser(sample.steps, sample.values.shape)) / 60)
         recipe = with_levels(small.reduced, cell_means(sample.values, small.block, team), team)._replace(steps=steps)
     return recipe.with_sigma(options.sigma)
 
