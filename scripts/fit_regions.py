@@ -14,71 +14,58 @@ from typing import NamedTuple
 import bsds
 import numba
 import numpy as np
-from PIL import Image, ImageDraw
-from scipy.ndimage import gaussian_filter
+import scenes
+from PIL import Image
+from scipy.special import expit
 
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.options import Options
 from tomato_seg.image.pixels import as_pixels
 from tomato_seg.image.regions import fitted
 from tomato_seg.image.regions.build import Plan, start_from
-from tomato_seg.image.regions.cost import CUES, N_CUES
+from tomato_seg.image.regions.cost import CUES, MINOR, N_CUES
 from tomato_seg.image.regions.cues import Graph
 from tomato_seg.image.regions.merging import Merges, merge_regions
 from tomato_seg.image.scale import find_scale
 from tomato_seg.runtime.threads import Team
 
-UNITS = 16
+UNITS = 32
 ROUNDS = 3
-STEPS = 12_000
+STEPS = 40_000
 BORDERS_PER_IMAGE = 1200
-EMPHASIS = 0.7  # A border weighs its split's entropy, in pixels, to this power.
+EMPHASIS = 0.6  # A border weighs its split's entropy, in pixels, to this power.
+SCENE_WEIGHT = 160  # Of all the borders of one generated scene.
+JITTER = (0.1, 0.1, 0.04, 0.06, 0.09)  # For each value of the context: about 0.7 of its deviation among photographs.
 
 
 class Example(NamedTuple):
     graph: Graph
     tables: list[np.ndarray]  # per drawing, the pixels of each atom in each true segment
+    ndim: int
 
     @classmethod
     def of(cls, image: np.ndarray, truths: list[np.ndarray]) -> "Example":
-        pixels, team = as_pixels(image), Team(1)
+        pixels, team = as_pixels(image, channel_axis=-1 if image.ndim > truths[0].ndim else None), Team(1)
         plan, scale = Plan.of(Options(), pixels.shape, pixels.spacing, 1), find_scale(pixels, team)
         atoms, graph, _ = start_from(load_colors(pixels, scale, plan.grid, team), scale, plan, team)
-        return cls(graph, [bsds.overlaps(atoms.labels - 1, truth).astype(np.float32) for truth in truths])
+        tables = [bsds.overlaps(atoms.labels - 1, truth).astype(np.float32) for truth in truths]
+        return cls(graph, tables, truths[0].ndim)
 
     def merge(self, scorer: np.ndarray, log: np.ndarray | None = None) -> Merges:
-        return merge_regions(Graph(*(part.copy() for part in self.graph)), scorer, 2, log)
+        return merge_regions(Graph(*(part.copy() for part in self.graph)), scorer, self.ndim, log)
 
 
 def variants(index: int, photo: np.ndarray, truths: list[np.ndarray], rng: np.random.Generator):
-    """Yield a photograph mirrored, grey or noisy, and at another size, since users' images are all of these."""
+    """Yield a photograph mirrored, grey or noisy, resized and cropped, since users' images are all of these."""
     yield photo[:, ::-1], [truth[:, ::-1] for truth in truths]
     yield bsds.to_grey(photo) if index % 2 else bsds.with_noise(photo, rng.uniform(3, 8), rng), truths
     size = tuple(round(side * (0.4, 0.7, 1.35)[index % 3]) for side in photo.shape[1::-1])
     resized = [np.asarray(Image.fromarray(truth).resize(size, Image.Resampling.NEAREST)) for truth in truths]
     yield np.asarray(Image.fromarray(photo).resize(size))[:, ::-1], [truth[:, ::-1] for truth in resized]
-
-
-def flat_shapes(rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return generated flat shapes, sharp or soft, clean or noisy, and their labels: photographs have none."""
-    size, count = rng.integers(64, 420, 2), int(25 ** rng.random())
-    canvas = Image.new("L", tuple(size.tolist()))
-    pen = ImageDraw.Draw(canvas)
-    sides = size.min() * 0.4 ** np.sort(rng.uniform(rng.uniform(0.8, 4), 4.5, count))
-    for label, side in enumerate(sides, 1):
-        center, radii = rng.random(2) * size, 3 + side * rng.uniform(0.5, 1.8, 2)
-        draw, box = pen.ellipse if rng.random() < 0.6 else pen.rectangle, [*(center - radii), *(center + radii)]
-        draw(box, fill=label) if rng.random() < 0.85 else draw(box, outline=label, width=int(rng.integers(3, 9)))
-    truth, noise = np.asarray(canvas), rng.choice([0, 0, 0, 3, 10, 20])
-    palette = rng.integers(0, 256, (count + 1, 3))
-    if not noise:  # Without noise, even a faint shape is plain to see.
-        palette = palette[0] + (palette - palette[0]) * rng.choice([0.1, 0.2, 1], (count + 1, 1))
-    elif rng.random() < 0.3:  # These differ mostly by their grain.
-        palette = 128 + (palette - 128) * rng.choice([0, 0.1])
-        noise = rng.permutation(np.resize([2, 40, 10], count + 1))[truth][..., None]
-    softness = rng.choice([0, 0, 0.7, rng.uniform(1, 5)]) if sides[0] > 15 else 0
-    image = bsds.with_noise(gaussian_filter(palette[truth].astype(float), (softness, softness, 0)), noise, rng)
-    return image if rng.random() < 0.6 else image[..., 0], [truth]
+    for sides in (photo.shape[:2] * rng.uniform(0.6, 0.85, (2, 2))).astype(int):
+        corner = rng.integers(photo.shape[:2] - sides)
+        box = tuple(map(slice, corner, corner + sides))
+        yield photo[box], [truth[box] for truth in truths]
 
 
 @numba.njit
@@ -103,7 +90,7 @@ def split_entropy(a: float, b: float) -> float:
 
 
 def collect(examples: list[Example], scorer: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return rows of cues, target and weight for a sample of the borders that the scorer meets."""
+    """Return rows of cues, discount, target and weight for a sample of the borders that the scorer meets."""
     rows = []
     for example in examples:
         log = np.full((20 * len(example.graph.pairs), N_CUES + 3), -1, np.float32)
@@ -112,30 +99,37 @@ def collect(examples: list[Example], scorer: np.ndarray, rng: np.random.Generato
         total = table.sum()
         explained, entropy = judge(table, merges, log[:, N_CUES:].astype(np.int64))
         weights = (entropy / total) ** EMPHASIS
-        if len(example.tables) == 1:  # A generated shape matters however small it is.
-            weights = np.where((explained > 0.8) & (entropy > 200), np.maximum(weights, 0.1), weights) / 2
+        # A wrong merge of a minor region of a photograph harms few pixels, so its odds fall with the root of its size.
+        discounts = 0.5 * np.minimum(log[:, 0] - MINOR, 0)
+        if len(example.tables) == 1:  # A generated object matters however small it is, and whatever its rim holds.
+            explained, discounts = np.clip((explained - 0.35) / 0.3, 0, 1), 0 * discounts
+            weights = weights**0.6 * (2 + explained)
+            weights *= SCENE_WEIGHT / weights.sum()
         chances = np.minimum(weights / weights.sum() * BORDERS_PER_IMAGE * min(len(example.tables), 4) / 4, 1)
-        rows.append(np.column_stack([log[:, :N_CUES], explained, weights / chances])[rng.random(len(log)) < chances])
-    return np.concatenate(rows, dtype=np.float32)
+        sample = rng.random(len(log)) < chances
+        rows.append(np.column_stack([log[:, :N_CUES], discounts, explained, weights / chances])[sample].astype("f"))
+        if len(example.tables) > 1:  # Or the scorer would know each photograph by its context.
+            rows[-1][:, N_CUES - len(JITTER) : N_CUES] += rng.normal(0, JITTER, (len(rows[-1]), len(JITTER)))
+    return np.concatenate(rows)
 
 
 def train(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return the scorer with the least weighted cross-entropy, by Adam."""
     mean, deviation = rows[:, :N_CUES].mean(axis=0), rows[:, :N_CUES].std(axis=0)
     inputs = np.insert((rows[:, :N_CUES] - mean) / deviation, N_CUES, 1, axis=1)
-    targets, weights = rows[:, -2], rows[:, -1] / rows[:, -1].mean()
+    discounts, targets, weights = rows[:, -3], rows[:, -2], rows[:, -1] / rows[:, -1].mean()
     hidden, votes, bias = parts = [rng.normal(0, 0.15, shape).astype("f") for shape in ((N_CUES + 1, UNITS), UNITS, 1)]
     moments = [np.zeros((2, *part.shape), "f") for part in parts]
     for step in range(STEPS):
         batch = rng.integers(len(inputs), size=1024)
         units = np.maximum(inputs[batch] @ hidden, 0)
-        error = (1 / (1 + np.exp(-(units @ votes + bias))) - targets[batch]) * weights[batch] / len(batch)
+        error = (expit(units @ votes + bias - discounts[batch]) - targets[batch]) * weights[batch] / len(batch)
         slopes = inputs[batch].T @ (error[:, None] * votes * (units > 0)), error @ units, error.sum(keepdims=True)
         for part, (first, second), slope in zip(parts, moments, slopes, strict=True):
-            slope += 1e-4 * part
+            slope += 4e-5 * part
             first += 0.1 * (slope - first)
             second += 0.01 * (slope**2 - second)
-            part -= 0.02 * (1 - step / STEPS) * first / (np.sqrt(second) + 1e-8)
+            part -= 0.01 * (1 - step / STEPS) * first / (np.sqrt(second) + 1e-8)
     scorer = np.zeros((UNITS + 1, N_CUES + 2), np.float32)
     scorer[:-1, :N_CUES] = hidden[:-1].T / deviation
     scorer[:-1, N_CUES] = hidden[-1] - scorer[:-1, :N_CUES] @ mean
@@ -178,7 +172,7 @@ def write(scorer: np.ndarray, tau: float) -> None:
         for name, row in zip([*CUES, "bias", "vote"], scorer.T, strict=True)
     ]
     Path(fitted.__file__).write_text(
-        '"""Written by scripts/fit_regions.py, from the BSDS500 train split and generated shapes."""\n\n'
+        '"""Written by scripts/fit_regions.py, from the BSDS500 train split and generated scenes."""\n\n'
         f"import numpy as np\n\nTAU = {tau}\n\n# A column per hidden unit, then one for the bias of the output.\n"
         "# ruff: noqa: E501\n# fmt: off\nSCORER = np.array([\n"
         + "\n".join(lines)
@@ -191,9 +185,9 @@ def main(folder: Path) -> None:
     photos = bsds.load(folder, "train")
     originals = [Example.of(*photo) for photo in photos]
     others = [Example.of(*other) for index, photo in enumerate(photos) for other in variants(index, *photo, rng)]
-    examples = [
-        e for e in originals + others + [Example.of(*flat_shapes(rng)) for _ in range(700)] if len(e.graph.pairs)
-    ]
+    others += [Example.of(*scenes.flat_shapes(rng)) for _ in range(600)]
+    others += [Example.of(*scenes.things([photo for photo, _ in photos], rng)) for _ in range(1500)]
+    examples = [example for example in originals + others if len(example.graph.pairs)]
     scorer, rows = first_guess(), []
     for _ in range(ROUNDS):
         rows = [*rows[-1:], collect(examples, scorer, rng)]

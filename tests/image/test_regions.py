@@ -5,15 +5,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter
-from skimage import draw
+from skimage import data, draw
 from skimage.measure import label
 from skimage.segmentation import find_boundaries
 
 import tomato_seg as ts
 from tests.reference import agreement, same_partition
-from tomato_seg.image.regions import working
+from tomato_seg.image.grid import Grid
+from tomato_seg.image.regions import fitted, working
+from tomato_seg.image.regions.build import default_tau
+from tomato_seg.image.regions.enlarge import Cells, enlarge
+from tomato_seg.runtime.threads import Team
 
 
 def regions(image, **options):
@@ -34,6 +38,24 @@ def shapes(scale=1):
     truth[120 * scale + 1 : 180 * scale, 30 * scale : 120 * scale + 1] = 2
     truth[draw.ellipse(100 * scale, 190 * scale, 70 * scale, 30 * scale, rotation=0.3)] = 3
     return np.array([(230, 230, 220), (200, 40, 40), (40, 150, 60), (30, 40, 160)], np.uint8)[truth], truth
+
+
+def balls(shape, step, radius):
+    """Return the labels of discs or balls in rows."""
+    return label(sum((axis % step - step // 2) ** 2 for axis in np.indices(shape, sparse=True)) < radius**2)
+
+
+def photographed(values, softness, noise):
+    image = gaussian_filter(20 + 160.0 * values, softness) + np.random.default_rng(0).normal(0, noise, values.shape)
+    return image.round().clip(0, 255).astype(np.uint8)
+
+
+def matched(labels, truth):
+    """Return the F1 score of segments that share over half their union with a true one, the ground included."""
+    both = np.zeros((labels.max(), truth.max() + 1))
+    np.add.at(both, (labels - 1, truth), 1)
+    union = both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both
+    return 2 * np.count_nonzero(both > union / 2) / sum(both.shape)
 
 
 @pytest.fixture(scope="module", params=[1, 5], ids=["own size", "reduced"])
@@ -85,9 +107,56 @@ def test_small_and_faint_flat_shapes_are_kept():
     image = np.full((1000, 1000, 3), 255, np.uint8)
     image[100:130, 100:130], image[500:560, 300:360] = (255, 0, 0), 0
     assert regions(image).max() == 3
-    _, truth = shapes()
-    inner = ~find_boundaries(truth)  # A faint edge may be placed a pixel off.
-    assert same_partition(regions(np.array([50, 75, 255, 25], np.uint8)[truth])[inner], truth[inner])
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_faint_sharp_edge_is_found_to_the_pixel(scale):
+    _, truth = shapes(scale)
+    assert same_partition(regions(np.array([50, 75, 255, 25], np.uint8)[truth]), truth)
+
+
+@pytest.mark.parametrize(("shape", "side"), [((512, 512), 4), ((1500, 2000), 16)])
+def test_specks_that_stand_out_are_kept(shape, side):
+    truth = np.zeros(shape, int)
+    for number in range(1, 6):
+        truth[81 * number :, 70 * number :][:side, :side] = number
+    assert matched(regions(photographed(truth > 0, 0, 3)), truth) == 1
+
+
+@pytest.mark.parametrize("noise", [0, 2, 15])
+@pytest.mark.parametrize(
+    ("step", "radius", "softness"), [(64, 14, 2), (40, 10, 1.2), (72, 20, 3), (24, 5, 1), (128, 40, 5), (170, 40, 8)]
+)
+def test_many_soft_objects_are_each_a_segment(step, radius, softness, noise):
+    truth = balls((512, 512), step, radius)
+    assert matched(regions(photographed(truth > 0, softness, noise)), truth) > 0.95
+
+
+@pytest.mark.parametrize("kind", ["dark", "uneven", "colour", "bands", "volume", "large"])
+def test_many_objects_are_found_in_any_kind_of_image(kind):
+    shape, step = {"volume": ((48, 96, 96), 24), "large": ((1200, 1500), 100)}.get(kind, ((400, 480), 40))
+    truth, rng = balls(shape, step, step / 4), np.random.default_rng(0)
+    values = {
+        "dark": truth == 0,
+        "uneven": rng.uniform(0.3, 1, truth.max() + 1)[truth] * (truth > 0) + np.linspace(0, 0.4, shape[-1]),
+        "colour": np.vstack([[0.2, 0.25, 0.2], rng.uniform(0.45, 1, (truth.max(), 3))])[truth],
+        "bands": rng.random((4, 10))[np.where(truth, truth % 3 + 1, 0)],
+    }.get(kind, truth > 0)
+    image = photographed(values, [step / 24] * truth.ndim + [0] * (values.ndim - truth.ndim), 3)
+    assert matched(regions(image, channel_axis=-1 if values.ndim > truth.ndim else None), truth) > 0.95
+
+
+def test_printed_letters_are_each_a_segment():
+    page = Image.new("L", (560, 300))
+    ImageDraw.Draw(page).text((10, 10), "T H E  L Y N X  J U M P S\n" * 6, 255, ImageFont.load_default(40))
+    ink = np.asarray(page) / 255
+    assert matched(regions(photographed(1 - ink, 0.7, 3)), label(ink > 0.5)) > 0.95
+
+
+def test_real_coins_and_a_blurred_clock_come_out():
+    assert 24 <= np.count_nonzero(np.abs(np.bincount(regions(data.coins()).ravel()) - 2100) < 1200) <= 26
+    labels = regions(data.clock())
+    assert labels[150, 210] not in labels[[20, 20, 280, 280], [20, 380, 20, 380]]
 
 
 @pytest.mark.parametrize("softness", [1, 2, 3])
@@ -96,6 +165,11 @@ def test_soft_edged_shapes_are_kept(softness):
     assert agreement(regions(gaussian_filter(image, (softness, softness, 0))), truth) > 0.95
     disc = 255.0 * (truth != 1)
     assert agreement(regions(gaussian_filter(disc, softness)), (truth == 1).astype(int)) > 0.97
+
+
+@pytest.mark.parametrize(("top", "expected"), [(0.95, fitted.TAU), (0.35, 0.21), (0.1, 0.2)])
+def test_the_default_level_lies_under_any_clear_border(top, expected):
+    assert default_tau(np.array([0.01, top])) == expected
 
 
 def test_a_narrow_numpy_integer_is_a_count(photo):
@@ -128,6 +202,40 @@ def test_superpixels_reach_one_per_hundred_pixels(photo, kind):
     image = {"photo": photo, "flat": np.zeros((150, 170)), "large flat": np.zeros((700, 900))}[kind]
     for count in (3, 200, image.shape[0] * image.shape[1] // 100):
         assert_connected(regions(image, n_segments=count), count)
+
+
+@pytest.mark.parametrize("count", [100, 300, 1000, 3000])
+@pytest.mark.parametrize("kind", ["sky", "flat", "shapes", "large shapes", "volume"])
+def test_superpixels_have_no_giants(kind, count):
+    image = {
+        "sky": data.camera,
+        "flat": lambda: np.zeros((400, 500)),
+        "shapes": lambda: shapes(2)[1],
+        "large shapes": lambda: shapes(5)[1],
+        "volume": lambda: balls((40, 80, 80), 40, 12),
+    }[kind]()
+    labels = regions(image, n_segments=count, channel_axis=None)
+    assert_connected(labels, count)
+    assert np.bincount(labels.ravel()).max() <= 4 * labels.size / count
+
+
+def test_the_count_of_the_objects_gives_the_objects_and_a_higher_one_their_parts():
+    truth = balls((512, 512), 64, 14)
+    tree = ts.build_hierarchy(photographed(truth > 0, 1, 2), method="regions")
+    assert matched(tree.cut(n_segments=65), truth) == 1
+    assert is_nested(tree.cut(n_segments=300), tree.cut(n_segments=65))
+
+
+def test_enlarging_matches_a_vote_counted_pixel_by_pixel():
+    rng, block = np.random.default_rng(0), (2, 3, 4)
+    image, names = rng.random((2, 5, 8, 43), np.float32), rng.integers(1, 4, (3, 3, 11), np.int32)
+    cells = Cells(names, rng.random((*names.shape, 2), np.float32), block, np.float32(0.1))
+    labels = enlarge(cells, image.reshape(2, -1), Grid.plain(image.shape[1:]), Team(1))
+    for pixel in np.ndindex(labels.shape):
+        center = np.clip((np.add(pixel, 0.5)) / block - 0.5, 0, np.subtract(names.shape, 1))
+        nearness = (1 - abs(np.moveaxis(np.indices(names.shape), 0, -1) - center)).clip(0).prod(axis=-1)
+        votes = nearness / (0.1 + ((cells.means - image[(slice(None), *pixel)]) ** 2).sum(axis=-1))
+        assert labels[pixel] == np.bincount(names.ravel(), votes.ravel()).argmax()
 
 
 @given(

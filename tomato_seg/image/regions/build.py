@@ -18,7 +18,7 @@ from tomato_seg.image.regions.atoms import Atoms, fine_start
 from tomato_seg.image.regions.cues import Graph, measure
 from tomato_seg.image.regions.enlarge import Cells, enlarge
 from tomato_seg.image.regions.filters import REACH
-from tomato_seg.image.regions.hierarchy import RegionHierarchy, grow_tree
+from tomato_seg.image.regions.hierarchy import PATIENCE, RegionHierarchy, grow_tree
 from tomato_seg.image.regions.merging import merge_regions
 from tomato_seg.image.regions.working import block_for, block_means, normalize, working_grid
 from tomato_seg.image.scale import Scale, find_scale
@@ -60,7 +60,7 @@ class Start(NamedTuple):
     def min_size(self, plan: Plan) -> int:
         """Return the smallest segment at full size."""
         pixels = math.prod(plan.block)
-        return self.atoms.min_size if pixels == 1 else max(self.atoms.min_size * pixels // 4, 1)
+        return self.atoms.min_size if pixels == 1 else max(self.atoms.min_size * pixels // 2, 1)
 
 
 class Pieces(NamedTuple):
@@ -141,12 +141,17 @@ def hierarchy_of(
         _history=history,
         _reached=reached,
         _block=plan.block,
-        default_tau=fitted.TAU,
+        default_tau=default_tau(history.levels),
         default_min_size=start.min_size(plan),
         default_small="merge",
         default_connected=True,
         workers=team.requested,
     )
+
+
+def default_tau(levels: np.ndarray) -> float:
+    """Return the fitted level, or a lower one if no border is far above it, so that structure is never one segment."""
+    return min(fitted.TAU, max(round(0.6 * float(levels.max(initial=0)), 2), PATIENCE))
 
 
 def describe(plan: Plan, options: Options, color_space: str) -> dict[str, Any]:

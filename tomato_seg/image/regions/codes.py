@@ -1,10 +1,13 @@
 """A small code per pixel for its colour and for its texture; regions are compared by their histograms of codes."""
 
+from typing import Any
+
 import numpy as np
 
 from tomato_seg.density.samples import CHUNK, VOID, run
 from tomato_seg.image.regions.filters import GRAIN, beside
-from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.lanes import LANES, filled, load, store, where
 
 COLORS = 32
 TEXTURES = 16
@@ -27,23 +30,28 @@ def color_codes(colors: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 @kernel
 def _nearest(colors: np.ndarray, palette: np.ndarray) -> np.ndarray:
-    codes = np.empty(colors.shape[1], np.uint8)
-    squared, best = np.empty(CHUNK, f32), np.empty(CHUNK, np.int32)
-    bits = squared.view(np.int32)
-    for low in range(0, len(codes), CHUNK):
-        count = min(CHUNK, len(codes) - low)
+    """`colors` has at least as many samples as there are lanes."""
+    count = colors.shape[1]
+    codes = np.empty(count, np.int32)
+    for low in range(0, count, LANES):
+        at, least, best = min(low, count - LANES), filled(f32(np.inf)), filled(np.int32(0))
         for code in range(COLORS):
-            for channel in range(len(colors)):
-                values, center = run(colors[channel], low, count), palette[code, channel]
-                for i in range(count):
-                    squared[i] = (squared[i] if channel else f32(0)) + (values[i] - center) ** 2
-            for i in range(count):  # The code rides in the low bits of the distance, so one minimum finds both.
-                key = np.int32(bits[i] & -COLORS | code)
-                best[i] = min(best[i], key) if code else key
-        out = run(codes, low, count)
-        for i in range(count):
-            out[i] = best[i] & (COLORS - 1)
-    return codes
+            if len(colors) == 3:  # A constant count unrolls the loop.
+                squared = _squared_distance(colors, 3, at, palette, code)
+            else:
+                squared = _squared_distance(colors, len(colors), at, palette, code)
+            least, best = where(squared < least, squared, least), where(squared < least, code, best)
+        store(codes, at, best)
+    return codes.astype(np.uint8)
+
+
+@helper
+def _squared_distance(colors: np.ndarray, channels: int, at: int, palette: np.ndarray, code: int) -> Any:
+    total = filled(f32(0))
+    for channel in range(channels):
+        step = load(colors, channel * colors.shape[1] + at) - palette[code, channel]
+        total = total + step * step if channel else step * step
+    return total
 
 
 @kernel

@@ -11,8 +11,7 @@ from tomato_seg.runtime.lanes import COUNTING, LANES, filled, lane_sum, load, wh
 
 f32 = np.float32
 TINY = f32(1e-6)
-# A wrong merge of a region under this share of the image harms few pixels, so its odds fall with the root of its size.
-MINOR = np.log(f32(1 / 300))
+MINOR = np.log(f32(1 / 300))  # A region under this share of the image is minor.
 
 # What the scorer sees. The traits of a region come twice: for the smaller of the two, then for the larger.
 TRAITS = (
@@ -34,12 +33,12 @@ CUES = (
     *("sharpness", "steady step", "cost between atoms", "gaps between atoms", "cost while minor"),
     *("raggedness added", "colours of the smaller in the larger"),
     *("slope", "light slope", "hue slope", "wide light slope", "wide hue slope", "energy nearby", "energy slope"),
+    *("mean colour against the spread of the larger", "pixels of the smaller"),
+    *("slope against the larger", "slope against the smaller", "wide slope against the calm"),
+    *(f"image: {trait}" for trait in cues.CONTEXT),
 )
 N_TRAITS, N_CUES = len(TRAITS), len(CUES)
-INNER_COST, MEAN_LIGHT = N_TRAITS - 1, CUES.index("mean light")
-# Two even regions of visibly different colour stay apart however soft their border, which the scorer takes for shading.
-VISIBLE = f32(0.5)  # The least difference of the means,
-DISTINCT = f32(0.9)  # and that against their spread.
+INNER_COST = N_TRAITS - 1
 
 
 @helper
@@ -105,7 +104,10 @@ def describe(
     flat: bool,
     out: np.ndarray,
 ) -> None:
-    """Write the `CUES` of the border between regions `a` and `b`; `flat` is true in 2-D."""
+    """Write the `CUES` of the border between regions `a` and `b`; `flat` is true in 2-D.
+
+    `out` already ends with the context, which all borders share.
+    """
     if regions[a, SIZE] > regions[b, SIZE]:
         a, b = b, a
     for trait in range(N_TRAITS):
@@ -138,6 +140,12 @@ def describe(
     out[at + 18] = lane_sum(where(ours < theirs, ours, theirs) * ours)
     for kind in range(MAPS):
         out[at + 19 + kind] = borders[border, SLOPES + kind] * share
+    ground = profiles[b, 2] ** 4 + profiles[b, 3] ** 4
+    out[at + 26] = np.sqrt(np.sqrt((light + hue) / (light + hue + f32(64) * ground)))
+    out[at + 27] = f32(1) / np.sqrt(np.sqrt(regions[a, SIZE]))
+    slope, wide = out[at + 19], max(out[at + 22], out[at + 23])
+    out[at + 28], out[at + 29] = slope / (slope + profiles[b, 1]), slope / (slope + profiles[a, 1])
+    out[at + 30] = wide / (wide + f32(2) * out[at + 31])
 
 
 def by_cue(scorer: np.ndarray) -> np.ndarray:
@@ -160,8 +168,4 @@ def score(values: np.ndarray, scorer: np.ndarray) -> np.float32:
         odd += load(scorer, (cue + 1) * LANES) * values[cue + 1]
     units = even + odd
     total = scorer[N_CUES + 2, 0] + lane_sum(load(scorer, (N_CUES + 1) * LANES) * where(units > 0, units, 0))
-    light, hue, separation = values[MEAN_LIGHT], values[MEAN_LIGHT + 1], values[MEAN_LIGHT + 2]
-    if values[0] > MINOR and max(light, hue) > VISIBLE and separation > DISTINCT:
-        total = max(total, f32(40) * (separation - DISTINCT))
-    total += f32(0.5) * min(values[0] - MINOR, f32(0))
     return max(f32(1) / (f32(1) + np.exp(-total)), TINY)

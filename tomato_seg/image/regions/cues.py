@@ -8,7 +8,7 @@ from tomato_seg.density.samples import VOID
 from tomato_seg.image.contacts import touching_pairs
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.regions.codes import COLORS, SPOTS, TEXTURES, color_codes, spot_codes, texture_codes
-from tomato_seg.image.regions.filters import blur, slope, strides
+from tomato_seg.image.regions.filters import blur, list_faces, slope, strides
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
@@ -24,6 +24,9 @@ LENGTH, SHARPNESS, FIRST_COST, GAPS, MINOR_COST, SLOPES = range(6)
 NORMAL = SLOPES + MAPS
 STEP = NORMAL + 3
 
+# What is known of the whole image. A spot is texture in a busy photograph, and an object on a calm ground.
+CONTEXT = ("calm", "texture energy", "rarity", "skew", "layout")
+
 
 class Graph(NamedTuple):
     """Regions, numbered from 0, and the borders between them."""
@@ -31,6 +34,7 @@ class Graph(NamedTuple):
     regions: np.ndarray  # (n, COLOR + channels) float32
     borders: np.ndarray  # (m, STEP + channels) float32
     pairs: np.ndarray  # (m, 2) int32
+    context: np.ndarray  # float32, a value for each of CONTEXT
 
 
 def measure(labels: np.ndarray, colors: np.ndarray, smoothed: np.ndarray, grid: Grid, team: Team) -> Graph:
@@ -66,7 +70,25 @@ def measure(labels: np.ndarray, colors: np.ndarray, smoothed: np.ndarray, grid: 
     regions[:, FRAME] = frames
     for column, values in ((PERIMETER, borders[:, LENGTH]), (OUTLINE, borders[:, SLOPES + 1])):
         regions[:, column] = np.bincount(pairs.ravel(), values.repeat(2), count)
-    return Graph(regions.astype(np.float32), borders, pairs)
+    return Graph(regions.astype(np.float32), borders, pairs, _context(regions, labels))
+
+
+def _context(regions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    if not len(regions):
+        return np.zeros(len(CONTEXT), np.float32)
+    shares, energy = regions[:, SIZE] / regions[:, SIZE].sum(), regions[:, ENERGY] / regions[:, SIZE]
+    means = regions[:, COLOR:] / regions[:, SIZE, None]
+    squared = (means**2).sum(axis=1)
+    calm, skew = (shares @ energy**-2) ** -0.5, np.linalg.norm(shares @ (means / np.sqrt(squared + 0.05)[:, None]))
+    return np.array([calm, shares @ energy, shares @ squared**0.25, skew, _layout(labels, means)], np.float32)
+
+
+def _layout(labels: np.ndarray, means: np.ndarray) -> float:
+    """Return how much the colour varies between the sixteenths of the image: little, if things are strewn all over."""
+    rows = labels.reshape(-1, labels.shape[-1])
+    seen = rows[np.ix_(*(np.arange(1, 48, 2) * size // 48 for size in rows.shape))].reshape(4, 6, 4, 6)
+    sums, counts = np.insert(means, 0, 0, axis=0)[seen].sum(axis=(1, 3)), np.count_nonzero(seen, axis=(1, 3))
+    return np.sqrt(((sums**2).sum(axis=-1) / counts.clip(1)).sum() / max(counts.sum(), 1))
 
 
 @kernel
@@ -109,11 +131,7 @@ def _sum_borders(
         first[pairs[pair, 0]] = pair
     faces = np.empty(len(labels) + 1, np.uint32)
     for axis, offset in enumerate(offsets):
-        found, there = np.uint64(0), labels[offset:]
-        for at in range(len(there) if offset else 0):
-            faces[found] = at
-            found += np.uint64(labels[at] != there[at])
-        for near in faces[:found]:
+        for near in faces[: list_faces(labels, offset, faces)]:
             far = np.uint32(near + offset)
             low, high = min(labels[near], labels[far]) - 1, max(labels[near], labels[far]) - 1
             if low < 0:

@@ -1,13 +1,14 @@
 """From the labels of the working copy to labels of the image, with borders that follow its own pixels."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg.density.samples import VOID
+from tomato_seg.density.samples import VOID, run
 from tomato_seg.image.grid import Grid, as_three, row_start
 from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.lanes import LANES, filled, load, scratch, store, where
 from tomato_seg.runtime.threads import Team
 
 
@@ -43,58 +44,64 @@ def _between(pixel: int, side: int, count: int) -> tuple[int, int, np.float32]:
     return int(position), int(np.ceil(position)), np.float32(position - int(position))
 
 
+@helper
+def _stretch(cells: Cells, z: int, y: int, columns: np.ndarray, names: np.ndarray, means: np.ndarray) -> None:
+    """Write the label and the mean colour of one block of a row for each pixel along it."""
+    labels, colors = cells.labels[z, y], cells.means[z, y]
+    for x in range(len(columns)):
+        names[x] = labels[columns[x]]
+    for channel in range(len(means)):
+        for x in range(len(columns)):
+            means[channel, x] = colors[columns[x], channel]
+
+
+@helper
+def _winners(names: np.ndarray, votes: np.ndarray, corners: int, x: int) -> Any:
+    """Return for each lane the label whose corners have the most votes together."""
+    winner, most = filled(np.int32(0)), filled(np.float32(0))
+    for corner in range(corners):
+        name, total = load(names, corner * names.shape[1] + x), filled(np.float32(0))
+        for other in range(corners):
+            total += where(load(names, other * names.shape[1] + x) == name, load(votes, other * LANES), 0)
+        wins = (total > most) & (name != 0)
+        winner, most = where(wins, name, winner), where(wins, total, most)
+    return winner
+
+
 @kernel
 def _vote(
     start: int, stop: int, cells: Cells, colors: np.ndarray, grid: Grid, origin: tuple[int, ...], out: np.ndarray
 ) -> None:
-    labels, means, block, softness = cells
-    depth, height, width = labels.shape
-    lefts, rights = np.empty(grid.width, np.int64), np.empty(grid.width, np.int64)
-    shares = np.empty(grid.width, np.float32)
-    for x in range(grid.width):
-        lefts[x], rights[x], shares[x] = _between(origin[2] + x, block[2], width)
-    ends = np.append(np.flatnonzero((lefts[1:] != lefts[:-1]) | (rights[1:] != rights[:-1])) + 1, grid.width)
-    names, votes = np.empty(8, np.int32), np.empty((8, block[2] + 2), np.float32)
-    squared = np.empty(block[2] + 2, np.float32)
+    """The corners of a pixel are the four or eight blocks around it; a bit of their number stands for each axis."""
+    block, (depth, height, width) = cells.block, cells.labels.shape
+    channels, padded = len(colors), -(-grid.width // LANES) * LANES
+    columns, shares = np.empty((2, padded), np.uint32), np.empty((2, padded), np.float32)
+    for x in range(padded):
+        columns[0, x], columns[1, x], shares[1, x] = _between(origin[2] + x, block[2], width)
+        shares[0, x] = np.float32(1) - shares[1, x]
+    names, means = np.empty((8, padded), np.int32), np.empty((8, channels, padded), np.float32)
+    pixels, winners, votes = np.zeros((channels, padded), np.float32), np.empty(padded, np.int32), scratch(8)
+    stretched = (-1, -1, -1, -1)
     for row in range(start, stop):
         front, back, deep = _between(origin[0] + row // grid.height, block[0], depth)
         top, bottom, down = _between(origin[1] + row % grid.height, block[1], height)
-        low = 0
-        for end in ends:  # A run of pixels between the same blocks.
-            left, right, at, count = (
-                lefts[low],
-                rights[low],
-                np.uint64(row_start(grid, row) + low),
-                np.uint64(end - low),
-            )
-            first, low = np.uint64(low), end
-            least = most = labels[front, top, left]
-            for z in range(front, back + 1):
-                for y in range(top, bottom + 1):
-                    least = min(least, labels[z, y, left], labels[z, y, right])
-                    most = max(most, labels[z, y, left], labels[z, y, right])
-            names[0], found = most, 0
-            for z in range(front, back + 1 if least != most else front):
-                for y in range(top, bottom + 1):
-                    near = (deep if z > front else 1 - deep) * (down if y > top else 1 - down)
-                    for x in range(left, right + 1):
-                        if labels[z, y, x] == 0:
-                            continue
-                        slot = 0
-                        while slot < found and names[slot] != labels[z, y, x]:
-                            slot += 1
-                        for i in range(count):
-                            squared[i] = softness
-                            votes[slot, i] = votes[slot, i] if slot < found else np.float32(0)
-                        names[slot], found = labels[z, y, x], max(found, slot + 1)
-                        for channel in range(len(colors)):
-                            for i in range(count):
-                                squared[i] += (colors[channel, at + i] - means[z, y, x, channel]) ** 2
-                        for i in range(count):
-                            share = shares[first + i] if x > left else np.float32(1) - shares[first + i]
-                            votes[slot, i] += np.float32(near) * share / squared[i]
-            for i in range(count):
-                best = 0
-                for slot in range(1, found):
-                    best = slot if votes[slot, i] > votes[best, i] else best
-                out[row, first + i] = names[best] if colors[0, at + i] < VOID else 0
+        corners = 8 if back > front else 4
+        for corner in range(corners if stretched != (front, back, top, bottom) else 0):
+            z, y = back if corner & 4 else front, bottom if corner & 2 else top
+            _stretch(cells, z, y, columns[corner & 1], names[corner], means[corner])
+        stretched = (front, back, top, bottom)
+        for channel in range(channels):
+            values = run(colors[channel], row_start(grid, row), grid.width)
+            for x in range(grid.width):
+                pixels[channel, x] = values[x]
+        for x in range(0, padded, LANES):
+            for corner in range(corners):
+                squared = filled(cells.softness)
+                for channel in range(channels):
+                    step = load(pixels, channel * padded + x) - load(means, (corner * channels + channel) * padded + x)
+                    squared += step * step
+                near = (deep if corner & 4 else 1 - deep) * (down if corner & 2 else 1 - down)
+                store(votes, corner * LANES, load(shares, (corner & 1) * padded + x) * near / squared)
+            store(winners, x, where(load(pixels, x) < VOID, _winners(names, votes, corners, x), 0))
+        for x in range(grid.width):
+            out[row, x] = winners[x]

@@ -31,6 +31,16 @@ def beside(there: float, here: float) -> float:
     return there if there < VOID else here
 
 
+@helper
+def list_faces(labels: np.ndarray, offset: int, out: np.ndarray) -> int:
+    """List the positions whose label differs from that `offset` further on, and return how many there are."""
+    found, there = np.uint64(0), labels[offset:]
+    for at in range(len(there) if offset else 0):
+        out[found] = at
+        found += np.uint64(labels[at] != there[at])
+    return int(found)
+
+
 @kernel
 def _blur_axis(values: np.ndarray, margin: int, offset: int) -> np.ndarray:
     out = np.empty_like(values)

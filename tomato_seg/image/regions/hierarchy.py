@@ -15,6 +15,11 @@ from tomato_seg.runtime.checks import check_flag
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
+# Superpixels have no giants: no region grows past this many times the mean size,
+GIANT = 4.0
+PATIENCE = 0.2  # until all merges under this level are done. Cuts above it are not affected.
+RETRY = 1.2  # Merges that wait are tried again whenever the limit has grown this much.
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RegionHierarchy(ImageHierarchy):
@@ -110,17 +115,30 @@ def _meetings(absorbed: np.ndarray, kept: np.ndarray, count: int, pairs: np.ndar
 
 @kernel
 def _join(pairs: np.ndarray, levels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Join `pairs` in order, but let those wait that would make a giant, until the limit has grown enough for them."""
     parent = np.arange(len(sizes), dtype=np.int32)
     link, turn, absorbed, kept = parent.copy(), parent.copy(), parent.copy(), parent.copy()
     level = np.full(len(sizes), np.inf)
-    step = 0
-    for k in range(len(pairs)):
+    cheap, allowance = np.searchsorted(levels, PATIENCE), GIANT * sizes.sum()
+    limit, waiting = allowance / max(len(sizes), 1), np.empty(len(pairs), np.int64)
+    step = fresh = n_waiting = retried = n_retry = 0
+    while fresh < len(pairs) or n_waiting or retried < n_retry:
+        if retried < n_retry:
+            k, retried = waiting[retried], retried + 1
+        elif n_waiting and (fresh == cheap or allowance / (len(sizes) - step) > RETRY * limit):
+            limit, retried, n_retry, n_waiting = RETRY * limit, 0, n_waiting, 0
+            continue
+        else:
+            k, fresh = fresh, fresh + 1
         small, large, across = find(parent, pairs[k, 0]), find(parent, pairs[k, 1]), pairs[k, 1]
         if small == large:
             continue
+        if k < cheap and sizes[small] + sizes[large] > limit:
+            waiting[n_waiting], n_waiting = k, n_waiting + 1
+            continue
         if sizes[small] > sizes[large]:
             small, large, across = large, small, pairs[k, 0]
-        parent[small], link[small], level[small], turn[small] = large, across, levels[k], step
+        parent[small], link[small], level[small], turn[small] = large, across, levels[fresh - 1], step
         sizes[large] += sizes[small]
         absorbed[step], kept[step] = small, large
         step += 1

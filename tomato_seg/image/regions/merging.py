@@ -9,7 +9,7 @@ from tomato_seg.image.regions.cost import INNER_COST, N_CUES, by_cue, describe, 
 from tomato_seg.image.regions.cues import LENGTH, NORMAL, SIZE, Graph
 from tomato_seg.runtime.jit import helper, kernel
 
-GROWTH = 1.15  # All borders of a region are scored again once it has grown this much, so a huge one is not quadratic.
+GROWTH = 1.25  # All borders of a region are scored again once it has grown this much, so a huge one is not quadratic.
 NONE = -1
 GONE = 1 << 62
 
@@ -76,6 +76,7 @@ def _merge(
     regions: np.ndarray,
     borders: np.ndarray,
     pairs: np.ndarray,
+    context: np.ndarray,
     scorer: np.ndarray,
     pixels: float,
     flat: bool,
@@ -91,6 +92,7 @@ def _merge(
     rescored_at, changed = np.zeros(count, np.float32), np.zeros(count, np.int64)
     costs, scored = np.empty(len(borders), np.float32), np.zeros(len(borders), np.int64)
     bits, values = costs.view(np.int32), np.empty(N_CUES, np.float32)
+    values[-len(context) :] = context
     absorbed, kept, levels = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
 
     queue = np.full(2 * len(borders) + 2, GONE)
