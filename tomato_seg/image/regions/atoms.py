@@ -13,7 +13,7 @@ from tomato_seg.image.paint import paint, relabel
 from tomato_seg.image.patches import COLOR_STEPS, NEVER, Patches, color_sums, pair_similarities, unite
 from tomato_seg.image.regions.filters import list_faces, slope, strides
 from tomato_seg.image.sweep import sweep
-from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 
 TAU = 0.04  # In roots of the gradient of colours of unit spread.
@@ -62,13 +62,24 @@ def _snap(labels: np.ndarray, colors: np.ndarray, means: np.ndarray, offsets: np
             ours, theirs = labels[near], labels[far]
             if min(ours, theirs) == 0:
                 continue
-            near_gain = far_gain = np.float32(0)
-            for channel in range(len(colors)):
-                our, their = means[np.uint32(ours), channel], means[np.uint32(theirs), channel]
-                near_gain += SNAP * (colors[channel, near] - our) ** 2 - (colors[channel, near] - their) ** 2
-                far_gain += SNAP * (colors[channel, far] - their) ** 2 - (colors[channel, far] - our) ** 2
+            if len(colors) == 3:  # A constant count unrolls the loop.
+                near_gain, far_gain = _gains(colors, 3, near, far, means, np.uint32(ours), np.uint32(theirs))
+            else:
+                near_gain, far_gain = _gains(colors, len(colors), near, far, means, np.uint32(ours), np.uint32(theirs))
             out[near], out[far] = theirs if near_gain > 0 else out[near], ours if far_gain > 0 else out[far]
     return out
+
+
+@helper
+def _gains(
+    colors: np.ndarray, channels: int, near: int, far: int, means: np.ndarray, ours: int, theirs: int
+) -> tuple[np.float32, np.float32]:
+    near_gain = far_gain = np.float32(0)
+    for channel in range(channels):
+        our, their = means[ours, channel], means[theirs, channel]
+        near_gain += SNAP * (colors[channel, near] - our) ** 2 - (colors[channel, near] - their) ** 2
+        far_gain += SNAP * (colors[channel, far] - their) ** 2 - (colors[channel, far] - our) ** 2
+    return near_gain, far_gain
 
 
 def _absorb_small(patches: Patches, usual: int, least: int) -> np.ndarray:
@@ -78,7 +89,9 @@ def _absorb_small(patches: Patches, usual: int, least: int) -> np.ndarray:
     """
     sizes, distances = patches.sizes.copy(), -pair_similarities(patches.sums, patches.pairs) / COLOR_STEPS**2
     # Among equals the smallest go first, or one group would take in a whole row of slivers.
-    order = falling_order(-distances - np.float32(1e-8) * np.add(*sizes.astype("f").clip(0, usual)[patches.pairs.T]))
+    order = falling_order(
+        -distances - np.float32(1e-8) * np.add(*np.minimum(sizes, usual, dtype="f").take(patches.pairs).T)
+    )
     pairs, alike = patches.pairs.take(order, axis=0), np.count_nonzero(distances < STANDS_OUT**2)
     groups = unite(pairs[:alike], sizes >= usual, sizes, usual, NEVER)
     pairs, sizes = groups[pairs[alike:]], np.bincount(groups, patches.sizes).astype(np.int64)

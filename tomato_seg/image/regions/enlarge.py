@@ -102,6 +102,8 @@ def _vote(
                     squared += step * step
                 near = (deep if corner & 4 else 1 - deep) * (down if corner & 2 else 1 - down)
                 store(votes, corner * LANES, load(shares, (corner & 1) * padded + x) * near / squared)
-            store(winners, x, where(load(pixels, x) < VOID, _winners(names, votes, corners, x), 0))
+            # A constant count unrolls the loops.
+            winner = _winners(names, votes, 4, x) if corners == 4 else _winners(names, votes, 8, x)
+            store(winners, x, where(load(pixels, x) < VOID, winner, 0))
         for x in range(grid.width):
             out[row, x] = winners[x]
