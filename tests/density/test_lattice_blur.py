@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import ndimage
 
 from tomato_seg.density.lattice_blur import TAPS, blur_near_counts, padded
+from tomato_seg.runtime.lanes import LANES
 from tomato_seg.runtime.threads import Team
 
 
@@ -23,6 +24,7 @@ def test_the_blur_equals_a_dense_one_next_to_every_count(inner, filled_share, dt
 
     lattice, box = np.zeros(padded(*counts.shape), dtype), tuple(map(slice, counts.shape))
     lattice[box] = counts
-    field = blur_near_counts(lattice.ravel(), lattice.shape, Team(1)).reshape(lattice.shape)
+    touched = lattice.reshape(-1, LANES).any(axis=1)
+    field = blur_near_counts(lattice.ravel(), touched, lattice.shape, Team(1)).reshape(lattice.shape)
     near = ndimage.maximum_filter(counts, 3) > 0
     assert_allclose(field[box][near], expected[near], rtol=1e-5)

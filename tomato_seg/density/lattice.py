@@ -14,6 +14,7 @@ from tomato_seg.density.lattice_blur import CELLS_PER_BANDWIDTH, TAPS, blur_near
 from tomato_seg.density.samples import CHUNK, CUTOFF, VOID, run
 from tomato_seg.density.spread import Spread
 from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.lanes import LANES
 from tomato_seg.runtime.threads import Team
 
 CELLS_ON_A_LINE = 16  # One channel can afford a lattice fine enough for 8-bit values, which come in spikes.
@@ -106,7 +107,7 @@ def _bounds(start: int, stop: int, samples: np.ndarray, lattice: Lattice) -> np.
 
 def bounds(samples: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
     """Return (n, 2, 3) lowest and highest cells of parts of the samples."""
-    return np.array(team.split(_bounds, 0, samples.shape[1], samples, lattice))
+    return np.array(team.split(_bounds, 0, samples.shape[1], samples, lattice, cost=0.2))
 
 
 @helper
@@ -122,7 +123,9 @@ def _cells(first: np.ndarray, at: np.ndarray, shift: np.float32, lattice: Lattic
 
 
 @kernel
-def _count(start: int, stop: int, samples: np.ndarray, lattice: Lattice, counts: np.ndarray) -> None:
+def _count(
+    start: int, stop: int, samples: np.ndarray, lattice: Lattice, counts: np.ndarray, touched: np.ndarray
+) -> None:
     at = np.empty((3, CHUNK), np.float32)
     cells = np.empty(CHUNK, np.uint32)
     for low in range(start, stop, CHUNK):
@@ -131,28 +134,30 @@ def _count(start: int, stop: int, samples: np.ndarray, lattice: Lattice, counts:
         _cells(run(samples[0], low, count), at, np.float32(0.5), lattice, cells)
         for i in range(count):
             counts[cells[i]] += 1
+            touched[cells[i] // np.uint32(LANES)] = True
     counts[0] = 0
 
 
-def count(samples: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
-    """Return how many samples are nearest to each node of the lattice."""
+def count(samples: np.ndarray, lattice: Lattice, team: Team) -> tuple[np.ndarray, np.ndarray]:
+    """Return how many samples are nearest to each node of the lattice, and which blocks of nodes have any."""
     size = samples.shape[1]
     parts = max(min(team.workers, size // lattice.cells), 1)  # Each thread needs a lattice of its own.
 
-    def count_part(part: int) -> np.ndarray:
-        counts = np.zeros(lattice.cells, np.int32)
-        _count(size * part // parts, size * (part + 1) // parts, samples, lattice, counts)
-        return counts
+    def count_part(part: int) -> tuple[np.ndarray, np.ndarray]:
+        counts, touched = np.zeros(lattice.cells, np.int32), np.zeros(lattice.cells // LANES, bool)
+        _count(size * part // parts, size * (part + 1) // parts, samples, lattice, counts, touched)
+        return counts, touched
 
-    return reduce(np.add, team.map(count_part, range(parts)))
+    counts, touched = zip(*team.map(count_part, range(parts)), strict=True)
+    return reduce(np.add, counts), reduce(np.logical_or, touched)
 
 
-def blur(counts: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
+def blur(counts: np.ndarray, touched: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
     """Return the density at the nodes next to a count. `counts`, of int32 or float32, is used as scratch space."""
     if lattice.basis.shape[1] == 1:
         steps = np.arange(-CUTOFF, CUTOFF + 1e-9, 1 / CELLS_ON_A_LINE)
         return np.convolve(counts.ravel(), np.exp(-(steps**2) / 2), "same").astype(np.float32)
-    return blur_near_counts(counts, lattice.shape, team)
+    return blur_near_counts(counts, touched, lattice.shape, team)
 
 
 @kernel
@@ -198,4 +203,4 @@ def interpolate(samples: np.ndarray, lattice: Lattice, field: np.ndarray, team: 
 
 def lattice_density(samples: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
     """Return the density at each sample, from a lattice that covers them all."""
-    return interpolate(samples, lattice, blur(count(samples, lattice, team), lattice, team), team)
+    return interpolate(samples, lattice, blur(*count(samples, lattice, team), lattice, team), team)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.runtime.jit import helper, kernel
-from tomato_seg.runtime.lanes import LANES, any_lane, as_float, load, scratch, store
+from tomato_seg.runtime.lanes import COUNTING, LANES, any_lane, as_float, load, scratch, store
 from tomato_seg.runtime.threads import Team
 
 CELLS_PER_BANDWIDTH = 2
@@ -29,33 +29,36 @@ def padded(depth: int, height: int, width: int) -> tuple[int, int, int]:
     return depth, height + REACH, -(-(width + REACH) // LANES) * LANES
 
 
-def blur_near_counts(counts: np.ndarray, shape: tuple[int, int, int], team: Team) -> np.ndarray:
+def blur_near_counts(counts: np.ndarray, touched: np.ndarray, shape: tuple[int, int, int], team: Team) -> np.ndarray:
     """Replace flat int32 or float32 `counts` by their float32 blur, which is right at the nodes next to a count.
 
-    The shape is `padded`, and its first and last planes are empty.
+    `touched` marks the blocks with a count. The shape is `padded`, and its first and last planes are empty.
     """
     row, plane = shape[2] // LANES, shape[1] * shape[2] // LANES
-    occupied = np.zeros(len(counts) // LANES, bool)
-    team.split(_mark_occupied, 1, len(occupied) - 1, counts, occupied, cost=LANES / 32)
+    occupied = _within_reach(counts, touched)
     across, needed = _blocks_to_blur(occupied, row, plane)
-    field = counts.view(np.float32)
-    whole = np.arange(0, len(counts), LANES, dtype=np.int32)
+    field, whole = counts.view(np.float32), np.arange(0, len(counts), LANES, dtype=np.int32)
 
     source = Blocks(counts, whole)
     for marks, block_step, cell_step in ((occupied, 0, 1), (across, row, 0), (needed, plane, 0)):
         blocks = np.flatnonzero(marks)
         target = Blocks(field, whole) if marks is needed else _packed(blocks, len(marks))
-        team.split(_blur, 0, len(blocks), blocks, source, block_step, cell_step, target, cost=LANES / 32)
+        team.split(_blur, 0, len(blocks), blocks, source, block_step, cell_step, target, cost=LANES / 10)
         source = target
     return field
 
 
 @kernel
-def _mark_occupied(start: int, stop: int, counts: np.ndarray, occupied: np.ndarray) -> None:
+def _within_reach(counts: np.ndarray, touched: np.ndarray) -> np.ndarray:
     """Mark the blocks with a count within reach along their row."""
-    for block in range(start, stop):
-        at = block * LANES
-        occupied[block] = any_lane(load(counts, at - REACH) + load(counts, at + REACH) > 0)
+    occupied, lane = np.zeros(len(touched), np.bool_), load(COUNTING, 0)
+    for block in range(1, len(touched) - 1):
+        if touched[block]:
+            has_count = load(counts, block * LANES) > 0
+            occupied[block] = True
+            occupied[block - 1] |= any_lane(has_count & (lane < REACH))
+            occupied[block + 1] = any_lane(has_count & (lane >= LANES - REACH))
+    return occupied
 
 
 @kernel

@@ -101,8 +101,10 @@ def _unmix(colors: np.ndarray, at: int, step: int, reach: int, falloff: float, w
     is_mixed = (within < EVEN * across) & (across * falloff > OUTLINE) & (across < VOID)
     if any_lane(is_mixed):
         before, after = squared_distances(colors, at, -far), squared_distances(colors, at, far)
-        is_alone = (squared_distances(colors, at, -step) > 0) & (squared_distances(colors, at, step) > 0)
-        is_mixed &= (before + after < BETWEEN * across) & (is_alone | (share > 0))  # An exact run is a stripe.
+        is_mixed &= before + after < BETWEEN * across
+        if any_lane(share == 0):  # In a drawing, a run of one colour is a stripe of its own.
+            is_alone = (squared_distances(colors, at, -step) > 0) & (squared_distances(colors, at, step) > 0)
+            is_mixed &= is_alone | (share > 0)
         for k in range(2 * reach):
             is_nearer = before < after if k < reach else before >= after
             weight = where(is_nearer, filled(np.float32(k % reach >= reach - 2)), 0)

@@ -15,7 +15,8 @@ from tomato_seg.runtime.checks import check_count
 T = TypeVar("T")
 R = TypeVar("R")
 
-SMALLEST_SPAN = 1 << 14  # Less work than this is not worth waking a thread for.
+SMALLEST_SPAN = 1 << 15  # Less work than this is not worth waking a thread for.
+HEAD_START = 20_000  # The caller works this long while the others wake, and then need not sleep until they finish.
 LARGEST_SPAN = 1 << 19  # More than this leaves the cache, and delays a cancellation.
 
 
@@ -82,5 +83,6 @@ class Team:
         if count <= 1 and not self._progress:
             return [function(start, stop, *args)]
         count = max(count, 1)
-        edges = [start + (stop - start) * part // count for part in range(count + 1)]
+        head = start + min(int(HEAD_START / cost), stop - start - count)
+        edges = [start, *(head + (stop - head) * part // count for part in range(1, count + 1))]
         return self.map(lambda span: function(*span, *args), pairwise(edges))

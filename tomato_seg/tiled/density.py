@@ -9,6 +9,7 @@ from tomato_seg.density import ann
 from tomato_seg.density.lattice import MOST_CELLS, Lattice, blur, bounds, count, interpolate
 from tomato_seg.density.pools import Anchors, Members, Splits, pool, pool_keys
 from tomato_seg.density.samples import VOID
+from tomato_seg.runtime.lanes import LANES
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box
 
@@ -28,7 +29,7 @@ class Counts(NamedTuple):
         own = cls(centered, _union(bounds(colors, centered, Team(1))))
         if own.lattice.cells > MOST_CELLS:
             return own
-        counts = count(colors, own.lattice, Team(1))
+        counts, _ = count(colors, own.lattice, Team(1))
         cells = np.flatnonzero(counts != 0)
         return own._replace(cells=cells, counts=counts[cells].astype(np.int64))
 
@@ -60,7 +61,8 @@ class Counts(NamedTuple):
             return None, self.bounds
         counts = np.zeros(self.lattice.cells, np.float32)
         counts[self.cells] = self.counts
-        return Field(self.lattice, blur(counts, self.lattice, Team(1))), self.bounds
+        touched = np.bincount(self.cells // LANES, minlength=len(counts) // LANES) > 0
+        return Field(self.lattice, blur(counts, touched, self.lattice, Team(1))), self.bounds
 
 
 def _union(boxes: np.ndarray) -> np.ndarray:
