@@ -60,7 +60,7 @@ def time_photos(photos) -> None:
         "`regions`": peers.regions,
         "`modes`, to the letter of the paper": peers.paper_recipe,
     }
-    times = {name: seconds(function, photos[::2]) for name, function in ours.items()}
+    times = {name: seconds(function, photos[::2], 10) for name, function in ours.items()}
     others = peers.OBJECTS | {"scikit-image SLIC": peers.SUPERPIXELS["scikit-image SLIC"]}
     times |= {name: seconds(function, photos[::2], 2) for name, function in others.items()}
     times["scikit-image quickshift"] = seconds(segmentation.quickshift, photos[:4], 1)
@@ -118,7 +118,6 @@ def awkward_images(photos, megapixels: float):
     yield "photographs", photo
     yield "16-bit grey", bsds.to_grey(photo).astype(np.uint16) * 200
     yield "noise", np.random.default_rng(0).integers(0, 256, photo.shape, np.uint8)
-    yield "six unrelated bands", np.dstack([photo, photo[::-1, ::-1]])
     yield "flat", np.full_like(photo, 90)
     drawn = {
         "ramp": (x + y) / (x.max() + y.max()),
