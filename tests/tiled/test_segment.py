@@ -11,10 +11,11 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 
 import tomato_seg as ts
+from tomato_seg.density import subsample
 from tomato_seg.density.lattice import Lattice
 from tomato_seg.density.spread import Spread
 from tomato_seg.files.windows import Windows
-from tomato_seg.tiled import modes, segment
+from tomato_seg.tiled import segment
 from tomato_seg.tiled.boxes import Box, Tiling
 from tomato_seg.tiled.density import Counts
 
@@ -78,13 +79,15 @@ def test_many_bands_are_identical_on_the_lattice_and_with_neighbour_search(photo
         assert_array_equal(ts.segment_tiled(image, tile_size=70), ts.segment(image))
 
 
-def test_a_sampled_density_leaves_no_seams_and_nearly_the_same_segments(monkeypatch):
+def test_a_sampled_density_is_the_same_on_any_tiles_and_nearly_that_of_all_pixels(monkeypatch):
     image = bands((200, 240), 12, 0.02)
-    monkeypatch.setattr(modes, "SAMPLE_VALUES", image.size // 4)
-    tiled, whole = ts.segment_tiled(image, tile_size=70).compute(), ts.segment(image)
-    assert_array_equal(ts.segment_tiled(image, tile_size=(200, 111)), tiled)
-    overlaps = np.zeros((whole.max() + 1, tiled.max() + 1), int)
-    np.add.at(overlaps, (whole, tiled), 1)
+    whole = ts.segment(image)
+    monkeypatch.setattr(subsample, "SAMPLE_VALUES", image.size // 4)
+    sampled = ts.segment(image)
+    for tile_size in (70, (200, 111)):
+        assert_array_equal(ts.segment_tiled(image, tile_size=tile_size), sampled)
+    overlaps = np.zeros((whole.max() + 1, sampled.max() + 1), int)
+    np.add.at(overlaps, (whole, sampled), 1)
     assert min(overlaps.max(axis=axis).sum() for axis in (0, 1)) > 0.98 * whole.size
 
 

@@ -47,12 +47,12 @@ def pool(points: np.ndarray, team: Team) -> tuple[Anchors, Members, Splits | Non
     """Return the anchors of (n, channels) points, their members, and the tree if the pools are not cells."""
     count, channels = points.shape
     is_cheap = channels <= 3 or count * max(channels / 16, 1) <= MOST_POOLS
-    splits, members = None, _group(_cell_keys(points)) if is_cheap else None
+    splits, members = None, group(_cell_keys(points)) if is_cheap else None
     if members is None or len(members.starts) > MOST_POOLS + 1:
         leaves = MOST_POOLS if is_cheap else int(np.clip(count // SAMPLES_PER_LEAF, *LEAVES))
         scattered = np.arange(min(TRAINING * leaves, count)) * 0.6180339887498949 % 1  # In step with no pattern.
         splits = Splits(*_grow(points[np.sort((scattered * count).astype(np.intp))], leaves))
-        members = _group(pool_keys(points, splits, team))
+        members = group(pool_keys(points, splits, team))
     pools = len(members.starts) - 1
     centers, weights = np.empty((pools, channels), np.float32), np.diff(members.starts).astype(np.float64)
     anchors = Anchors(centers, np.empty(pools), np.empty(pools), np.empty(pools), weights)
@@ -67,7 +67,8 @@ def pool_keys(points: np.ndarray, splits: Splits | None, team: Team) -> np.ndarr
     return np.concatenate(team.split(_leaves, 0, len(points), points, splits, cost=4))
 
 
-def _group(keys: np.ndarray) -> Members:
+def group(keys: np.ndarray) -> Members:
+    """Return the samples that share each of the uint64 `keys`."""
     index_bits = np.uint64(len(keys).bit_length())
     packed = np.sort(keys << index_bits | np.arange(len(keys), dtype=np.uint64))
     groups = packed >> index_bits

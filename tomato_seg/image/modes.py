@@ -6,7 +6,7 @@ import numpy as np
 
 from tomato_seg.density.lattice import bounds, lattice_density
 from tomato_seg.density.samples import VOID
-from tomato_seg.density.spread import measure_spread
+from tomato_seg.density.spread import Spread, measure_spread
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.hierarchy import ImageHierarchy
@@ -36,7 +36,7 @@ def build_modes(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
     if recipe.density == "given":
         heights = given_heights(options.density, pixels, grid)
     else:
-        heights = _estimate(colors, recipe, team)
+        heights = _estimate(colors, grid, spread, recipe, team)
         to_heights(heights, None if options.log_density else np.fmax.reduce(heights), team)
 
     team.done = 0.5
@@ -57,13 +57,17 @@ def build_modes(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
     )
 
 
-def _estimate(colors: np.ndarray, recipe: Recipe, team: Team) -> np.ndarray:
+def _estimate(colors: np.ndarray, grid: Grid, spread: Spread, recipe: Recipe, team: Team) -> np.ndarray:
     """Return the density of colours at each position; NaN where it is void."""
     if recipe.lattice is not None:
         return lattice_density(colors, recipe.lattice, team)
     from tomato_seg.density.ann import ann_density
     from tomato_seg.density.gaussian import exact_density
+    from tomato_seg.density.subsample import Sample, sampled_share
 
+    if recipe.density == "ann" and (share := sampled_share(spread)) < 1:
+        sample = Sample.of(grid.view(colors), [0] * grid.ndim, grid.shape, share)
+        return sample.pools(recipe.bandwidth, team).at(colors, team)
     density = np.full(colors.shape[1], np.nan, np.float32)
     valid = colors[0] < VOID
     if valid.any():

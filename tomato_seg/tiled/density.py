@@ -1,19 +1,12 @@
 """The density of colours over a whole image, in a form that any tile can evaluate."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.density import ann
 from tomato_seg.density.lattice import MOST_CELLS, Lattice, blur, bounds, count, interpolate
-from tomato_seg.density.pools import Anchors, Members, Splits, pool, pool_keys
-from tomato_seg.density.samples import VOID
 from tomato_seg.runtime.lanes import LANES
 from tomato_seg.runtime.threads import Team
-from tomato_seg.tiled.boxes import Box
-
-SAMPLE_VALUES = 1 << 25  # Neighbour search looks at about this many values: pixels times channels.
 
 
 class Counts(NamedTuple):
@@ -75,61 +68,5 @@ class Field(NamedTuple):
     lattice: Lattice
     values: np.ndarray
 
-    def at(self, colors: np.ndarray) -> np.ndarray:
-        return interpolate(colors, self.lattice, self.values, Team(1))
-
-
-class Sample(NamedTuple):
-    """Pixels that are chosen by their position alone, so that the choice is the same for any tiling."""
-
-    positions: np.ndarray
-    colors: np.ndarray  # (n, channels)
-    total: int  # of the valid pixels that they stand for
-
-    @classmethod
-    def of(cls, colors: np.ndarray, tile: Box, share: float) -> "Sample":
-        """Return about a `share` of the (channels, *tile.shape) `colors`."""
-        is_valid = colors[0] < VOID
-        steps = np.cumprod([1, *tile.whole[:0:-1]])[::-1]
-        positions = sum(axis * step for axis, step in zip(np.ogrid[tile.slices], steps, strict=True))
-        # Multiples of the golden ratio spread evenly, and keep in step with no pattern in the image.
-        phase = np.asarray(positions, np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(11)
-        chosen = is_valid & (phase < math.ceil(min(share, 1) * 2**53))
-        return cls(np.asarray(positions)[chosen], colors[:, chosen].T, int(np.count_nonzero(is_valid)))
-
-    def add(self, *others: "Sample") -> "Sample":
-        positions, colors, totals = zip(self, *others, strict=True)
-        return Sample(np.concatenate(positions), np.concatenate(colors), sum(totals))
-
-    def finish(self, bandwidth: float) -> tuple["Pools", None]:
-        """Return the density that this sample gives."""
-        colors = self.colors[np.argsort(self.positions)] if self.total else np.zeros((1, self.colors.shape[1]))
-        points, team = ann.in_bandwidths(colors, bandwidth), Team(1)
-        anchors, members, splits = pool(points, team)
-        keys = pool_keys(points[members.order[members.starts[:-1]]], splits, team)
-        anchors = anchors._replace(weights=anchors.weights * (self.total / len(points)))
-        return Pools(anchors, keys, splits, bandwidth), None
-
-
-class Pools(NamedTuple):
-    """The anchors of neighbour search, without their members."""
-
-    anchors: Anchors
-    keys: np.ndarray
-    splits: Splits | None
-    bandwidth: float
-
-    def at(self, colors: np.ndarray) -> np.ndarray:
-        """Return the density at each colour, which joins the anchor of its pool, or else the nearest one."""
-        density, valid, team = np.full(colors.shape[1], np.nan, np.float32), colors[0] < VOID, Team(1)
-        if not valid.any():
-            return density
-        points = ann.in_bandwidths(colors.compress(valid, axis=1).T, self.bandwidth)
-        keys, by_key = pool_keys(points, self.splits, team), np.argsort(self.keys)
-        owners = by_key.take(np.searchsorted(self.keys[by_key], keys), mode="clip")
-        if (is_new := self.keys[owners] != keys).any():
-            owners[is_new] = ann.Search(self.anchors.centers).nearest(points[is_new], 1)[0].ravel()
-        order = np.argsort(owners)
-        starts = np.searchsorted(owners[order], np.arange(len(self.keys) + 1))
-        density[valid] = ann.sum_anchors(points, self.anchors, Members(order, starts), team)
-        return density
+    def at(self, colors: np.ndarray, team: Team) -> np.ndarray:
+        return interpolate(colors, self.lattice, self.values, team)

@@ -8,6 +8,7 @@ import numpy as np
 from tomato_seg.density.lattice import Lattice
 from tomato_seg.density.samples import VOID
 from tomato_seg.density.spread import LAG, Fence, Spread, moments, robust_spread, spread_of
+from tomato_seg.density.subsample import Pools, Sample, sampled_share
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.modes import given_heights, to_heights
@@ -18,7 +19,7 @@ from tomato_seg.image.scale import Scale
 from tomato_seg.image.smoothing import Edges, smooth, smoothing_reach
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box
-from tomato_seg.tiled.density import SAMPLE_VALUES, Counts, Field, Pools, Sample
+from tomato_seg.tiled.density import Counts, Field
 from tomato_seg.tiled.graph import Task, step, task
 from tomato_seg.tiled.labels import Cut, Result, number, stitch
 from tomato_seg.tiled.runner import Runner
@@ -128,9 +129,8 @@ def _find_density(
     recipe = recipe.with_lattice(options, spread, measure)
     if recipe.lattice is not None:
         return recipe, fields[-1]
-    share = SAMPLE_VALUES / max(spread.samples * len(spread.mean), 1)
-    samples = [task(_sample, smoother(box), box, share) for box in boxes]
-    return recipe, runner.fold(Sample.add, samples, partial(Sample.finish, bandwidth=recipe.bandwidth))[0]
+    samples = [task(_sample, smoother(box), box, sampled_share(spread)) for box in boxes]
+    return recipe, runner.fold(Sample.add, samples, partial(_pools, bandwidth=recipe.bandwidth))[0]
 
 
 def _count(colors: Colors, centered: Lattice) -> Counts:
@@ -138,15 +138,21 @@ def _count(colors: Colors, centered: Lattice) -> Counts:
 
 
 def _sample(colors: Colors, tile: Box, share: float) -> Sample:
-    return Sample.of(colors.grid.view(colors.values)[(slice(None), *tile.inside(colors.box))], tile, share)
+    return Sample.of(
+        colors.grid.view(colors.values)[(slice(None), *tile.inside(colors.box))], tile.start, tile.whole, share
+    )
+
+
+def _pools(sample: Sample, bandwidth: float) -> tuple[Pools, None]:
+    return sample.pools(bandwidth, Team(1)), None
 
 
 def _top(colors: Colors, density: Field | Pools) -> np.float32:
-    return np.fmax.reduce(density.at(colors.values))
+    return np.fmax.reduce(density.at(colors.values, Team(1)))
 
 
 def _terrain(colors: Colors, density: Field | Pools, top: float | None) -> Terrain:
-    heights = density.at(colors.values)
+    heights = density.at(colors.values, Team(1))
     to_heights(heights, top, Team(1))
     return Terrain(heights, *colors)
 
