@@ -105,7 +105,11 @@ class Hierarchy:
     @cached_property
     def peaks(self) -> np.ndarray | None:
         """The vertex, or the pixel's coordinates, of each row of `diagram`."""
-        return None if self.merges.peak is None else frozen(self._locate(self._peaks[self._nodes].astype(np.intp)))
+        return None if self.merges.peak is None else frozen(self.peaks_of(self._nodes))
+
+    def peaks_of(self, nodes: np.ndarray) -> np.ndarray:
+        """Return the vertex, or the pixel's coordinates, of the peak of each of these nodes of `merges`."""
+        return self._locate(self._peaks[nodes].astype(np.intp))
 
     @cached_property
     def levels(self) -> np.ndarray:

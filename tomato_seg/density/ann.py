@@ -12,9 +12,9 @@ import numpy as np
 
 from tomato_seg.density.gaussian import bell
 from tomato_seg.density.pools import Anchors, Members, pool
-from tomato_seg.density.samples import CUTOFF
+from tomato_seg.density.samples import CUTOFF, squared_distances_to
 from tomato_seg.runtime.jit import kernel
-from tomato_seg.runtime.lanes import LANES, filled, load, scratch, store, where
+from tomato_seg.runtime.lanes import LANES, filled, scratch, store, where
 from tomato_seg.runtime.threads import Team
 
 POOL_AXES = 4  # Bands are correlated, so a pool is taken to spread along this many axes, unless it is rounder.
@@ -102,7 +102,7 @@ def _sum_bells(
 ) -> None:
     """Sum the Gaussians of the anchors `found`, up to a -1, at the members of each of `which`."""
     channels = points.shape[1]
-    block, sums = scratch(channels), scratch(1)
+    block, sums = scratch(channels)[: channels * LANES].reshape(channels, LANES), scratch(1)
     block[:] = 0
     for row, anchor in enumerate(which):
         for low in range(members.starts[anchor], members.starts[anchor + 1], LANES):
@@ -110,16 +110,13 @@ def _sum_bells(
             for i in range(count):
                 member = np.uint64(members.order[low + i])
                 for channel in range(channels):
-                    block[np.uint64(channel * LANES + i)] = points[member, channel]
+                    block[channel, i] = points[member, channel]
             total = filled(np.float32(0))
             for k in range(found.shape[1]):
                 if found[row, k] < 0:
                     break
-                other, squared = np.uint32(found[row, k]), filled(np.float32(0))
-                for channel in range(channels):
-                    step = load(block, channel * LANES) - bells.centers[other, channel]
-                    squared += step * step
-                squared *= bells.narrow[other]
+                other = np.uint32(found[row, k])
+                squared = squared_distances_to(block, 0, bells.centers, other) * bells.narrow[other]
                 total += where(squared <= CUTOFF**2, bells.heights[other] * bell(squared), 0)
             store(sums, 0, total)
             for i in range(count):

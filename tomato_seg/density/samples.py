@@ -35,3 +35,20 @@ def _summed_squares(samples: np.ndarray, channels: int, at: int, offset: int) ->
         step = load(samples, here + offset) - load(samples, here)
         total = total + step * step if channel else step * step
     return total
+
+
+@helper
+def squared_distances_to(samples: np.ndarray, at: int, centers: np.ndarray, which: int) -> Any:
+    """Return the squared distances from the lanes of samples `at` a position to a row of `centers`."""
+    if len(samples) == 3:
+        return _summed_squares_to(samples, 3, at, centers, which)
+    return _summed_squares_to(samples, len(samples), at, centers, which)
+
+
+@helper
+def _summed_squares_to(samples: np.ndarray, channels: int, at: int, centers: np.ndarray, which: int) -> Any:
+    total = filled(np.float32(0))
+    for channel in range(channels):
+        step = load(samples, channel * samples.shape[1] + at) - centers[which, channel]
+        total = total + step * step if channel else step * step
+    return total

@@ -119,8 +119,8 @@ def _prominences(places: np.ndarray, tree: Any) -> np.ndarray:
     if merges.peak is None or not len(merges.peak):
         return np.full(len(places), np.nan)
     nodes = tree.basins[tuple(places.T)]  # Not through `tree.peaks`, which sorts every peak of the image.
-    is_peak = (tree._locate(tree._peaks[nodes].astype(np.intp)) == places).all(axis=1) & (merges.level[nodes] > 0)
-    return np.where(is_peak, np.subtract(merges.peak[nodes], merges.floor[nodes], dtype=np.float64), np.nan)
+    is_peak = (tree.peaks_of(nodes) == places).all(axis=1) & (merges.level[nodes] > 0)
+    return np.where(is_peak, merges.level[nodes], np.nan)
 
 
 @helper

@@ -1,13 +1,11 @@
 """A small code per pixel for its colour and for its texture; regions are compared by their histograms of codes."""
 
-from typing import Any
-
 import numpy as np
 
-from tomato_seg.density.samples import CHUNK, VOID, run
+from tomato_seg.density.samples import CHUNK, VOID, run, squared_distances_to
 from tomato_seg.image.regions.filters import GRAIN, beside
-from tomato_seg.runtime.jit import helper, kernel
-from tomato_seg.runtime.lanes import LANES, filled, load, store, where
+from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.lanes import LANES, filled, store, where
 
 COLORS = 32
 TEXTURES = 16
@@ -36,22 +34,10 @@ def _nearest(colors: np.ndarray, palette: np.ndarray) -> np.ndarray:
     for low in range(0, count, LANES):
         at, least, best = min(low, count - LANES), filled(f32(np.inf)), filled(np.int32(0))
         for code in range(COLORS):
-            if len(colors) == 3:  # A constant count unrolls the loop.
-                squared = _squared_distance(colors, 3, at, palette, code)
-            else:
-                squared = _squared_distance(colors, len(colors), at, palette, code)
+            squared = squared_distances_to(colors, at, palette, code)
             least, best = where(squared < least, squared, least), where(squared < least, code, best)
         store(codes, at, best)
     return codes.astype(np.uint8)
-
-
-@helper
-def _squared_distance(colors: np.ndarray, channels: int, at: int, palette: np.ndarray, code: int) -> Any:
-    total = filled(f32(0))
-    for channel in range(channels):
-        step = load(colors, channel * colors.shape[1] + at) - palette[code, channel]
-        total = total + step * step if channel else step * step
-    return total
 
 
 @kernel
