@@ -1,4 +1,4 @@
-"""Fit the scorer of method="regions" on the BSDS500 train split, and rewrite tomato_seg/image/regions/fitted.py.
+"""Fit the scorer of method="regions" on the BSDS500 train split, and rewrite tomato_seg/methods/regions/fitted.py.
 
 Usage: python scripts/fit_regions.py BSDS500_FOLDER
 
@@ -21,12 +21,12 @@ from scipy.special import expit
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.options import Options
 from tomato_seg.image.pixels import as_pixels
-from tomato_seg.image.regions import fitted
-from tomato_seg.image.regions.build import Plan, start_from
-from tomato_seg.image.regions.cost import CUES, MINOR, N_CUES
-from tomato_seg.image.regions.cues import Graph
-from tomato_seg.image.regions.merging import Merges, merge_regions
 from tomato_seg.image.scale import find_scale
+from tomato_seg.methods.regions import fitted
+from tomato_seg.methods.regions.build import Plan, start_from
+from tomato_seg.methods.regions.cost import CUES, MINOR, N_CUES
+from tomato_seg.methods.regions.cues import Graph
+from tomato_seg.methods.regions.merging import Merges, merge_regions
 from tomato_seg.runtime.threads import Team
 
 UNITS = 32

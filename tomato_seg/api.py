@@ -144,7 +144,7 @@ def build_hierarchy(
     pixels = interpret(
         image, color_space=color_space, channel_axis=channel_axis, mask=mask, spacing=spacing, value_range=value_range
     )
-    build = getattr(import_module(f"tomato_seg.image.{method}"), f"build_{method}")
+    build = getattr(import_module(f"tomato_seg.methods.{method}"), f"build_{method}")
     with Team(workers, progress) as team:
         return build(pixels, options, team)
 

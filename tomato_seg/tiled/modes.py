@@ -11,12 +11,12 @@ from tomato_seg.density.spread import LAG, Fence, Spread, moments, robust_spread
 from tomato_seg.density.subsample import Pools, Sample, sampled_share
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
-from tomato_seg.image.modes import given_heights, to_heights
 from tomato_seg.image.options import Options
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.recipe import MIN_SIZE, Neighborhood, Recipe
 from tomato_seg.image.scale import Scale
 from tomato_seg.image.smoothing import Edges, smooth, smoothing_reach
+from tomato_seg.methods.modes.build import given_heights, to_heights
+from tomato_seg.methods.modes.recipe import MIN_SIZE, Neighborhood, Recipe
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box
 from tomato_seg.tiled.density import Counts, Field

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from tomato_seg.image.options import Options
-from tomato_seg.image.peaks.build import WINDOW, default_small, describe, on_grid
-from tomato_seg.image.peaks.cells import cell_means
-from tomato_seg.image.peaks.recipe import TAU, Recipe
-from tomato_seg.image.peaks.relief import find_heights, load_brightness
-from tomato_seg.image.peaks.survey import survey
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import Scale
+from tomato_seg.methods.peaks.build import WINDOW, default_small, describe, on_grid
+from tomato_seg.methods.peaks.cells import cell_means
+from tomato_seg.methods.peaks.recipe import TAU, Recipe
+from tomato_seg.methods.peaks.relief import find_heights, load_brightness
+from tomato_seg.methods.peaks.survey import survey
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box
 from tomato_seg.tiled.graph import Task, step, task

@@ -20,7 +20,8 @@ from tomato_seg.image.grid import Grid
 from tomato_seg.image.options import Options
 from tomato_seg.image.patches import Patches
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.regions.build import (
+from tomato_seg.image.scale import Scale
+from tomato_seg.methods.regions.build import (
     Plan,
     Start,
     build_regions,
@@ -29,10 +30,9 @@ from tomato_seg.image.regions.build import (
     start_from,
     without_crumbs,
 )
-from tomato_seg.image.regions.enlarge import Cells, enlarge
-from tomato_seg.image.regions.hierarchy import RegionHierarchy
-from tomato_seg.image.regions.working import block_means, working_grid
-from tomato_seg.image.scale import Scale
+from tomato_seg.methods.regions.enlarge import Cells, enlarge
+from tomato_seg.methods.regions.hierarchy import RegionHierarchy
+from tomato_seg.methods.regions.working import block_means, working_grid
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box, Tiling
 from tomato_seg.tiled.graph import constant, task

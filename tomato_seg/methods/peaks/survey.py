@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tomato_seg.image.options import Options
-from tomato_seg.image.peaks.cells import cell_means, cell_shape, coarser
-from tomato_seg.image.peaks.filters import blur
-from tomato_seg.image.peaks.levels import with_levels
-from tomato_seg.image.peaks.padding import find_padding, without_padding
-from tomato_seg.image.peaks.recipe import FAINTEST, FAINTEST_STAIN, Recipe, rounded
-from tomato_seg.image.peaks.size import size_of_blobs, size_of_shapes
-from tomato_seg.image.peaks.summaries import known
+from tomato_seg.methods.peaks.cells import cell_means, cell_shape, coarser
+from tomato_seg.methods.peaks.filters import blur
+from tomato_seg.methods.peaks.levels import with_levels
+from tomato_seg.methods.peaks.padding import find_padding, without_padding
+from tomato_seg.methods.peaks.recipe import FAINTEST, FAINTEST_STAIN, Recipe, rounded
+from tomato_seg.methods.peaks.size import size_of_blobs, size_of_shapes
+from tomato_seg.methods.peaks.summaries import known
 from tomato_seg.runtime.threads import Team
 
 SAMPLE = 1 << 20  # Values in a sample, at most.

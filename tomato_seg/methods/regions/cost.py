@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.image.regions import cues
-from tomato_seg.image.regions.cues import BINS, COLOR, HISTOGRAM, LENGTH, MAPS, NORMAL, SIZE, SLOPES, STEP
+from tomato_seg.methods.regions import cues
+from tomato_seg.methods.regions.cues import BINS, COLOR, HISTOGRAM, LENGTH, MAPS, NORMAL, SIZE, SLOPES, STEP
 from tomato_seg.runtime.jit import helper
 from tomato_seg.runtime.lanes import COUNTING, LANES, filled, lane_sum, load, where
 

@@ -1,5 +1,5 @@
 """`method="peaks"`: touching blobs, such as nuclei, as the prominent peaks of a height image."""
 
-from tomato_seg.image.peaks.build import build_peaks
+from tomato_seg.methods.peaks.build import build_peaks
 
 __all__ = ["build_peaks"]

@@ -9,13 +9,13 @@ from tomato_seg.density.samples import VOID
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.options import Options
-from tomato_seg.image.peaks.cells import cell_means
-from tomato_seg.image.peaks.recipe import TAU, Recipe
-from tomato_seg.image.peaks.relief import find_heights, load_brightness
-from tomato_seg.image.peaks.survey import Box, survey
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import find_scale
 from tomato_seg.image.sweep import sweep
+from tomato_seg.methods.peaks.cells import cell_means
+from tomato_seg.methods.peaks.recipe import TAU, Recipe
+from tomato_seg.methods.peaks.relief import find_heights, load_brightness
+from tomato_seg.methods.peaks.survey import Box, survey
 from tomato_seg.runtime.threads import Team
 
 WINDOW = 3

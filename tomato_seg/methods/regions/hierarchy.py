@@ -9,8 +9,8 @@ from tomato_seg.core.hierarchy import Cut, frozen
 from tomato_seg.core.tree import MergeTree
 from tomato_seg.image.contacts import pair_keys, touching_pairs
 from tomato_seg.image.hierarchy import ImageHierarchy, check_small
-from tomato_seg.image.regions.cost import TINY
-from tomato_seg.image.regions.merging import Merges
+from tomato_seg.methods.regions.cost import TINY
+from tomato_seg.methods.regions.merging import Merges
 from tomato_seg.runtime.checks import check_flag
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team

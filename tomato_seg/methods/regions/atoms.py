@@ -11,8 +11,8 @@ from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.grid import Grid, as_three
 from tomato_seg.image.paint import paint, relabel
 from tomato_seg.image.patches import COLOR_STEPS, NEVER, Patches, color_sums, pair_similarities, unite
-from tomato_seg.image.regions.filters import list_faces, slope, strides
 from tomato_seg.image.sweep import sweep
+from tomato_seg.methods.regions.filters import list_faces, slope, strides
 from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 

@@ -11,8 +11,8 @@ import numpy as np
 from tomato_seg.density.samples import VOID
 from tomato_seg.density.spread import measure_spread
 from tomato_seg.image.grid import Grid, as_three, row_start
-from tomato_seg.image.recipe import FAINT
 from tomato_seg.image.scale import Scale
+from tomato_seg.methods.modes.recipe import FAINT
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 

@@ -7,8 +7,8 @@ import numpy as np
 from tomato_seg.density.samples import VOID
 from tomato_seg.image.contacts import touching_pairs
 from tomato_seg.image.grid import Grid
-from tomato_seg.image.regions.codes import COLORS, SPOTS, TEXTURES, color_codes, spot_codes, texture_codes
-from tomato_seg.image.regions.filters import blur, list_faces, slope, strides
+from tomato_seg.methods.regions.codes import COLORS, SPOTS, TEXTURES, color_codes, spot_codes, texture_codes
+from tomato_seg.methods.regions.filters import blur, list_faces, slope, strides
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tomato_seg.density.samples import CHUNK, VOID, run, squared_distances_to
-from tomato_seg.image.regions.filters import GRAIN, beside
+from tomato_seg.methods.regions.filters import GRAIN, beside
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.lanes import LANES, filled, store, where
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.image.regions import cues
-from tomato_seg.image.regions.cost import INNER_COST, N_CUES, by_cue, describe, remember, score, update_profile
-from tomato_seg.image.regions.cues import LENGTH, NORMAL, SIZE, Graph
+from tomato_seg.methods.regions import cues
+from tomato_seg.methods.regions.cost import INNER_COST, N_CUES, by_cue, describe, remember, score, update_profile
+from tomato_seg.methods.regions.cues import LENGTH, NORMAL, SIZE, Graph
 from tomato_seg.runtime.jit import helper, kernel
 
 GROWTH = 1.25  # All borders of a region are scored again once it has grown this much, so a huge one is not quadratic.

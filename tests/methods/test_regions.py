@@ -14,9 +14,9 @@ from skimage.segmentation import find_boundaries
 import tomato_seg as ts
 from tests.reference import agreement, same_partition
 from tomato_seg.image.grid import Grid
-from tomato_seg.image.regions import fitted, working
-from tomato_seg.image.regions.build import default_tau
-from tomato_seg.image.regions.enlarge import Cells, enlarge
+from tomato_seg.methods.regions import fitted, working
+from tomato_seg.methods.regions.build import default_tau
+from tomato_seg.methods.regions.enlarge import Cells, enlarge
 from tomato_seg.runtime.threads import Team
 
 

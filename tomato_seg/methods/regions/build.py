@@ -13,16 +13,16 @@ from tomato_seg.image.options import Options
 from tomato_seg.image.paint import relabel
 from tomato_seg.image.patches import Patches
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.regions import fitted
-from tomato_seg.image.regions.atoms import Atoms, fine_start
-from tomato_seg.image.regions.cues import Graph, measure
-from tomato_seg.image.regions.enlarge import Cells, enlarge
-from tomato_seg.image.regions.filters import REACH
-from tomato_seg.image.regions.hierarchy import PATIENCE, RegionHierarchy, grow_tree
-from tomato_seg.image.regions.merging import merge_regions
-from tomato_seg.image.regions.working import block_for, block_means, normalize, working_grid
 from tomato_seg.image.scale import Scale, find_scale
 from tomato_seg.image.smoothing import Edges, axis_sigmas, smooth, smoothing_reach
+from tomato_seg.methods.regions import fitted
+from tomato_seg.methods.regions.atoms import Atoms, fine_start
+from tomato_seg.methods.regions.cues import Graph, measure
+from tomato_seg.methods.regions.enlarge import Cells, enlarge
+from tomato_seg.methods.regions.filters import REACH
+from tomato_seg.methods.regions.hierarchy import PATIENCE, RegionHierarchy, grow_tree
+from tomato_seg.methods.regions.merging import merge_regions
+from tomato_seg.methods.regions.working import block_for, block_means, normalize, working_grid
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 

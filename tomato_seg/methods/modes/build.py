@@ -12,10 +12,10 @@ from tomato_seg.image.grid import Grid
 from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.options import Options
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.recipe import MIN_SIZE, Neighborhood, Recipe
 from tomato_seg.image.scale import find_scale
 from tomato_seg.image.smoothing import smooth
 from tomato_seg.image.sweep import sweep
+from tomato_seg.methods.modes.recipe import MIN_SIZE, Neighborhood, Recipe
 from tomato_seg.runtime.threads import Team
 
 

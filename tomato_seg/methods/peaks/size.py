@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tomato_seg.image.peaks.filters import dilate, distance
-from tomato_seg.image.peaks.levels import with_levels
-from tomato_seg.image.peaks.octaves import Octave, pyramid, rough_size, size_of_outliers
-from tomato_seg.image.peaks.recipe import Recipe
-from tomato_seg.image.peaks.relief import find_foreground
-from tomato_seg.image.peaks.summaries import middle, quantiles
+from tomato_seg.methods.peaks.filters import dilate, distance
+from tomato_seg.methods.peaks.levels import with_levels
+from tomato_seg.methods.peaks.octaves import Octave, pyramid, rough_size, size_of_outliers
+from tomato_seg.methods.peaks.recipe import Recipe
+from tomato_seg.methods.peaks.relief import find_foreground
+from tomato_seg.methods.peaks.summaries import middle, quantiles
 from tomato_seg.runtime.threads import Team
 
 SMALLEST = 3.0

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from tomato_seg.image.peaks.cells import cell_means
-from tomato_seg.image.peaks.filters import blur
-from tomato_seg.image.peaks.recipe import FAINTEST, SIGNIFICANT, Recipe
-from tomato_seg.image.peaks.relief import find_ground
-from tomato_seg.image.peaks.summaries import known, middle, quantiles
+from tomato_seg.methods.peaks.cells import cell_means
+from tomato_seg.methods.peaks.filters import blur
+from tomato_seg.methods.peaks.recipe import FAINTEST, SIGNIFICANT, Recipe
+from tomato_seg.methods.peaks.relief import find_ground
+from tomato_seg.methods.peaks.summaries import known, middle, quantiles
 from tomato_seg.runtime.threads import Team
 
 QUARTILE = 0.3186  # A quarter of Gaussian noise lies within this many deviations.
