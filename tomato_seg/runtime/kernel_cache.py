@@ -1,0 +1,130 @@
+"""Compiled kernels on disk, each in a file named after a hash of everything that went into it.
+
+numba's own cache watches only the kernel's file, so it goes on running an old helper or constant from another one. It
+also sets up the whole compiler before it loads, which takes a third of a short run.
+
+This file leans on numba's internals: a dispatcher's `_cache`, `CompileResult` and `rtsys`. That is why `pyproject.toml`
+bounds numba's version.
+"""
+
+import hashlib
+import inspect
+import pickle
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from numbers import Number
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import serialize
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
+from numba.misc.appdirs import user_cache_dir
+
+LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}  # Their versions stand for their code.
+VERSIONS = sys.implementation.cache_tag, numba.__version__, np.__version__
+# No kernel names the compiler's options or the operators of lanes, so these two files count for every kernel.
+COMPILER_FILES = [
+    path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")) if path.stem in ("jit", "lanes")
+]
+
+
+class KernelCache:
+    """What a numba dispatcher asks before it compiles, and tells afterwards."""
+
+    cache_path = None  # numba reads this for its statistics.
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        for path in self._paths(signature, context):
+            with suppress(OSError, EOFError, pickle.UnpicklingError):  # Missing, or cut short by a crash.
+                stored = pickle.loads(path.read_bytes())
+                rtsys.initialize(context)
+                return CompileResult._rebuild(context, *stored)
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # It holds addresses of this process.
+            return
+        content = serialize.dumps(result._reduce())
+        for path in self._paths(signature, result.target_context):
+            draft = path.with_suffix(f".{uuid.uuid4().hex[:8]}")
+            with suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                try:
+                    draft.write_bytes(content)
+                    draft.replace(path)
+                finally:
+                    draft.unlink(missing_ok=True)
+                return
+
+    def _paths(self, signature: Any, context: Any) -> list[Path]:
+        """Return the places for a kernel, best first. An install that is read-only may hold it too."""
+        machine = context.codegen().magic_tuple(), numba.config.BOUNDSCHECK
+        digest = hashlib.sha256()
+        for part in _contents((VERSIONS, machine, *COMPILER_FILES, self._function, tuple(signature)), set()):
+            digest.update(part if isinstance(part, bytes) else f"{part!r},".encode())
+        source = Path(inspect.getfile(self._function))
+        name = f"{source.stem}.{self._function.__name__}.{digest.hexdigest()[:24]}.nbc"
+        if numba.config.CACHE_DIR:
+            return [Path(numba.config.CACHE_DIR, "tomato_seg", name)]
+        return [source.parent / "__pycache__" / name, Path(user_cache_dir("tomato_seg", appauthor=False), name)]
+
+
+def _contents(value: Any, seen: set[Any]) -> Iterator[Any]:
+    """Yield all that compiled code can take from `value`, without paths, line numbers or addresses.
+
+    It is read from the objects in memory, so it is right even if the files have changed since they were imported.
+    """
+    if isinstance(value, Number | str | bytes | np.generic | np.dtype | None):
+        yield value
+    elif isinstance(value, np.ndarray):
+        yield from (value.dtype, value.shape, value.strides, value.tobytes())
+    elif isinstance(value, tuple | frozenset):
+        yield getattr(value, "_fields", len(value))
+        for item in value if isinstance(value, tuple) else sorted(value, key=repr):
+            yield from _contents(item, seen)
+    elif isinstance(value, numba.types.BaseTuple):
+        yield from _contents((getattr(value, "instance_class", None), tuple(value)), seen)
+    elif isinstance(value, numba.types.Type):
+        yield value.name
+    elif isinstance(value, type):
+        yield value.__module__, value.__qualname__, getattr(value, "_fields", ()), getattr(value, "_field_defaults", ())
+    elif isinstance(value, CodeType):
+        yield from _contents((value.co_code, value.co_names, value.co_varnames, value.co_consts), seen)
+    elif isinstance(value, ModuleType):
+        yield value.__name__
+    elif callable(value):
+        function = inspect.unwrap(value)
+        yield getattr(function, "__module__", None), getattr(function, "__qualname__", None)
+        if inspect.isfunction(function) and function not in seen and _is_ours(function.__module__):
+            seen.add(function)
+            cells = tuple(cell.cell_contents for cell in function.__closure__ or ())
+            used = tuple(_named(function.__globals__, _names(function.__code__)))
+            yield from _contents((function.__code__, function.__defaults__, cells, used), seen)
+
+
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] not in LIBRARIES
+
+
+def _names(code: CodeType) -> list[str]:
+    """Return the globals and attributes that some code names, with those of the functions inside it."""
+    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)]
+    return [*code.co_names, *inner]
+
+
+def _named(namespace: dict[str, Any], names: list[str]) -> Iterator[Any]:
+    """Yield the values of `names` in a namespace, and in those of our modules that they lead to."""
+    for name in names:
+        value = namespace.get(name)
+        yield value
+        if isinstance(value, ModuleType) and _is_ours(value.__name__):
+            yield from _named(vars(value), [other for other in names if other != name])
