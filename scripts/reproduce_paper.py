@@ -96,10 +96,11 @@ def main():
         figure = Figure(figsize=(3.6 * len(runs), 6.6), layout="constrained")
         for column, (make, count, options) in enumerate(runs):
             points, truth = make(count)
-            model = ts.ToMATo(**options).fit(stored_distances(points) if make is torus else points)
+            rule = {} if "n_clusters" in options else {"tau": "gap"}
+            model = ts.ToMATo(**rule, **options).fit(stored_distances(points) if make is torus else points)
             given = ", ".join(f"{option}={value!r}" for option, value in options.items())
             print(
-                f"| {make.__name__} | {count:,} | {f'`{given}`' if given else 'defaults'} | {len(model.diagram_):,} | "
+                f"| {make.__name__} | {count:,} | {f'`{given}`' if given else 'none'} | {len(model.diagram_):,} | "
                 f"{model.n_clusters_} | {np.mean(model.labels_ < 0):.1%} | {agreement(truth, model.labels_):.3f} |"
             )
             draw(

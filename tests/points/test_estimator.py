@@ -36,9 +36,10 @@ def test_passes_scikit_learns_checks():
 @pytest.mark.parametrize("count", [1, 2, 3])
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("options", [*GRAPHS, {"density": "gaussian"}, {"density": "ball"}, {"log_density": True}])
-def test_the_gap_counts_touching_blobs(count, seed, options):
+@pytest.mark.parametrize("tau", [None, "gap"])
+def test_touching_blobs_are_counted(count, seed, options, tau):
     points, truth = blobs(count, 1000, seed)
-    model = ToMATo(**options).fit(points)
+    model = ToMATo(tau=tau, **options).fit(points)
     assert model.n_clusters_ == count
     assert adjusted_rand_score(truth[model.labels_ >= 0], model.labels_[model.labels_ >= 0]) > 0.95
     assert np.mean(model.labels_ < 0) < 0.01
@@ -222,8 +223,8 @@ def test_chance_gaps_do_not_break_a_large_sample_of_a_line(seed):
 def test_the_gap_says_when_it_takes_a_large_cluster_for_noise():
     points, truth = make_blobs(900, centers=[[0, 0], [50, 0]], cluster_std=[1, 4], random_state=0)
     with pytest.warns(UserWarning, match="50% of the points for noise"):
-        ToMATo().fit(points)
-    assert same_partition(ToMATo(min_height=-np.inf).fit_predict(points), truth)
+        ToMATo(tau="gap").fit(points)
+    assert same_partition(ToMATo(tau="gap", min_height=-np.inf).fit_predict(points), truth)
 
 
 @pytest.mark.filterwarnings("error")

@@ -7,25 +7,28 @@ from tomato_seg import ToMATo
 
 @pytest.mark.parametrize("options", [{"graph": "rips", "radius": 0.04}, {"n_neighbors": 35}, {"graph": "delaunay"}])
 @pytest.mark.parametrize("seed", range(2))
-def test_the_gap_finds_the_twin_spirals_on_every_graph(options, seed):
+@pytest.mark.parametrize("tau", [None, "gap"])
+def test_the_twin_spirals_are_found_on_every_graph(options, seed, tau):
     points, truth = spirals(10_000, seed)
-    model = ToMATo(**options).fit(points)
+    model = ToMATo(tau=tau, **options).fit(points)
     assert model.n_clusters_ == 2
     assert agreement(truth, model.labels_) > 0.95
 
 
-def test_with_a_small_radius_the_noise_rule_drops_the_background_islands():
+@pytest.mark.parametrize("tau", [None, "gap"])
+def test_with_a_small_radius_the_islands_of_the_background_are_noise(tau):
     points, truth = spirals(10_000)
-    model = ToMATo(graph="rips", radius=0.02).fit(points)
+    model = ToMATo(tau=tau, graph="rips", radius=0.02).fit(points)
     assert model.hierarchy_.cut(tau=model.tau_).max() > 20
     assert model.n_clusters_ == 2
     assert agreement(truth, model.labels_) > 0.95
     assert np.mean(truth[model.labels_ < 0] < 0) > 0.95
 
 
-def test_the_gap_finds_four_interlocked_rings():
+@pytest.mark.parametrize("tau", [None, "gap"])
+def test_four_interlocked_rings_are_found(tau):
     points, truth = rings(10_000)
-    model = ToMATo().fit(points)
+    model = ToMATo(tau=tau).fit(points)
     assert model.n_clusters_ == 4
     assert agreement(truth, model.labels_) > 0.95
 

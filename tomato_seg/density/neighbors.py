@@ -28,7 +28,7 @@ class Balls(NamedTuple):
     distances: np.ndarray
 
 
-class Space(Protocol):
+class NeighborSearch(Protocol):
     """Points that can be searched. Queries have the form of rows of `points`."""
 
     points: Any
@@ -38,18 +38,18 @@ class Space(Protocol):
     def within(self, radius: float, queries: Any) -> Balls: ...
 
 
-def balls_around(space: Space, queries: Any, radius: float, most_pairs: int, option: str) -> Iterator[Balls]:
+def balls_around(search: NeighborSearch, queries: Any, radius: float, most_pairs: int, option: str) -> Iterator[Balls]:
     """Yield the balls around `queries` in batches; refuse at once, naming `option`, if they would hold too much."""
     count = queries.shape[0]
     probes = np.random.default_rng(0).choice(count, min(count, PROBES), replace=False)
     mean = 0.0
     for batch in np.array_split(probes, -(-len(probes) // 16)):
-        mean += space.within(radius, queries[batch]).lengths.sum() / len(probes)
+        mean += search.within(radius, queries[batch]).lengths.sum() / len(probes)
         if mean * count / 2 > most_pairs:
             raise ValueError(f"{option} would join more pairs of points than the limit of {most_pairs:,}; lower it")
     step = int(BATCH_PAIRS / (mean + 16)) + 1
     for start in range(0, count, step):
-        yield space.within(radius, queries[start : start + step])
+        yield search.within(radius, queries[start : start + step])
 
 
 @helper

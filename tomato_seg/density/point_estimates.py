@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.density.gaussian import gaussian
-from tomato_seg.density.neighbors import Nearest, Space, balls_around
+from tomato_seg.density.neighbors import Nearest, NeighborSearch, balls_around
 from tomato_seg.density.samples import CUTOFF
 from tomato_seg.runtime.jit import kernel
 
@@ -20,14 +20,14 @@ class Dtm(NamedTuple):
     dense as one without copies that is `c ** (1 / dimension)` times smaller.
     """
 
-    space: Space
+    search: NeighborSearch
     copies: np.ndarray
     n_neighbors: int
     dimension: int
 
     def at(self, queries: Any) -> np.ndarray:
         """Return the density at places that are not points."""
-        return self.of(self.space.nearest(self.n_neighbors, queries))
+        return self.of(self.search.nearest(self.n_neighbors, queries))
 
     def of(self, nearest: Nearest) -> np.ndarray:
         """Return the density from neighbours already found."""
@@ -43,7 +43,7 @@ class Dtm(NamedTuple):
 class KernelSum(NamedTuple):
     """The number of points within `bandwidth`, or the sum over them of a truncated Gaussian of that deviation."""
 
-    space: Space
+    search: NeighborSearch
     copies: np.ndarray
     bandwidth: float
     is_gaussian: bool
@@ -51,7 +51,7 @@ class KernelSum(NamedTuple):
     def at(self, queries: Any) -> np.ndarray:
         """Return the density at any places; a point counts itself."""
         reach = self.bandwidth * (CUTOFF if self.is_gaussian else 1)
-        batches = balls_around(self.space, queries, reach, MOST_SUMMED_PAIRS, f"bandwidth={self.bandwidth:g}")
+        batches = balls_around(self.search, queries, reach, MOST_SUMMED_PAIRS, f"bandwidth={self.bandwidth:g}")
         return np.concatenate([_sum_balls(*balls, self.copies, self.bandwidth, self.is_gaussian) for balls in batches])
 
 

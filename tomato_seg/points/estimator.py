@@ -10,17 +10,18 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tomato_seg.core.confidence import N_RUNS, missed_cuts_ignored, soft_assignment
+from tomato_seg.core.confidence import N_RUNS, NOISE_SHARE, missed_cuts_ignored, soft_assignment
 from tomato_seg.core.graph import as_heights
 from tomato_seg.core.hierarchy import Hierarchy
 from tomato_seg.points.copies import Copies
-from tomato_seg.points.landscape import DENSITIES, GRAPHS, Landscape, Survey
+from tomato_seg.points.graphs import DENSITIES, GRAPHS, Neighborhoods, PointGraph
 from tomato_seg.points.precomputed import check_distances
-from tomato_seg.points.spaces import SEARCHES, TREE_AXES, choose_space, complete_params, is_euclidean
+from tomato_seg.points.searches import SEARCHES, TREE_AXES, choose_search, complete_params, is_euclidean
+from tomato_seg.points.significance import LEVEL, Significance, matching_tau
 from tomato_seg.runtime.checks import check_choice, check_count, check_flag, check_number
 from tomato_seg.runtime.threads import Team
 
-NOTABLE_SHARE = 0.05
+NOTABLE_SHARE, SIZABLE = 0.05, 50
 
 
 class ToMATo(ClusterMixin, BaseEstimator):
@@ -31,8 +32,9 @@ class ToMATo(ClusterMixin, BaseEstimator):
     n_clusters : int, optional
         Keep this many of the most prominent peaks. Parts of the graph that no edge joins are never merged.
     tau : float or "gap", optional
-        Merge the peaks whose prominence is below this; larger gives fewer clusters. Without `n_clusters`, the default
-        is "gap": the middle of the widest gap between prominences.
+        Merge the peaks whose prominence is below this; larger gives fewer clusters. "gap" is the paper's rule: the
+        middle of the widest gap between prominences. With neither this nor `n_clusters`, the peaks that stand out from
+        the sampling noise of the density are kept; a density of your own is cut at the gap.
     graph : {"knn", "rips", "delaunay"}
         Join each point to its `n_neighbors` nearest, to all within `radius`, or to its Delaunay neighbours.
     n_neighbors : int, optional
@@ -48,7 +50,7 @@ class ToMATo(ClusterMixin, BaseEstimator):
     log_density : bool
         Cluster on the logarithm, so that `tau` is the log of a ratio.
     min_height : float, optional
-        Clusters with a lower peak are noise. By default `tau` on a linear density, as in the paper; else off.
+        Clusters with a lower peak are noise. With a `tau` on a linear density it is by default `tau`, as in the paper.
     min_size : int
         Smaller clusters are noise.
     metric : str or callable
@@ -66,11 +68,24 @@ class ToMATo(ClusterMixin, BaseEstimator):
         Clusters from 0; noise is -1.
     n_clusters_ : int
     tau_ : float or None
-        The level of the cut; None for the gap of a log density.
+        The level of the cut; None for the gap of a log density. By default, a level that keeps every cluster found.
     diagram_ : (n_peaks, 2) array
         The height of each peak and of its merge (-inf for none), by falling prominence.
     hierarchy_ : Hierarchy
         To cut again without refitting. Its labels start at 1, and its noise is 0.
+
+    References
+    ----------
+    Chazal, Guibas, Oudot and Skraba, "Persistence-Based Clustering in Riemannian Manifolds", J. ACM 60(6), 2013.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> import tomato_seg as ts
+    >>> points, _ = make_blobs(900, centers=[[0, 0], [8, 0], [4, 7]], random_state=0)
+    >>> model = ts.ToMATo().fit(points)
+    >>> model.n_clusters_, model.labels_.shape
+    (3, (900,))
     """
 
     def __init__(
@@ -119,14 +134,16 @@ class ToMATo(ClusterMixin, BaseEstimator):
         finite = "allow-nan" if self.metric == "nan_euclidean" else True
         data = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C", ensure_all_finite=finite)
         with Team(self.workers) as team:
-            self._landscape, heights, used = self._survey(data, team)
-            tree = self._landscape.cluster(heights, team)
-        self.hierarchy_ = replace(tree, is_log=bool(self.log_density), _parameters=used)
+            self._graph, heights, self._rule, used = self._build(data, team)
+            tree = self._graph.cluster(heights, team)
+            self.hierarchy_ = replace(tree, is_log=bool(self.log_density), _parameters=used)
+            tree = self._rescaled(self.hierarchy_, team)
         self.diagram_ = self.hierarchy_.diagram
-        self._cut_options = self._choose_cut(self.hierarchy_)
+        self._cut_options = self._choose_cut(tree)
         with missed_cuts_ignored():
-            cut = self.hierarchy_.partition(**self._cut_options)
-        self.labels_, self.tau_, self.n_clusters_ = cut.labels.astype(np.intp) - 1, cut.tau, int(cut.labels.max())
+            cut = tree.partition(**self._cut_options)
+        self.labels_, self.n_clusters_ = cut.labels.astype(np.intp) - 1, int(cut.labels.max())
+        self.tau_ = matching_tau(self.hierarchy_, tree) if self._rule else cut.tau
         self._warn_if_missed()
         return self
 
@@ -146,14 +163,23 @@ class ToMATo(ClusterMixin, BaseEstimator):
         -------
         (n_samples,) array of float32
             From 0 to 1; 0 for noise.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_blobs
+        >>> import tomato_seg as ts
+        >>> points, _ = make_blobs(600, centers=[[0, 0], [6, 0]], random_state=0)
+        >>> sure = points[ts.ToMATo().fit(points).confidence() > 0.9]
         """
         check_is_fitted(self)
-        tree = self.hierarchy_
+        if noise is None and self._rule and self.tau_:
+            noise = NOISE_SHARE * self.tau_
         with Team(self.workers) as team, missed_cuts_ignored():
 
             def rebuild(heights: np.ndarray) -> Hierarchy:
-                return replace(self._landscape.cluster(heights, team), is_log=tree.is_log)
+                return self._rescaled(replace(self._graph.cluster(heights, team), is_log=tree.is_log), team)
 
+            tree = self._rescaled(self.hierarchy_, team)
             return soft_assignment(tree, rebuild, n_runs=n_runs, noise=noise, seed=seed, **self._cut_options)
 
     def _check_options(self) -> None:
@@ -178,8 +204,8 @@ class ToMATo(ClusterMixin, BaseEstimator):
         if self.bandwidth is not None and density not in ("gaussian", "ball"):
             raise ValueError('bandwidth applies only to density="gaussian" or "ball"')
 
-    def _survey(self, data: Any, team: Team) -> tuple[Landscape, np.ndarray, dict[str, Any]]:
-        """Return the graph, the height of each row, and the values that they were made with."""
+    def _build(self, data: Any, team: Team) -> tuple[PointGraph, np.ndarray, Significance | None, dict[str, Any]]:
+        """Return the graph, the height of each row, the default rule if it applies, and the values used."""
         precomputed = self.metric == "precomputed"
         if precomputed:
             if isinstance(self.density, str) and sparse.issparse(data) and data.nnz > 2 and (data.data == 1).all():
@@ -194,18 +220,20 @@ class ToMATo(ClusterMixin, BaseEstimator):
         found: Copies | None = Copies.among(data, precomputed, given)
         while found:
             copies = found
-            space = choose_space(copies.distinct(data, precomputed), self.metric, params, self.search, team)
-            survey = Survey(space, copies, 2 if precomputed else data.shape[1], self.n_neighbors)
-            found = survey.missed_copies() if given is None and self.density == "dtm" else None
-        density, values = survey.estimate(self.density, self.bandwidth) if given is None else (None, given)
+            search = choose_search(copies.distinct(data, precomputed), self.metric, params, self.search, team)
+            neighborhoods = Neighborhoods(search, copies, 2 if precomputed else data.shape[1], self.n_neighbors)
+            found = neighborhoods.missed_copies() if given is None and self.density == "dtm" else None
+        density, values = neighborhoods.estimate(self.density, self.bandwidth) if given is None else (None, given)
         if self.radius is not None:
-            landscape = survey.rips(float(self.radius))
+            graph = neighborhoods.rips(float(self.radius))
         else:
-            landscape = survey.knn() if self.graph == "knn" else survey.delaunay(density, values)
+            graph = neighborhoods.knn() if self.graph == "knn" else neighborhoods.delaunay(density, values)
         heights = values[copies.of_row] if given is None else given
         if self.log_density:
-            landscape, heights = landscape._replace(valleys=np.log(landscape.valleys)), np.log(heights)
-        return landscape, heights, {"graph": self.graph, **survey.used, "log_density": bool(self.log_density)}
+            graph, heights = graph._replace(valleys=np.log(graph.valleys)), np.log(heights)
+        is_default = given is None and self.tau is None and self.n_clusters is None
+        rule = neighborhoods.significance(self.density, self.graph) if is_default else None
+        return graph, heights, rule, {"graph": self.graph, **neighborhoods.used, "log_density": bool(self.log_density)}
 
     def _given_values(self, count: int) -> np.ndarray:
         values = as_heights(self.density)
@@ -217,8 +245,14 @@ class ToMATo(ClusterMixin, BaseEstimator):
             )
         return values
 
+    def _rescaled(self, tree: Hierarchy, team: Team) -> Hierarchy:
+        """Return the hierarchy that is cut: under the default rule, one whose levels say how significant a peak is."""
+        return self._rule.rescale(tree, self.min_height is None, team) if self._rule else tree
+
     def _choose_cut(self, tree: Hierarchy) -> dict[str, Any]:
         options: dict[str, Any] = {"min_size": self.min_size, "min_height": self.min_height}
+        if self._rule:
+            return options | {"tau": LEVEL}
         if self.n_clusters is not None:
             return options | {"n_segments": self.n_clusters}
         tau = "gap" if self.tau is None else self.tau
@@ -230,11 +264,12 @@ class ToMATo(ClusterMixin, BaseEstimator):
         return options | {"tau": tau}
 
     def _share_lost_to_gap(self) -> float:
-        """Return the size of the largest cluster that is noise by no choice of the user's, as a share of all."""
+        """Return the share of the points that lie in sizable clusters which are noise by no choice of the user's."""
         if self.tau not in (None, "gap") or self.min_height is not None or self._cut_options["min_height"] is None:
             return 0
         sizes = np.bincount(self.hierarchy_.cut(tau=self.tau_)[self.labels_ < 0])
-        return sizes[sizes >= self.min_size].max(initial=0) / len(self.labels_)
+        least = max(self.min_size, min(SIZABLE, NOTABLE_SHARE * len(self.labels_)))
+        return sizes[sizes >= least].sum() / len(self.labels_)
 
     def _warn_if_missed(self) -> None:
         if self.n_clusters_ == 0:
@@ -251,7 +286,7 @@ class ToMATo(ClusterMixin, BaseEstimator):
             )
         elif (share := self._share_lost_to_gap()) > NOTABLE_SHARE:
             message = (
-                f"the gap takes a cluster of {share:.0%} of the points for noise, as its peak is low. To keep it, give "
+                f"the gap takes {share:.0%} of the points for noise, as their peaks are low. To keep them, give "
                 "min_height=-np.inf or n_clusters"
             )
         else:

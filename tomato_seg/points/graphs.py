@@ -12,12 +12,13 @@ from tomato_seg.core.adjacency import Graph
 from tomato_seg.core.forest import tally
 from tomato_seg.core.graph import sweep_graph
 from tomato_seg.core.hierarchy import Hierarchy
-from tomato_seg.density.neighbors import Nearest, Space, balls_around
+from tomato_seg.density.neighbors import Nearest, NeighborSearch, balls_around
 from tomato_seg.density.point_estimates import Dtm, KernelSum
 from tomato_seg.points.copies import Copies
 from tomato_seg.points.delaunay import delaunay_edges, edge_lengths, lowest_along
 from tomato_seg.points.precomputed import StoredDistances
-from tomato_seg.points.spaces import AnyMetric
+from tomato_seg.points.searches import SklearnSearch
+from tomato_seg.points.significance import Significance
 from tomato_seg.runtime.threads import Team
 
 GRAPHS = ("knn", "rips", "delaunay")
@@ -28,7 +29,7 @@ MOST_AVERAGED, LEAST_JOINED = 60, 10
 JOINED_PER_LOG = 1.5  # With any fixed number, chance gaps break a large sample of a line or a curve into pieces.
 
 
-class Landscape(NamedTuple):
+class PointGraph(NamedTuple):
     """A graph on the distinct points, followed by one vertex at the bottom of each valley that an edge crosses."""
 
     graph: Graph
@@ -49,11 +50,11 @@ class Landscape(NamedTuple):
         return replace(tree, merges=merges, _basins=basins, _heights=heights, _peaks=originals[tree._peaks])
 
 
-class Survey:
+class Neighborhoods:
     """Densities and graphs of one set of distinct points; they share one search for the nearest neighbours."""
 
-    def __init__(self, space: Space, copies: Copies, dimension: int, n_neighbors: int | None) -> None:
-        self._space, self._copies, self._dimension, self._asked = space, copies, dimension, n_neighbors
+    def __init__(self, search: NeighborSearch, copies: Copies, dimension: int, n_neighbors: int | None) -> None:
+        self._search, self._copies, self._dimension, self._asked = search, copies, dimension, n_neighbors
         self._size = len(copies.originals)
         self.used: dict[str, Any] = {}  # the values that were needed
 
@@ -62,9 +63,13 @@ class Survey:
         return self._asked or int(np.clip(round(self._size**0.5), 5, MOST_AVERAGED))
 
     @cached_property
+    def _joined(self) -> int:
+        return self._asked or max(LEAST_JOINED, round(JOINED_PER_LOG * math.log(self._size)))
+
+    @cached_property
     def _count(self) -> int:
-        stored = isinstance(self._space, StoredDistances)
-        known = self._space.usable_neighbors() if isinstance(self._space, StoredDistances) else self._size - 1
+        stored = isinstance(self._search, StoredDistances)
+        known = self._search.usable_neighbors() if isinstance(self._search, StoredDistances) else self._size - 1
         if self._asked and self._asked > (known if stored else len(self._copies.of_row) - 1):
             warnings.warn(f"n_neighbors={self._asked} is more than the data holds; using {known}", stacklevel=2)
         count = self.used["n_neighbors"] = min(self._wanted, known)
@@ -74,7 +79,7 @@ class Survey:
 
     @cached_property
     def _nearest(self) -> Nearest:
-        return self._space.nearest(self._count + 1)
+        return self._search.nearest(self._count + 1)
 
     @cached_property
     def _reach(self) -> float:
@@ -83,49 +88,57 @@ class Survey:
 
     def missed_copies(self) -> Copies | None:
         """Return coarser copies if the search finds piles among the points. Stored distances cannot see past one."""
-        if isinstance(self._space, StoredDistances):
+        if isinstance(self._search, StoredDistances):
             return None
-        rounding = 1e-5 if isinstance(self._space, AnyMetric) else 1e-10  # scikit-learn loses half the digits.
+        rounding = 1e-5 if isinstance(self._search, SklearnSearch) else 1e-10  # scikit-learn loses half the digits.
         return self._copies.with_piles(self._nearest, rounding * self._reach)
 
     def estimate(self, name: str, bandwidth: float | None) -> tuple[Dtm | KernelSum, np.ndarray]:
         """Return the density called `name`, and its value at each point."""
         if name == "dtm":
-            dtm = Dtm(self._space, self._copies.counts, self._count, self._dimension)
+            dtm = Dtm(self._search, self._copies.counts, self._count, self._dimension)
             return dtm, dtm.of(self._nearest)
         if bandwidth is None:
-            bandwidth = (self._reach or 1) / (
-                2 if name == "gaussian" else 1
-            )  # Either then weighs about as many points.
+            # Either then weighs about as many points.
+            bandwidth = (self._reach or 1) / (2 if name == "gaussian" else 1)
         self.used["bandwidth"] = bandwidth
-        sums = KernelSum(self._space, self._copies.counts, bandwidth, name == "gaussian")
-        return sums, sums.at(self._space.points)
+        sums = KernelSum(self._search, self._copies.counts, bandwidth, name == "gaussian")
+        return sums, sums.at(self._search.points)
 
-    def knn(self) -> Landscape:
+    def significance(self, density: str, graph: str) -> Significance:
+        """Return the rule that tells the peaks of the density called `density` from its noise."""
+        distances, near = self._nearest.distances, -(-self._count // 4)
+        inverse = np.ones(self._size)
+        if near < self._count:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                inverse = np.log(distances[:, -1] / distances[:, near]) / math.log(self._count / near)
+        island_size = min(self._joined, self._count) + 1 if graph == "knn" else self._count
+        return Significance(density, max(self._count, 1), self._copies.originals, np.fmin(inverse, 10), island_size)
+
+    def knn(self) -> PointGraph:
         """Join each point to its nearest neighbours."""
-        joined = self._asked or max(LEAST_JOINED, round(JOINED_PER_LOG * math.log(self._size)))
-        table, counts = self._nearest.indices[:, : joined + 1], self._copies.counts
+        table, counts = self._nearest.indices[:, : self._joined + 1], self._copies.counts
         if self._copies.exist and self._size <= self._wanted:
             # All would be joined to all. Such data is a few piles, so a pile's copies count among its neighbours.
             passed = np.cumsum(counts[table], axis=1) - counts[table]
             table = np.where(passed <= self._wanted, table, table[:, :1])
-        return Landscape(Graph.of_table(table), self._copies)
+        return PointGraph(Graph.of_table(table), self._copies)
 
-    def rips(self, radius: float) -> Landscape:
+    def rips(self, radius: float) -> PointGraph:
         """Join the points that are at most `radius` apart."""
         self.used["radius"] = radius
         lengths, neighbors, done = [], [], 0
-        for balls in balls_around(self._space, self._space.points, radius, MOST_EDGES, f"radius={radius:g}"):
+        for balls in balls_around(self._search, self._search.points, radius, MOST_EDGES, f"radius={radius:g}"):
             rows = np.repeat(np.arange(len(balls.lengths), dtype=np.int32), balls.lengths)
             onward = balls.indices > rows + done  # Each edge once.
             lengths.append(tally(rows[onward], len(balls.lengths)))
             neighbors.append(balls.indices[onward])
             done += len(balls.lengths)
-        return Landscape(Graph.of_lengths(np.concatenate(lengths), np.concatenate(neighbors)), self._copies)
+        return PointGraph(Graph.of_lengths(np.concatenate(lengths), np.concatenate(neighbors)), self._copies)
 
-    def delaunay(self, density: Dtm | KernelSum | None, values: np.ndarray) -> Landscape:
+    def delaunay(self, density: Dtm | KernelSum | None, values: np.ndarray) -> PointGraph:
         """Triangulate. An edge over a valley goes through its bottom, or is dropped if there is nothing to measure."""
-        points = self._space.points
+        points = self._search.points
         edges = delaunay_edges(points, self._reach or 1)
         if density is None:
             direct = edge_lengths(points, edges) <= self._nearest.distances[:, -1][edges].max(axis=1) * (1 + 1e-9)
@@ -138,4 +151,4 @@ class Survey:
         plain = edges[direct][np.argsort(edges[direct, 0], kind="stable")]
         lengths = np.concatenate([np.bincount(plain[:, 0], minlength=len(points)), np.full(np.count_nonzero(dips), 2)])
         graph = Graph.of_lengths(lengths, np.concatenate([plain[:, 1], edges[dips].ravel()]))
-        return Landscape(graph, self._copies, lowest[dips])
+        return PointGraph(graph, self._copies, lowest[dips])

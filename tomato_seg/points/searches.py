@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 
 from tomato_seg.density.descent import approximate_nearest
 from tomato_seg.density.kdtree import KdTree
-from tomato_seg.density.neighbors import Balls, Nearest, Space
+from tomato_seg.density.neighbors import Balls, Nearest, NeighborSearch
 from tomato_seg.points.precomputed import StoredDistances
 from tomato_seg.runtime.threads import Team
 
@@ -37,11 +37,11 @@ def complete_params(data: Any, metric: Any, metric_params: dict[str, Any] | None
     return {}
 
 
-def choose_space(data: Any, metric: Any, metric_params: dict[str, Any], search: str, team: Team) -> Space:
+def choose_search(data: Any, metric: Any, metric_params: dict[str, Any], search: str, team: Team) -> NeighborSearch:
     """Return a search over the rows of `data`."""
     dense, euclidean = not sparse.issparse(data), is_euclidean(metric, metric_params)
     if dense and metric == "cosine":
-        return Cosine(data, search, team)
+        return CosineSearch(data, search, team)
     if search == "approximate" and not (dense and euclidean):
         raise ValueError('search="approximate" needs a dense array, and metric="euclidean" or "cosine"')
     if metric == "precomputed" and not dense:
@@ -50,13 +50,13 @@ def choose_space(data: Any, metric: Any, metric_params: dict[str, Any], search: 
     if euclidean:
         _check_squares(data, in_tree)
     if not (dense and euclidean):
-        return AnyMetric(data, metric, metric_params, team)
+        return SklearnSearch(data, metric, metric_params, team)
     if in_tree:
         return KdTree(data, team)
     # scikit-learn expands the squared difference, which loses its digits far from the origin.
     data = data - np.median(data[:: len(data) // 1000 + 1], axis=0)
     approximate = search == "approximate" or (search == "auto" and len(data) > EXACT_POINTS)
-    return (ApproximateSpace if approximate else AnyMetric)(data, metric, metric_params, team)
+    return (ApproximateSearch if approximate else SklearnSearch)(data, metric, metric_params, team)
 
 
 def _check_squares(data: Any, in_tree: bool) -> None:
@@ -73,7 +73,7 @@ def _check_squares(data: Any, in_tree: bool) -> None:
         )
 
 
-class AnyMetric:
+class SklearnSearch:
     """scikit-learn's exact search, in any of its metrics."""
 
     def __init__(self, points: Any, metric: Any, metric_params: dict[str, Any], team: Team) -> None:
@@ -97,7 +97,7 @@ class AnyMetric:
         return Balls(np.diff(found.indptr).astype(np.int64), found.indices.astype(np.int32), found.data)
 
 
-class ApproximateSpace(AnyMetric):
+class ApproximateSearch(SklearnSearch):
     """Euclidean. The points' own nearest neighbours are approximate; balls stay exact."""
 
     def nearest(self, count: int, queries: Any = None) -> Nearest:
@@ -106,7 +106,7 @@ class ApproximateSpace(AnyMetric):
         return super().nearest(count, queries)
 
 
-class Cosine:
+class CosineSearch:
     """The cosine distance is half the squared chord between unit vectors, which the Euclidean searches find faster."""
 
     def __init__(self, rows: np.ndarray, search: str, team: Team) -> None:
@@ -114,7 +114,7 @@ class Cosine:
         units = normalize(rows / np.where(largest, largest, 1))
         if not largest.all():  # scikit-learn puts a row of zeros at a right angle to all others.
             units = np.hstack([units, largest == 0])
-        self._chords = choose_space(units, "euclidean", {}, search, team)
+        self._chords = choose_search(units, "euclidean", {}, search, team)
         self.points = self._chords.points
 
     def nearest(self, count: int, queries: Any = None) -> Nearest:
