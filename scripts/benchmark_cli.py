@@ -22,7 +22,6 @@ from benchmark_speed import awkward_images, row, table
 from PIL import Image
 
 import tomato_seg as ts
-from tomato_seg.api import build_and_cut
 
 FOLDER_SIZE = 100
 SIZES = (0.15, 4, 40)  # Megapixels.
@@ -103,8 +102,8 @@ def step_costs(source: Path, scratch: Path) -> dict[str, float | None]:
     def draw(function, *arguments):
         ts.write_picture(scratch / f"out.{'png' if is_flat else 'tif'}", function(labels, *arguments), like=picture)
 
-    segmenting, (tree, cut) = cost(build_and_cut, picture)
-    labels = cut.labels
+    segmenting, labels = cost(ts.segment, picture)
+    tree = ts.build_hierarchy(picture)
     steps = {
         "Read": partial(ts.read_image, source),
         "False colours": partial(draw, ts.false_color),

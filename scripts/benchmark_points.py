@@ -9,7 +9,7 @@ from gudhi.clustering.tomato import Tomato
 from sklearn.datasets import make_blobs
 
 import tomato_seg as ts
-from tomato_seg.runtime.threads import usable_cores
+from tomato_seg.runtime.cores import usable_cores
 
 CLUSTERS = 5
 

@@ -16,7 +16,7 @@ from PIL import Image
 from skimage import segmentation
 
 import tomato_seg as ts
-from tomato_seg.api import METHODS
+from tomato_seg.methods import METHODS
 
 
 def seconds(function, images, repeats=3) -> float:

@@ -19,13 +19,14 @@ from PIL import Image
 from scipy.special import expit
 
 from tomato_seg.image.colors import load_colors
-from tomato_seg.image.options import Options
+from tomato_seg.image.method import Options
+from tomato_seg.image.one_tile import OneTile
 from tomato_seg.image.pixels import as_pixels
 from tomato_seg.image.scale import find_scale
 from tomato_seg.methods.regions import fitted
 from tomato_seg.methods.regions.build import Plan, start_from
 from tomato_seg.methods.regions.cost import CUES, MINOR, N_CUES
-from tomato_seg.methods.regions.cues import Graph
+from tomato_seg.methods.regions.cues import RegionGraph
 from tomato_seg.methods.regions.merging import Merges, merge_regions
 from tomato_seg.runtime.threads import Team
 
@@ -39,20 +40,23 @@ JITTER = (0.1, 0.1, 0.04, 0.06, 0.09)  # For each value of the context: about 0.
 
 
 class Example(NamedTuple):
-    graph: Graph
+    graph: RegionGraph
     tables: list[np.ndarray]  # per drawing, the pixels of each atom in each true segment
     ndim: int
 
     @classmethod
     def of(cls, image: np.ndarray, truths: list[np.ndarray]) -> "Example":
         pixels, team = as_pixels(image, channel_axis=-1 if image.ndim > truths[0].ndim else None), Team(1)
-        plan, scale = Plan.of(Options(), pixels.shape, pixels.spacing, 1), find_scale(pixels, team)
+        plan, scale = (
+            Plan.of(Options(sigma=None, max_segments=None), pixels.shape, pixels.spacing, 1),
+            find_scale(OneTile(pixels, team)),
+        )
         atoms, graph, _ = start_from(load_colors(pixels, scale, plan.grid, team), scale, plan, team)
         tables = [bsds.overlaps(atoms.labels - 1, truth).astype(np.float32) for truth in truths]
         return cls(graph, tables, truths[0].ndim)
 
     def merge(self, scorer: np.ndarray, log: np.ndarray | None = None) -> Merges:
-        return merge_regions(Graph(*(part.copy() for part in self.graph)), scorer, self.ndim, log)
+        return merge_regions(RegionGraph(*(part.copy() for part in self.graph)), scorer, self.ndim, log)
 
 
 def variants(index: int, photo: np.ndarray, truths: list[np.ndarray], rng: np.random.Generator):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tomato_seg as ts
+from tomato_seg.methods import METHODS
 
 
 @pytest.mark.parametrize(
@@ -81,3 +82,29 @@ def test_progress_rises_and_can_cancel(photo):
 def test_an_absurd_option_is_refused_by_name(photo, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         ts.segment(photo, connected=True, **options)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("call", [ts.segment, ts.segment_tiled])
+def test_progress_runs_once_from_0_to_1_over_a_series(photo, method, call):
+    seen = []
+    call(ts.Picture(np.stack([photo] * 3), channel_axis=-1, is_series=True), method=method, progress=seen.append)
+    assert seen == sorted(seen)
+    assert seen[0] < 0.1
+    assert seen[-1] == 1
+    assert np.diff(seen).max() <= 1 / 3
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_parameters_hold_the_layout(photo, method):
+    volume = np.stack([photo[:60, :70, 0], photo[2:62, :70, 0], photo[4:64, :70, 0]])
+    tree = ts.build_hierarchy(volume, method=method, channel_axis=None, spacing=(3, 1, 1), value_range=(40, 160))
+    assert np.array_equal(ts.segment(volume, **tree.parameters), tree.cut())
+    assert (tree.spacing, tree.value_range) == ((3, 1, 1), (40, 160))
+
+
+@pytest.mark.parametrize("call", [ts.segment, ts.segment_tiled, ts.confidence])
+def test_a_warning_points_at_the_caller(photo, call):
+    with pytest.warns(UserWarning, match="every cluster was discarded") as caught:
+        call(photo, min_size=10**7)
+    assert [warning.filename for warning in caught] == [__file__]

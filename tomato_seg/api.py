@@ -1,184 +1,260 @@
-"""The public functions."""
+"""The public functions that segment. `run/` does the work; the options are declared where they act."""
 
-from collections.abc import Callable
-from importlib import import_module
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from tomato_seg.core.hierarchy import Cut
-from tomato_seg.core.request import check_request
-from tomato_seg.files.picture import Picture, without_pillow
-from tomato_seg.image.hierarchy import ImageHierarchy, check_small
-from tomato_seg.image.options import METHOD_OPTIONS, Options
-from tomato_seg.image.pixels import Pixels, as_pixels
-from tomato_seg.runtime.threads import Team
+from tomato_seg.core.confidence import N_RUNS
+from tomato_seg.files.picture import Picture
+from tomato_seg.image.confidence import RUNS, hierarchy_confidence
+from tomato_seg.image.hierarchy import ImageHierarchy
+from tomato_seg.image.options import CUT, LAYOUT, PROGRESS, WORKERS
+from tomato_seg.methods import BUILD, METHOD
+from tomato_seg.run.memory import build_tree, segment_frames
+from tomato_seg.run.series import each_frame, joined
+from tomato_seg.run.settings import Settings
+from tomato_seg.runtime.options import public
+from tomato_seg.runtime.progress import Progress
 
-METHODS = tuple(METHOD_OPTIONS)
-CUT_OPTIONS = ("tau", "n_segments", "min_size", "min_height", "small", "connected")
+if TYPE_CHECKING:
+    import dask.array
+    import PIL.Image
 
-
-def segment(image: Any, **options: Any) -> np.ndarray:
-    """Segment an image: `build_hierarchy`, then one cut.
-
-    Parameters
-    ----------
-    image : array, Pillow image or Picture
-        The time points of a series from `read_image` are segmented one by one.
-    tau : float or "gap", optional
-        Merge below this level; larger gives fewer segments. "gap" cuts at the widest gap between prominences.
-    n_segments : int, optional
-        Return exactly this many segments, or the nearest count that can be reached, with a warning.
-    min_size : int, optional
-        The smallest segment, in pixels; 100 for "modes".
-    min_height : float, optional
-        Discard clusters whose peak is lower.
-    small : {"discard", "merge"}, optional
-        Whether small clusters become 0, or join the most similar segment that they touch.
-    connected : bool, optional
-        Split segments whose pixels do not touch; the window jumps gaps.
-    **options
-        Any option of `build_hierarchy`.
-
-    Returns
-    -------
-    ndarray of int32
-        Labels 1..K without gaps, of the image's spatial shape; 0 is not segmented.
-    """
-    if isinstance(image, Picture) and image.is_series:
-        return np.stack([segment(frame, **own) for frame, own in image.frames_with(options)])
-    return build_and_cut(image, **options)[1].labels
+Image: TypeAlias = "ArrayLike | Picture | PIL.Image.Image"
 
 
-def build_and_cut(image: Any, **options: Any) -> tuple[ImageHierarchy, Cut]:
-    """Return the hierarchy and the cut behind `segment`."""
-    cut = {name: options.pop(name, None) for name in CUT_OPTIONS}
-    # A wrong cut option should not cost a build.
-    check_request(cut["tau"], cut["n_segments"], cut["min_size"], cut["min_height"])
-    if cut["small"] is not None:
-        check_small(cut["small"])
-    tree = build_hierarchy(image, **options)
-    if tree.method == "regions" and (cut["n_segments"] or 0) > len(tree.merges.link) > 0:
-        tree = build_hierarchy(image, **options | {"max_segments": cut["n_segments"]})
-    return tree, tree.partition(**cut)
-
-
-def build_hierarchy(
-    image: Any,
+@public(METHOD, *CUT, *BUILD, *LAYOUT, WORKERS, PROGRESS)
+def segment(
+    image: Image,
     *,
-    method: str = "modes",
+    method: Literal["modes", "regions", "peaks"] = "modes",
+    tau: float | Literal["gap"] | None = None,
+    n_segments: int | None = None,
+    min_size: int | None = None,
+    min_height: float | None = None,
+    small: Literal["discard", "merge"] | None = None,
+    connected: bool | None = None,
     bandwidth: float | None = None,
     color_threshold: float | None = None,
     window: int | None = None,
     sigma: float | None = None,
-    density: Any = "auto",
+    density: Literal["auto", "lattice", "ann", "exact"] | ArrayLike = "auto",
     log_density: bool = True,
+    max_segments: int | None = None,
     dark_objects: bool = False,
     object_size: float | None = None,
-    height: str = "auto",
+    height: Literal["auto", "distance", "intensity", "both"] = "auto",
+    color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
+    channel_axis: int | Literal["auto"] | None = "auto",
+    mask: ArrayLike | None = None,
+    spacing: Sequence[float] | None = None,
+    value_range: tuple[float, float] | None = None,
+    workers: int | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> NDArray[np.int32]:
+    """Segment an image: `build_hierarchy`, then one cut.
+
+    Parameters
+    ----------
+    image : ([Z,] Y, X[, C]) array, Pillow image or Picture
+        Of any real dtype. It is never changed. The time points of a series are segmented one by one.
+
+    Returns
+    -------
+    labels : ([T,] [Z,] Y, X) ndarray of int32
+        1..K without gaps; 0 is not segmented.
+
+    References
+    ----------
+    Chazal, Guibas, Oudot and Skraba, "Persistence-Based Clustering in Riemannian Manifolds", J. ACM 60(6), 2013.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import tomato_seg as ts
+    >>> image = np.zeros((40, 60), np.uint8)
+    >>> image[10:30, 10:30] = 200
+    >>> np.unique(ts.segment(image)).tolist()
+    [1, 2]
+    """
+    frames = segment_frames(image, Settings.of(locals()), Progress(progress))
+    return joined([frame.cut.labels for frame in frames], image)
+
+
+@public(METHOD, *BUILD, *LAYOUT, WORKERS, PROGRESS)
+def build_hierarchy(
+    image: Image,
+    *,
+    method: Literal["modes", "regions", "peaks"] = "modes",
+    bandwidth: float | None = None,
+    color_threshold: float | None = None,
+    window: int | None = None,
+    sigma: float | None = None,
+    density: Literal["auto", "lattice", "ann", "exact"] | ArrayLike = "auto",
+    log_density: bool = True,
     max_segments: int | None = None,
-    color_space: str = "auto",
-    channel_axis: int | str | None = "auto",
-    mask: Any = None,
-    spacing: Any = None,
-    value_range: Any = None,
+    dark_objects: bool = False,
+    object_size: float | None = None,
+    height: Literal["auto", "distance", "intensity", "both"] = "auto",
+    color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
+    channel_axis: int | Literal["auto"] | None = "auto",
+    mask: ArrayLike | None = None,
+    spacing: Sequence[float] | None = None,
+    value_range: tuple[float, float] | None = None,
     workers: int | None = None,
     progress: Callable[[float], object] | None = None,
 ) -> ImageHierarchy:
-    """Do the costly part of a segmentation once; the result's `cut` takes the cut options of `segment`.
+    """Do the costly part of a segmentation once, so that any cut is quick.
 
     Parameters
     ----------
-    image : array, Pillow image or Picture
-        2-D or 3-D, with any number of channels and any real dtype. It is never changed.
-    method : {"modes", "regions", "peaks"}
-        The paper's pipeline; its clusters grouped into objects or superpixels; or bright blobs such as nuclei.
-    bandwidth : float, optional
-        Standard deviation of the Gaussian, in Luv units, or data units if not RGB; larger gives fewer segments.
-    color_threshold : float, optional
-        Largest colour distance along an edge of the graph, in the same units; `inf` turns the gate off.
-    window : int, optional
-        Odd width of the pixel window: 5, or 3 in 3-D.
-    sigma : float, optional
-        Smoothing before all else, in pixels of the finest axis; 0 is none.
-    density : {"auto", "lattice", "ann", "exact"} or array
-        How to estimate the density of colours, or your own heights, which are used as given.
-    log_density : bool
-        Cluster on the logarithm, so that `tau` is a ratio of densities; else on the density scaled to a maximum of 1.
-    dark_objects : bool
-        For "peaks": the objects are dark on a light ground.
-    object_size : float, optional
-        For "peaks": a typical object's diameter, in pixels of the finest axis.
-    height : {"auto", "distance", "intensity", "both"}
-        For "peaks": what an object's peak is a peak of.
-    max_segments : int, optional
-        For "regions": start fine enough that cuts reach this many segments. `segment` sets it when it has to.
-    color_space : {"auto", "rgb", "bgr", "raw"}
-        What the input is. "auto" is RGB for three channels, or for four if the last looks like alpha.
-    channel_axis : int, None or "auto"
-        None for no channels. "auto" takes a 2-D array as grey, and a last axis of 16 or less as channels.
-    mask : array of bool, optional
-        The pixels to use. The others get label 0, as do NaN, infinities and alpha 0.
-    spacing : sequence of float, optional
-        Voxel size along each spatial axis.
-    value_range : (float, float), optional
-        The values that mean black and white; values beyond are clipped.
-    workers : int, optional
-        Threads; all usable cores by default. The labels never depend on it.
-    progress : callable, optional
-        Called often, from any thread, with the share done. An exception that it raises abandons the build.
+    image : ([Z,] Y, X[, C]) array, Pillow image or Picture
+        Of any real dtype. It is never changed.
+
+    Returns
+    -------
+    tree : ImageHierarchy
+        Its `cut` takes the cut options of `segment`.
+
+    References
+    ----------
+    Chazal, Guibas, Oudot and Skraba, "Persistence-Based Clustering in Riemannian Manifolds", J. ACM 60(6), 2013.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import tomato_seg as ts
+    >>> image = np.zeros((40, 60), np.uint8)
+    >>> image[10:30, 10:30] = 200
+    >>> tree = ts.build_hierarchy(image)
+    >>> int(tree.cut(n_segments=2).max()), int(tree.cut(n_segments=1).max())
+    (2, 1)
     """
-    options = Options(
-        method=method,
-        bandwidth=bandwidth,
-        color_threshold=color_threshold,
-        window=window,
-        sigma=sigma,
-        density=density,
-        log_density=log_density,
-        dark_objects=dark_objects,
-        object_size=object_size,
-        height=height,
-        max_segments=max_segments,
-    )
-    pixels = interpret(
-        image, color_space=color_space, channel_axis=channel_axis, mask=mask, spacing=spacing, value_range=value_range
-    )
-    build = getattr(import_module(f"tomato_seg.methods.{method}"), f"build_{method}")
-    with Team(workers, progress) as team:
-        return build(pixels, options, team)
+    return build_tree(image, Settings.of(locals()), Progress(progress))
 
 
+@public(*RUNS, METHOD, *CUT, *BUILD, *LAYOUT, WORKERS, PROGRESS)
 def confidence(
-    image: Any, *, n_runs: int = 20, noise: float | None = None, seed: int = 0, **options: Any
-) -> np.ndarray:
-    """Return how often each pixel keeps its segment when the heights are perturbed at random: float32, 0 to 1.
+    image: Image,
+    *,
+    n_runs: int = N_RUNS,
+    noise: float | None = None,
+    seed: int = 0,
+    method: Literal["modes", "regions", "peaks"] = "modes",
+    tau: float | Literal["gap"] | None = None,
+    n_segments: int | None = None,
+    min_size: int | None = None,
+    min_height: float | None = None,
+    small: Literal["discard", "merge"] | None = None,
+    connected: bool | None = None,
+    bandwidth: float | None = None,
+    color_threshold: float | None = None,
+    window: int | None = None,
+    sigma: float | None = None,
+    density: Literal["auto", "lattice", "ann", "exact"] | ArrayLike = "auto",
+    log_density: bool = True,
+    max_segments: int | None = None,
+    dark_objects: bool = False,
+    object_size: float | None = None,
+    height: Literal["auto", "distance", "intensity", "both"] = "auto",
+    color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
+    channel_axis: int | Literal["auto"] | None = "auto",
+    mask: ArrayLike | None = None,
+    spacing: Sequence[float] | None = None,
+    value_range: tuple[float, float] | None = None,
+    workers: int | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> NDArray[np.float32]:
+    """Return how often each pixel keeps its segment when the heights are perturbed at random.
 
     Parameters
     ----------
-    image : array, Pillow image or Picture
-    n_runs : int
-        How many times to cluster again.
-    noise : float, optional
-        Size of the perturbation, in the units of `tau`; by default an eighth of the cut's level.
-    seed : int
-    **options
-        Those of `segment`, for the methods "modes" and "peaks".
+    image : ([Z,] Y, X[, C]) array, Pillow image or Picture
+
+    Returns
+    -------
+    shares : ([T,] [Z,] Y, X) ndarray of float32
+        From 0 to 1; 0 where the label is 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import tomato_seg as ts
+    >>> image = np.zeros((40, 60), np.uint8)
+    >>> image[10:30, 10:30] = 200
+    >>> float(ts.confidence(image).min())
+    1.0
     """
-    from tomato_seg.image.confidence import hierarchy_confidence
+    settings, done, shares = Settings.of(locals()), Progress(progress), []
+    for frame, own in each_frame(image, settings, done):
+        with done.part(0, 0.1):
+            tree = build_tree(frame, own, done)
+        with done.part(0.1, 1):
+            shares.append(hierarchy_confidence(tree, n_runs=n_runs, noise=noise, seed=seed, progress=done, **own.cut))
+    return joined(shares, image)
 
-    runs: dict[str, Any] = {"n_runs": n_runs, "noise": noise, "seed": seed}
-    if isinstance(image, Picture) and image.is_series:
-        return np.stack([confidence(frame, **runs, **own) for frame, own in image.frames_with(options)])
-    cut = {name: options.pop(name) for name in CUT_OPTIONS if name in options}
-    return hierarchy_confidence(build_hierarchy(image, **options), **runs, **cut)
 
+@public(METHOD, *CUT, *BUILD, *LAYOUT, WORKERS, PROGRESS)
+def segment_tiled(
+    image: Image,
+    *,
+    tile_size: int | Sequence[int] | None = None,
+    method: Literal["modes", "regions", "peaks"] = "modes",
+    tau: float | Literal["gap"] | None = None,
+    n_segments: int | None = None,
+    min_size: int | None = None,
+    min_height: float | None = None,
+    small: Literal["discard", "merge"] | None = None,
+    connected: bool | None = None,
+    bandwidth: float | None = None,
+    color_threshold: float | None = None,
+    window: int | None = None,
+    sigma: float | None = None,
+    density: Literal["auto", "lattice", "ann", "exact"] | ArrayLike = "auto",
+    log_density: bool = True,
+    max_segments: int | None = None,
+    dark_objects: bool = False,
+    object_size: float | None = None,
+    height: Literal["auto", "distance", "intensity", "both"] = "auto",
+    color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
+    channel_axis: int | Literal["auto"] | None = "auto",
+    mask: ArrayLike | None = None,
+    spacing: Sequence[float] | None = None,
+    value_range: tuple[float, float] | None = None,
+    workers: int | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> "dask.array.Array":
+    """Segment an image that is too large for memory, with the labels that `segment` would give.
 
-def interpret(image: Any, **layout: Any) -> Pixels:
-    """Return the pixels of an array or a picture. What is given in `layout` overrides what a file says."""
-    image = without_pillow(image)
-    if not isinstance(image, Picture):
-        return as_pixels(image, **layout)
-    if image.is_series:
-        raise ValueError("this picture is a series: pass one of its frames(), or use segment() for all of them")
-    return as_pixels(image.data, **image.layout(**layout)).within(image.mask)
+    The call reads the image a few times, on the active `distributed.Client` or else on threads. The array that it
+    returns paints the labels of a tile when they are asked for. Options that need the whole image at once are refused.
+
+    Parameters
+    ----------
+    image : ([Z,] Y, X[, C]) dask or zarr array, or a Picture from `read_lazily`
+        Or anything else that has a shape, a dtype and slices. Options that are arrays may be such arrays too.
+    tile_size : int or sequence of int, optional
+        The side of a tile, or one side per spatial axis; about 4 megapixels by default. Larger tiles take more memory
+        per thread, and leave less to the one global step.
+
+    Returns
+    -------
+    labels : ([T,] [Z,] Y, X) dask array of int32
+        1..K without gaps, a chunk per tile; 0 is not segmented. They are int64 if K needs it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import tomato_seg as ts
+    >>> image = np.zeros((40, 60), np.uint8)
+    >>> image[10:30, 10:30] = 200
+    >>> np.array_equal(ts.segment_tiled(image, tile_size=25).compute(), ts.segment(image))
+    True
+    """
+    settings = Settings.of(locals(), on_tiles=True)
+    from tomato_seg.run import tiled
+
+    frames = tiled.segment_frames(image, settings, tile_size, tiled.Runner(workers, progress))
+    return joined([result.labels for _, result in frames], image)

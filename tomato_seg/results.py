@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.api import interpret
 from tomato_seg.files.georeference import pixel_to_map
 from tomato_seg.files.picture import Picture, without_pillow
 from tomato_seg.image.measure import Segments, as_segments, measure_segments
-from tomato_seg.image.pixels import LAYOUT, Pixels, check_spacing
+from tomato_seg.image.options import LAYOUT
+from tomato_seg.image.pixels import Pixels, check_spacing
 from tomato_seg.render.on_image import draw_boundaries, paint_means
+from tomato_seg.run.memory import interpret
 from tomato_seg.runtime.checks import check_count
 from tomato_seg.runtime.threads import Team
 
@@ -101,7 +102,7 @@ def region_table(labels: Any, image: Any = None, tree: Any = None, **layout: Any
         - `physical_area`: with a spacing; the area or volume in its unit.
         - `map_x`, `map_y`: with a georeference; the centroid in its coordinates.
     """
-    if unknown := sorted(layout.keys() - set(LAYOUT)):
+    if unknown := sorted(layout.keys() - {option.name for option in LAYOUT}):
         raise TypeError(f"region_table() got an unexpected keyword argument {unknown[0]!r}")
     spacing = layout.get("spacing", image.spacing if isinstance(image, Picture) else None)
     if not _is_series(image):

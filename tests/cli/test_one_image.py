@@ -13,7 +13,6 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import tomato_seg as ts
-from tomato_seg import api
 from tomato_seg.cli import flags
 from tomato_seg.files import write
 
@@ -44,7 +43,7 @@ def test_every_result_is_what_its_function_gives(command, photo):
 
 
 def test_every_option_of_the_api_is_a_flag():
-    options = {*inspect.signature(ts.build_hierarchy).parameters, *api.CUT_OPTIONS} - {"image", "progress"}
+    options = set(inspect.signature(ts.segment).parameters) - {"image", "progress"}
     assert options <= {flag.name for flag in flags.ALL}
 
 

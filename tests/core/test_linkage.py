@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import dendrogram, fcluster, is_monotonic, is_valid
 
 import tomato_seg as ts
 from tests.reference import same_partition
-from tomato_seg.api import METHODS
+from tomato_seg.methods import METHODS
 
 INF = np.inf
 

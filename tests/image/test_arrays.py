@@ -5,9 +5,10 @@ from skimage.transform import resize
 
 import tomato_seg as ts
 from tests.reference import agreement
-from tomato_seg.api import METHODS
+from tomato_seg.image.one_tile import OneTile
 from tomato_seg.image.pixels import as_pixels
 from tomato_seg.image.scale import find_scale
+from tomato_seg.methods import METHODS
 from tomato_seg.runtime.threads import Team
 
 FORMS = {
@@ -26,7 +27,7 @@ every_method = pytest.mark.parametrize("method", METHODS)
 
 
 def white_of(image, **options):
-    return find_scale(as_pixels(image, **options), Team(1)).span
+    return find_scale(OneTile(as_pixels(image, **options), Team(1))).span
 
 
 @every_method

@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 
 import tomato_seg as ts
-from tomato_seg.api import METHODS
 from tomato_seg.image.editing import merge_segment, split_segment
 from tomato_seg.image.lineage import Lineage
+from tomato_seg.methods import METHODS
 
 # Four hills. The second meets the first at a prominence of 1, the fourth the third at 2, and the two pairs at 7.
 HEIGHTS = np.array([[7, 8, 9, 8, 7, 6, 7, 6, 1, 5, 8, 7, 6, 4, 6, 5, 4, 3]], float)

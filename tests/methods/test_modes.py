@@ -12,6 +12,7 @@ import tomato_seg as ts
 from tests.reference import agreement, same_partition
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
+from tomato_seg.image.one_tile import OneTile
 from tomato_seg.image.pixels import as_pixels
 from tomato_seg.image.scale import find_scale
 from tomato_seg.runtime.threads import Team
@@ -22,7 +23,7 @@ PAPER = {"sigma": 0, "density": "ann", "log_density": False}
 def luv(image):
     pixels, team = as_pixels(image), Team(1)
     grid = Grid.around(pixels.shape, (2, 2))
-    return np.moveaxis(grid.view(load_colors(pixels, find_scale(pixels, team), grid, team)), 0, -1)
+    return np.moveaxis(grid.view(load_colors(pixels, find_scale(OneTile(pixels, team)), grid, team)), 0, -1)
 
 
 def test_luv_equals_scikit_images():

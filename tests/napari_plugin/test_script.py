@@ -9,8 +9,8 @@ import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from tomato_seg import api
 from tomato_seg.cli import command as cli
+from tomato_seg.methods import METHODS
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +55,7 @@ def check(app, *, from_file):
 
 
 @pytest.mark.filterwarnings("ignore:n_segments=")
-@pytest.mark.parametrize("method", api.METHODS)
+@pytest.mark.parametrize("method", METHODS)
 def test_every_method_and_cut_is_reproduced_from_the_file(app, photo, method):
     name = "it's a $(photo); #1.png"
     Image.fromarray(photo).save(name)
@@ -131,7 +131,7 @@ def test_splits_and_merges_are_reproduced_but_not_those_undone(app, photo):
     app.layer.selected_label = app.layer.selected_label % int(cut.max()) + 1
     app.press("Merge")
     text = copied(app)
-    assert text.count("= split_segment(") == text.count("= merge_segment(") == 1
+    assert text.count("= ts.split_segment(") == text.count("= ts.merge_segment(") == 1
     from_python, from_shell = run(text, app.viewer)
     assert_array_equal(from_python, app.layer.data)
     assert_array_equal(from_shell, cut)

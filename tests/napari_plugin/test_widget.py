@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import tomato_seg as ts
 from tests.napari_plugin.landmarks import by_size, middle_of
-from tomato_seg import api
+from tomato_seg.methods import METHODS
 from tomato_seg.napari_plugin import segmentation
 
 
@@ -30,7 +30,7 @@ def endless_build(monkeypatch):
     test_over.set()
 
 
-@pytest.mark.parametrize("method", api.METHODS)
+@pytest.mark.parametrize("method", METHODS)
 def test_segment_gives_the_labels_of_the_api_and_shows_its_method_options(app, photo, method):
     app.segment(photo, method)
     assert_array_equal(app.layer.data, ts.segment(photo, method=method))
@@ -68,7 +68,7 @@ def test_advanced_options_show_what_was_chosen_and_pass_on_what_is_typed(app, ph
     assert_array_equal(app.layer.data, ts.segment(photo, bandwidth=4.5, window=3, min_size=30))
 
 
-@pytest.mark.parametrize(("text", "cause"), [("4", "window must be odd"), ("wide", "window must be a number")])
+@pytest.mark.parametrize(("text", "cause"), [("4", "window must be odd"), ("wide", "window must be a whole number")])
 def test_a_bad_option_is_a_notification_that_names_it(app, photo, text, cause):
     app.widget.options.fields["window"].setText(text)
     app.segment(photo)
@@ -112,7 +112,7 @@ def test_a_count_out_of_reach_is_explained(app, blocks):
 
 def test_a_rapid_drag_skips_stale_values_and_ends_on_the_last(app, photo, hold):
     app.segment(photo)
-    updates, cut = [], hold(segmentation, "_partition")
+    updates, cut = [], hold(segmentation, "missed_cuts_ignored")
     app.layer.events.data.connect(lambda: updates.append(1))
     for notch in range(100, 400, 30):
         app.widget.sliders.tau.slider.setValue(notch)
@@ -234,7 +234,7 @@ def test_the_choice_of_layers_follows_renames_and_moves(app, photo, blocks):
 
 
 @pytest.mark.filterwarnings("ignore:every cluster")
-@pytest.mark.parametrize("method", api.METHODS)
+@pytest.mark.parametrize("method", METHODS)
 def test_flat_and_wholly_masked_images_do_no_harm(app, method):
     flat = np.full((20, 30), 7, np.uint8)
     app.segment(flat, method)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import tomato_seg as ts
+from tomato_seg import segment_tiled
 from tomato_seg.files.windows import Windows
-from tomato_seg.tiled import segment_tiled
 
 pytestmark = pytest.mark.filterwarnings("ignore:every cluster was discarded")
 

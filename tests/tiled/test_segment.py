@@ -12,12 +12,13 @@ from scipy import ndimage
 
 import tomato_seg as ts
 from tomato_seg.density import subsample
+from tomato_seg.density.counts import Counts
 from tomato_seg.density.lattice import Lattice
 from tomato_seg.density.spread import Spread
 from tomato_seg.files.windows import Windows
-from tomato_seg.tiled import segment
+from tomato_seg.run import tiled
+from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box, Tiling
-from tomato_seg.tiled.density import Counts
 
 
 def test_a_dask_array_with_any_chunks_gives_lazy_labels_with_a_chunk_per_tile(photo):
@@ -141,7 +142,7 @@ def test_progress_rises_to_one(photo):
 
 
 def test_work_on_disk_lasts_as_long_as_the_labels(photo, tmp_path, monkeypatch):
-    monkeypatch.setattr(segment, "SHELVED_IN_MEMORY", 0)
+    monkeypatch.setattr(tiled, "SPILLED_FROM", 0)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     part = ts.segment_tiled(photo, tile_size=70)[20:]
     gc.collect()
@@ -155,7 +156,7 @@ def test_work_on_disk_lasts_as_long_as_the_labels(photo, tmp_path, monkeypatch):
 
 def test_counts_and_positions_pass_32_bits():
     centered = Lattice.along(Spread(1, np.zeros(1), np.ones(1), np.ones((1, 1)), 0.0, 0.0), 1.0)
-    one = Counts.of(np.zeros((1, 1), np.float32), centered)
+    one = Counts.of(np.zeros((1, 1), np.float32), centered, Team(1)).add()
     many = one._replace(counts=one.counts * np.int32(2**30))
     assert many.add(many, many, many, many).counts.sum() == 5 * 2**30
     corner = Box((299_000, 399_000), (300_000, 400_000), (300_000, 400_000))

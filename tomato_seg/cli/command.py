@@ -8,7 +8,7 @@ import click
 from tomato_seg import __version__
 from tomato_seg.cli import flags
 from tomato_seg.cli.report import Report, describe, one_line
-from tomato_seg.cli.values import Numbers, join_numbers
+from tomato_seg.cli.values import join_numbers, takes_numbers
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
@@ -27,8 +27,11 @@ _EXAMPLES = """Examples:
 
 class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        lists = [name for flag in flags.ALL if isinstance(flag.type, Numbers) for name in flag.opts]
-        return super().parse_args(ctx, join_numbers(args, lists))
+        lists = [name for flag in flags.ALL if takes_numbers(flag) for name in flag.opts]
+        try:
+            return super().parse_args(ctx, join_numbers(args, lists))
+        except ValueError as error:
+            raise click.UsageError(describe(error)) from error
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         about = [param for param in self.get_params(ctx) if isinstance(param, click.Option) and param not in flags.ALL]

@@ -4,11 +4,13 @@ from typing import Any
 
 import click
 
-from tomato_seg.cli.values import NumberOrWord, Numbers
-from tomato_seg.image.options import DENSITIES
+from tomato_seg import methods
+from tomato_seg.cli.values import Numbers, OptionValue
+from tomato_seg.image import options
+from tomato_seg.methods import METHOD, METHODS
+from tomato_seg.runtime.options import Option
 
-_ABOVE_ZERO, _FROM_ZERO = click.FloatRange(0, min_open=True), click.FloatRange(0)
-_COUNT, _INDEX = click.IntRange(1), click.IntRange(0)
+_INDEX = click.IntRange(0)
 
 
 def _flag(names: str, kind: Any, metavar: str, text: str) -> click.Option:
@@ -21,6 +23,18 @@ def _choice(name: str, choices: str, text: str) -> click.Option:
 
 def _switch(names: str, text: str) -> click.Option:
     return click.Option(names.split(), is_flag=True, default=None, help=text)
+
+
+def flag_of(option: Option) -> click.Option:
+    """Return the flag of an option of the API. An array is given as a file."""
+    takers = [method.name for method in METHODS.values() if option in method.options]
+    text = option.help + (f" For {' and '.join(takers)}." if 0 < len(takers) < len(METHODS) else "")
+    if option.is_switch:
+        return _switch(option.flag + f"/--no-{option.flag[2:]}" * (option.default is True), text)
+    if option.default not in (None, "auto"):
+        text += f" Default: {option.default}."
+    metavar = "|".join(filter(None, [option.metavar, *option.words, "FILE" * option.is_array]))
+    return _flag(option.flag, OptionValue(option), metavar, text)
 
 
 OUTPUT = [
@@ -40,65 +54,18 @@ OUTPUT = [
     _switch("--no-picture", "Leave out the false-colour picture."),
     _switch("--overwrite", "Replace existing label files."),
 ]
-CUT = [
-    _flag(
-        "--tau",
-        NumberOrWord(_FROM_ZERO, {"gap": "gap"}),
-        "LEVEL|gap",
-        "Merge below this level; larger gives fewer segments.",
-    ),
-    _flag("--n-segments", _COUNT, "N", "Instead of --tau: give exactly this many segments."),
-    _flag("--min-size", _INDEX, "PIXELS", "No segment is smaller."),
-    _flag("--min-height", float, "HEIGHT", "Discard clusters whose peak is lower."),
-    _choice("--small", "discard merge", "Make small clusters black, or join them to the most similar neighbour."),
-    _switch("--connected", "Split segments whose pixels do not touch."),
-]
-BUILD = [
-    _choice(
-        "--method",
-        "modes regions peaks",
-        "Clusters of colour (default), whole objects, or bright blobs such as nuclei.",
-    ),
-    _flag(
-        "--bandwidth",
-        _ABOVE_ZERO,
-        "WIDTH",
-        "Of the density's Gaussian, in Luv or data units; larger merges close colours.",
-    ),
-    _flag("--color-threshold", _FROM_ZERO, "DISTANCE", "Largest colour step within a segment; inf for no limit."),
-    _flag("--window", _COUNT, "PIXELS", "Odd width of the window in which pixels are neighbours."),
-    _flag("--sigma", _FROM_ZERO, "PIXELS", "Edge-preserving smoothing; 0 is none."),
-    _flag(
-        "--density",
-        str,
-        f"[{'|'.join(DENSITIES)}|FILE]",
-        "How to estimate the density, or a file with your own heights.",
-    ),
-    _switch("--log-density/--no-log-density", "Cluster on the density's logarithm (default), so that tau is a ratio."),
-    _flag("--max-segments", _COUNT, "N", "With --method regions: start fine enough to reach this many segments."),
-    _switch("--dark-objects", "With --method peaks: the objects are darker than the ground."),
-    _flag("--object-size", _ABOVE_ZERO, "DIAMETER", "With --method peaks: the typical diameter of an object."),
-    _choice("--height", "auto distance intensity both", "With --method peaks: what rises toward an object's middle."),
-]
+CUT = [flag_of(option) for option in options.CUT]
+BUILD = [flag_of(METHOD), *map(flag_of, methods.BUILD)]
 INPUT = [
     _flag("--channels", Numbers(int), "I,J,...", "The bands to use, counted from 0."),
-    _flag("--mask", str, "FILE", "An image that is 0 or black where pixels are to be left out."),
     _flag(
         "--axes", str, "LETTERS", "The stored axes, such as ZCYX or TYX, if the file names them wrongly or not at all."
     ),
-    _flag(
-        "--channel-axis",
-        NumberOrWord(click.INT, {"none": "none", "auto": "auto"}),
-        "N|none",
-        "Instead of --axes: which stored axis holds the channels.",
-    ),
     _flag("--scene", _INDEX, "N", "Which image of a TIFF file that holds several, counted from 0."),
-    _choice("--color-space", "auto rgb bgr raw", "What the channels are. Default: what the file says."),
-    _flag("--spacing", Numbers(float), "(Z,)Y,X", "Voxel size. Default: what the file says."),
-    _flag("--value-range", Numbers(float), "BLACK,WHITE", "The values that mean black and white."),
+    *map(flag_of, options.LAYOUT),
 ]
 RUN = [
-    _flag("--workers", _COUNT, "N", "Threads. Default: all usable cores. The labels never depend on it."),
+    flag_of(options.WORKERS),
     _flag(
         "--tile-size",
         Numbers(int),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg import api, results
+from tomato_seg import results
 from tomato_seg.cli.plan import Plan
 from tomato_seg.files import write
 from tomato_seg.files.atomic import atomic_path
@@ -20,6 +20,9 @@ from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import decode_picture
 from tomato_seg.files.zarr_output import is_zarr_target
 from tomato_seg.render.false_color import false_color
+from tomato_seg.run import memory
+from tomato_seg.run.settings import Settings
+from tomato_seg.runtime.progress import Progress
 
 _PLOTTING = Lock()  # matplotlib is not thread-safe.
 
@@ -45,10 +48,10 @@ def segment_file(
     checkpoint()
     picture = replace(decode_picture(stored, plan.channels), **plan.tags)
     mask = None if plan.mask is None else fit_mask(np.asarray(plan.mask), picture)
-    options = {**plan.options, "mask": mask, "workers": workers, "progress": lambda _: checkpoint()}
+    settings = Settings.of({**plan.options, "mask": mask, "workers": workers})
     frames: list[Frame] = []
-    for frame, own in picture.frames_with(options):
-        frames.append(_segment(frame, own, paths.keys() - {"diagram"} if frames else paths))
+    for frame in memory.segment_frames(picture, settings, Progress(lambda _: checkpoint())):
+        frames.append(_keep(frame, paths.keys() - {"diagram"} if frames else paths, checkpoint))
     if mask is not None:  # Only now do the two merge, since for "peaks" the user's mask is the foreground.
         picture = replace(picture, mask=mask if picture.mask is None else mask & picture.mask)
     labels = _joined([frame.labels for frame in frames], picture)
@@ -104,19 +107,20 @@ def draft_whole_labels(
         write.save_labels(drafts.enter_context(atomic_path(path, overwrite=overwrite)), path.name, labels, like)
 
 
-def _segment(picture: Picture, options: dict[str, Any], wanted: Collection[str]) -> Frame:
-    tree, cut = api.build_and_cut(picture, **options)
+def _keep(frame: memory.Frame, wanted: Collection[str], checkpoint: Callable[[], None]) -> Frame:
+    picture, settings, tree, cut = frame
     confidence = None
     if "confidence" in wanted:
         from tomato_seg.image.confidence import hierarchy_confidence
 
-        passed_on = {name: options[name] for name in (*api.CUT_OPTIONS, "progress") if name in options}
-        confidence = hierarchy_confidence(tree, **passed_on)
+        confidence = hierarchy_confidence(tree, **settings.cut, progress=lambda _: checkpoint())
     return Frame(
         labels=cut.labels,
-        parameters={"method": tree.method, **tree.parameters, "tau": cut.tau, "min_size": cut.min_size},
+        parameters=frame.parameters,
         valid=int(tree.merges.size.sum()),
-        table=results.region_table(cut.labels, picture, tree, mask=options["mask"]) if "table" in wanted else None,
+        table=results.region_table(cut.labels, picture, tree, mask=settings.layout["mask"])
+        if "table" in wanted
+        else None,
         confidence=confidence,
         tree=tree if "diagram" in wanted else None,
     )

@@ -12,8 +12,8 @@ from tomato_seg.cli.sources import find_sources, is_folder, result_names
 from tomato_seg.cli.targets import Targets, find_targets
 from tomato_seg.files.masks import read_mask_lazily
 from tomato_seg.files.read import read_image
-from tomato_seg.image.options import DENSITIES
-from tomato_seg.runtime.threads import usable_cores
+from tomato_seg.run.settings import OPTIONS
+from tomato_seg.runtime.cores import usable_cores
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Plan:
     channels: Sequence[int] | None
     mask: Any  # An array, which may stay in its file, or None.
     tags: Mapping[str, Any]  # Fields of the `Picture` that the user overrules.
-    options: Mapping[str, Any]  # For `build_and_cut`.
+    options: Mapping[str, Any]  # For `Settings.of`.
     given_workers: int | None
     tile_size: int | Sequence[int] | None
     scheduler: str | None
@@ -44,11 +44,7 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         return {name: given[name] for name in names if name and name in given}
 
     check_flags(given)
-    helpers = {name: Path(text) for name, text in pick("mask", "density").items()}
-    if given.get("density") in DENSITIES:
-        del helpers["density"]
-    elif "density" in helpers and not helpers["density"].exists():
-        raise ValueError(f"--density must be {', '.join(DENSITIES)} or a file, not {given['density']!r}")
+    helpers = {name: value for name, value in given.items() if name in OPTIONS and isinstance(value, Path)}
     if "" in inputs:
         raise ValueError("an input's name is empty")
 
@@ -66,8 +62,8 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
     opening, options = pick("axes", "channel_axis", "scene"), pick(*(flag.name for flag in flags.BUILD + flags.CUT))
     if opening.get("channel_axis") == "none":
         opening["channel_axis"] = None
-    if "density" in helpers:
-        options["density"] = _read("--density", helpers["density"], lambda path: read_image(path).data)
+    for name in helpers.keys() - {"mask"}:
+        options[name] = _read(OPTIONS[name].flag, helpers[name], lambda path: read_image(path).data)
     sides = given.get("tile_size", ())
     return Plan(
         sources=dict(zip(sources, result_names(sources), strict=True)),

@@ -24,13 +24,15 @@ from tomato_seg.files.masks import fit_mask
 from tomato_seg.files.memory import check_memory
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.zarr_output import is_zarr_target
+from tomato_seg.run.settings import Settings
+from tomato_seg.run.tiled import segment_frames
+from tomato_seg.runtime.progress import Callback
 from tomato_seg.tiled.measure import Digest, digest, preview_step
-from tomato_seg.tiled.runner import Progress, Runner
-from tomato_seg.tiled.segment import segment_frames
+from tomato_seg.tiled.runner import Runner
 from tomato_seg.tiled.write import draft_labels
 
 
-def segment_in_tiles(stored: Stored, paths: Mapping[str, Path], plan: Plan, progress: Progress) -> dict[str, Any]:
+def segment_in_tiles(stored: Stored, paths: Mapping[str, Path], plan: Plan, progress: Callback) -> dict[str, Any]:
     """Write all results of an image or none, and return the facts for its summary. Pictures may be reduced."""
     _check_results(paths, stored)
     _reuse_freed_memory()
@@ -38,7 +40,7 @@ def segment_in_tiles(stored: Stored, paths: Mapping[str, Path], plan: Plan, prog
     runner = Runner(plan.given_workers, progress)
     options = {**plan.options, "mask": None if plan.mask is None else fit_mask(plan.mask, picture)}
     with runner.part(0, 0.8):
-        frames = segment_frames(picture, runner, plan.tile_size, options)
+        frames = segment_frames(picture, Settings.of(options, on_tiles=True), plan.tile_size, runner)
     shape = frames[0][0].shape
     step = preview_step(shape, len(frames))
 

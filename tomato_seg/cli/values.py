@@ -1,23 +1,31 @@
 """The kinds of value that flags take."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any
 
 import click
 
+from tomato_seg.runtime.options import Option, numbers
 
-class NumberOrWord(click.ParamType):
-    """A number, or one of a few words with a meaning of their own."""
+
+class OptionValue(click.ParamType):
+    """The value of an option of the API, checked as there. Where that is an array, it is the path of a file."""
 
     name = "value"
 
-    def __init__(self, number: click.ParamType, words: Mapping[str, Any]) -> None:
-        self.number, self.words = number, words
+    def __init__(self, option: Option) -> None:
+        self.option = option
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        word = str(value).lower()
-        return self.words[word] if word in self.words else self.number.convert(value, param, ctx)
+        option = self.option
+        if option.is_array and value.lower() not in option.words:
+            if option.words and not Path(value).exists():
+                raise ValueError(f"{option.flag} must be {', '.join(option.words)} or a file, not {value!r}")
+            return Path(value)
+        checked = option.from_text(value)
+        return "none" if checked is None else checked  # None would mean that the flag was not given.
 
 
 class Numbers(click.ParamType):
@@ -33,6 +41,11 @@ class Numbers(click.ParamType):
             return tuple(self.number(part) for part in value.split(","))
         except ValueError:
             self.fail(f"{value!r} is not a list of {'whole ' * (self.number is int)}numbers with commas between them")
+
+
+def takes_numbers(flag: click.Parameter) -> bool:
+    """Return whether a flag takes several numbers."""
+    return isinstance(flag.type, Numbers) or (isinstance(flag.type, OptionValue) and flag.type.option.parse is numbers)
 
 
 def join_numbers(arguments: list[str], flags: Collection[str]) -> list[str]:

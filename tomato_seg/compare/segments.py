@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 
 from tomato_seg.compare.sampling import check_samples, farthest_points, straight
 from tomato_seg.image.measure import as_segments
-from tomato_seg.image.options import Options
+from tomato_seg.image.options import WINDOW
 from tomato_seg.runtime.checks import check_choice
 from tomato_seg.runtime.jit import kernel
 
@@ -30,7 +30,7 @@ def check_sampling(
     if sides.shape != (labels.ndim,) or not 0 < sides.min() <= sides.max() < np.inf:
         raise ValueError(f"spacing must be {labels.ndim} positive numbers, one per axis, not {spacing!r}")
     if check_choice("metric", metric, ("euclidean", "geodesic")) == "geodesic":
-        window = Options(window=window).window or (3 if labels.ndim == 3 else 5)
+        window = WINDOW.checked(window) or (3 if labels.ndim == 3 else 5)
     elif window is not None:
         raise ValueError('window applies only to metric="geodesic"')
     return check_samples(samples), sides, window

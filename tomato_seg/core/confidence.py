@@ -1,14 +1,13 @@
 """Soft assignment: how often each vertex keeps its cluster when the density is perturbed at random."""
 
 import math
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tomato_seg.core.hierarchy import Hierarchy
+from tomato_seg.core.request import missed_cuts_ignored
 from tomato_seg.runtime.checks import check_count, check_number
 from tomato_seg.runtime.jit import kernel
 
@@ -43,14 +42,6 @@ def soft_assignment(
         with missed_cuts_ignored():  # A run that misses the cut lowers the result, which says so well enough.
             _count_kept(labels, peaks, rebuilt.cut(**cut_options).ravel(), kept)
     return (kept.astype(np.float32) / np.float32(n_runs)).reshape(heights.shape)
-
-
-@contextmanager
-def missed_cuts_ignored() -> Iterator[None]:
-    """Silence the warnings of a cut that cannot give what was asked for."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "n_segments=|every cluster was discarded", UserWarning)
-        yield
 
 
 def _default_noise(tree: Hierarchy, level: float | None) -> float:

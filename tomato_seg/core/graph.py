@@ -8,7 +8,7 @@ import numpy as np
 
 from tomato_seg.core.adjacency import Graph, as_graph
 from tomato_seg.core.forest import find, tally
-from tomato_seg.core.hierarchy import Hierarchy
+from tomato_seg.core.hierarchy import GraphHierarchy
 from tomato_seg.core.persistence import Saddles, merge_basins
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
@@ -20,7 +20,7 @@ STRIP_EDGES = 1 << 23  # Bounds the memory for edges between basins.
 u32, u64 = np.uint32, np.uint64
 
 
-def cluster_graph(adjacency: Any, density: Any, *, workers: int | None = None) -> Hierarchy:
+def cluster_graph(adjacency: Any, density: Any, *, workers: int | None = None) -> GraphHierarchy:
     """Build the ToMATo hierarchy of an undirected graph.
 
     Parameters
@@ -35,7 +35,7 @@ def cluster_graph(adjacency: Any, density: Any, *, workers: int | None = None) -
 
     Returns
     -------
-    Hierarchy
+    GraphHierarchy
         `cut()` with no `tau` or `n_segments` cuts at the widest gap between prominences.
     """
     heights = as_heights(density)
@@ -53,7 +53,7 @@ def as_heights(density: Any) -> np.ndarray:
     return values.astype(np.float64)
 
 
-def sweep_graph(graph: Graph, heights: np.ndarray, team: Team) -> Hierarchy:
+def sweep_graph(graph: Graph, heights: np.ndarray, team: Team) -> GraphHierarchy:
     """Climb, basins, saddles, persistence."""
     order = _sweep_order(heights)
     ranks = _inverse(order)
@@ -75,7 +75,9 @@ def sweep_graph(graph: Graph, heights: np.ndarray, team: Team) -> Hierarchy:
     saddles = Saddles(ranked_basins.take(ends), heights.take(order.take(ends[:, 0])))
     basins = places[:, 1].copy()
     merges = merge_basins(saddles, heights.take(peaks), tally(basins, len(peaks)))
-    return Hierarchy(merges=merges, _basins=basins, _heights=heights, _peaks=peaks, _parameters={}, default_tau="gap")
+    return GraphHierarchy(
+        merges=merges, _basins=basins, _heights=heights, _peaks=peaks, _parameters={}, default_tau="gap"
+    )
 
 
 def _spans(graph: Graph, count: int) -> list[tuple[int, int]]:

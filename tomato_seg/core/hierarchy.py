@@ -1,19 +1,21 @@
 """What every hierarchy offers, whether it was built on pixels or on a graph."""
 
 import math
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, wraps
+from typing import Any, Literal, NamedTuple, ParamSpec
 
 import numpy as np
 
 from tomato_seg.core.linkage import linkage, ultrametric
-from tomato_seg.core.request import Request, check_request
+from tomato_seg.core.request import TREE_CUT, Request
 from tomato_seg.core.tree import Clusters, MergeTree
 from tomato_seg.runtime.checks import check_number
+from tomato_seg.runtime.options import public
 from tomato_seg.runtime.threads import Team
+
+P = ParamSpec("P")
 
 
 class Cut(NamedTuple):
@@ -41,11 +43,9 @@ class Hierarchy:
     merges: MergeTree
     _basins: np.ndarray  # the node of each vertex
     _heights: np.ndarray
-    _peaks: np.ndarray  # the vertex at each node's peak
     _parameters: Mapping[str, Any]
     default_tau: float | str
     default_min_size: int = 1
-    is_log: bool = False
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -94,22 +94,15 @@ class Hierarchy:
         peak = self.merges.size if self.merges.peak is None else self.merges.peak
         return nodes[np.lexsort((-peak[nodes], -self.merges.level[nodes]))]
 
-    @cached_property
+    @property
     def diagram(self) -> np.ndarray | None:
-        """(n, 2): peak height and merge height (-inf for none), by falling prominence."""
-        peak, floor = self.merges.peak, self.merges.floor
-        if peak is None or floor is None:
-            return None
-        return frozen(np.stack([peak[self._nodes], floor[self._nodes]], axis=1, dtype=np.float64))
+        """(n, 2): peak height and merge height (-inf for none), by falling prominence. None if there are no peaks."""
+        return None
 
-    @cached_property
+    @property
     def peaks(self) -> np.ndarray | None:
         """The vertex, or the pixel's coordinates, of each row of `diagram`."""
-        return None if self.merges.peak is None else frozen(self.peaks_of(self._nodes))
-
-    def peaks_of(self, nodes: np.ndarray) -> np.ndarray:
-        """Return the vertex, or the pixel's coordinates, of the peak of each of these nodes of `merges`."""
-        return self._locate(self._peaks[nodes].astype(np.intp))
+        return None
 
     @cached_property
     def levels(self) -> np.ndarray:
@@ -121,38 +114,6 @@ class Hierarchy:
     def merge_order(self) -> np.ndarray:
         """The nodes of `merges` that ever join, by rising level."""
         return self.merges.merge_order()
-
-    def cut(self, **options: Any) -> np.ndarray:
-        """Return int32 labels 1..K, with 0 for what was discarded. The options are those of `partition`."""
-        return self.partition(**options).labels
-
-    def partition(
-        self,
-        *,
-        tau: float | str | None = None,
-        n_segments: int | None = None,
-        min_size: int | None = None,
-        min_height: float | None = None,
-    ) -> Cut:
-        """Return the labels of a cut with the level that gave them.
-
-        Parameters
-        ----------
-        tau : float or "gap"
-            Merge the clusters whose prominence is below this; larger gives fewer. "gap" cuts at the widest gap.
-        n_segments : int
-            Return exactly this many clusters, or the nearest count that can be reached, with a warning.
-        min_size : int
-            Discard smaller clusters.
-        min_height : float
-            Discard clusters whose peak is lower.
-        """
-        request = self._request(tau, n_segments, min_size, min_height)
-        with Team(1) as team:
-            clusters, level = self._select(request, team)
-        kept = (clusters.sizes >= request.min_size) & self._tall(request.min_height, clusters.roots)
-        self._warn(request, int(kept.sum()))
-        return Cut(number(kept).take(clusters.of_node).take(self._basins), level, request.min_size)
 
     def to_linkage(self, *, top: float | None = None) -> np.ndarray:
         """Return SciPy's linkage matrix, for `dendrogram` and `fcluster`. Its heights are the `levels`.
@@ -172,46 +133,18 @@ class Hierarchy:
         """
         return ultrametric(self.merges, self.merge_order, self.basins, items)
 
-    def gap(self) -> float:
-        """Return the middle of the widest gap between prominences of the linear density, each capped at its height."""
-        peak, prominence = self._linear()
-        capped = np.append(np.sort(np.minimum(prominence, peak)[prominence > 0])[::-1], 0.0)
-        if len(capped) == 1:
-            return 0.0
-        widest = np.argmax(capped[:-1] - capped[1:])
-        return float(capped[widest] + capped[widest + 1]) / 2
-
-    def _linear(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each node's height above zero and its prominence, on the linear density."""
-        if self.merges.peak is None or self.merges.floor is None:
-            raise ValueError('tau="gap" needs a persistence diagram; give a number or n_segments')
-        peak, floor = self.merges.peak.astype(np.float64), self.merges.floor.astype(np.float64)
-        if self.is_log:
-            return np.exp(peak), np.where(floor > -np.inf, np.exp(peak) - np.exp(floor), np.inf)
-        return peak - np.nanmin(self._heights, initial=0), self.merges.level
-
-    def _request(self, tau: Any, n_segments: Any, min_size: Any, min_height: Any) -> Request:
-        defaults: dict[str, Any] = {"default_tau": self.default_tau, "default_min_size": self.default_min_size}
-        return check_request(tau, n_segments, min_size, min_height, **defaults)
-
     def _tall(self, min_height: float | None, nodes: np.ndarray | None = None) -> np.ndarray:
         """Return which of the nodes have a peak of at least `min_height`."""
-        if min_height is None:
+        peak = self.merges.peak
+        if min_height is None or peak is None:
             return np.ones(len(self.merges.link if nodes is None else nodes), bool)
-        if self.merges.peak is None:
-            raise ValueError("min_height needs a persistence diagram, and this method has none")
-        return (self.merges.peak if nodes is None else self.merges.peak[nodes]) >= np.float64(min_height)
+        return (peak if nodes is None else peak[nodes]) >= np.float64(min_height)
 
     def _select(self, request: Request, team: Team) -> tuple[Clusters, float | None]:
         """Return the state of the tree that `request` asks for, and its level."""
-        if request.n_segments is not None:
-            joined, level = self._state_with(request.n_segments, request)
-        elif request.tau == "gap":
-            gap = self.gap()
-            joined, level = self._linear()[1] < gap, None if self.is_log else gap
-        else:
-            level = float(request.tau or 0)
-            joined = self.merges.below(level)
+        if request.n_segments is None:
+            return self.merges.clusters(self.merges.below(request.tau), team), float(request.tau)
+        joined, level = self._state_with(request.n_segments, request)
         return self.merges.clusters(joined, team), level
 
     def _state_with(self, count: int, request: Request) -> tuple[np.ndarray, float | None]:
@@ -228,17 +161,100 @@ class Hierarchy:
         return joined, float(self.merges.level[order[-spare]]) if spare else math.inf
 
     def _warn(self, request: Request, count: int) -> None:
-        """Warn if a cut with `count` segments is not what was asked for."""
-        if len(self.merges.link) == 0:
-            return
-        if count == 0:
-            low = "" if request.min_height is None else f" or min_height={request.min_height:g}"
-            message = f"every cluster was discarded; lower min_size={request.min_size}{low}"
-        elif request.n_segments not in (None, count):
-            message = f"n_segments={request.n_segments} cannot be reached; the nearest count is {count}"
-        else:
-            return
-        warnings.warn(message, stacklevel=4)
+        if len(self.merges.link):  # An empty input has nothing to miss.
+            request.warn_if_missed(count)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PeakHierarchy(Hierarchy):
+    """A hierarchy that ToMATo made: each node has a peak, and merges at its prominence."""
+
+    _peaks: np.ndarray  # the vertex at each node's peak
+    is_log: bool = False
+
+    @cached_property
+    def diagram(self) -> np.ndarray:
+        """(n, 2): peak height and merge height (-inf for none), by falling prominence."""
+        return frozen(self._spans(self._nodes).T.copy())
+
+    @cached_property
+    def peaks(self) -> np.ndarray:
+        """The vertex, or the pixel's coordinates, of each row of `diagram`."""
+        return frozen(self.peaks_of(self._nodes))
+
+    def peaks_of(self, nodes: np.ndarray) -> np.ndarray:
+        """Return the vertex, or the pixel's coordinates, of the peak of each of these nodes of `merges`."""
+        return self._locate(self._peaks[nodes].astype(np.intp))
+
+    def gap(self) -> float:
+        """Return the middle of the widest gap between prominences of the linear density, each capped at its height."""
+        peak, prominence = self._linear()
+        capped = np.append(np.sort(np.minimum(prominence, peak)[prominence > 0])[::-1], 0.0)
+        if len(capped) == 1:
+            return 0.0
+        widest = np.argmax(capped[:-1] - capped[1:])
+        return float(capped[widest] + capped[widest + 1]) / 2
+
+    def _linear(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each node's height above zero and its prominence, on the linear density."""
+        peak, floor = self._spans(slice(None))
+        if self.is_log:
+            return np.exp(peak), np.where(floor > -np.inf, np.exp(peak) - np.exp(floor), np.inf)
+        return peak - np.nanmin(self._heights, initial=0), self.merges.level
+
+    def _spans(self, nodes: np.ndarray | slice) -> np.ndarray:
+        """Return the heights of the peaks of these nodes, and the heights at which they merge."""
+        return np.array([np.asarray(heights)[nodes] for heights in (self.merges.peak, self.merges.floor)], np.float64)
+
+    def _select(self, request: Request, team: Team) -> tuple[Clusters, float | None]:
+        if request.tau != "gap":
+            return super()._select(request, team)
+        gap = self.gap()
+        return self.merges.clusters(self._linear()[1] < gap, team), None if self.is_log else gap
+
+
+def labels_of(partition: Callable[P, Cut]) -> Callable[P, np.ndarray]:
+    """Return the method `cut`, which has the options of `partition` and gives only the labels."""
+
+    @wraps(partition)
+    def cut(*args: P.args, **kwargs: P.kwargs) -> np.ndarray:
+        return partition(*args, **kwargs).labels
+
+    cut.__name__ = "cut"
+    return public()(cut)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GraphHierarchy(PeakHierarchy):
+    """The clusters of a graph's vertices at every level."""
+
+    @public(*TREE_CUT)
+    def partition(
+        self,
+        *,
+        tau: float | Literal["gap"] | None = None,
+        n_segments: int | None = None,
+        min_size: int | None = None,
+        min_height: float | None = None,
+    ) -> Cut:
+        """Cut the hierarchy. `cut` returns the labels, and `partition` also the `tau` and `min_size` that gave them.
+
+        Parameters
+        ----------
+
+        Returns
+        -------
+        labels : (n,) ndarray of int32
+            1..K, with 0 for what was discarded.
+        """
+        request = Request.of(locals(), self.default_tau, self.default_min_size)
+        with Team(1) as team:
+            clusters, level = self._select(request, team)
+        kept = (clusters.sizes >= request.min_size) & self._tall(request.min_height, clusters.roots)
+        self._warn(request, int(kept.sum()))
+        return Cut(number(kept).take(clusters.of_node).take(self._basins), level, request.min_size)
+
+    cut = labels_of(partition)
 
 
 def number(kept: np.ndarray) -> np.ndarray:

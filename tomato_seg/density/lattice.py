@@ -199,8 +199,3 @@ def interpolate(samples: np.ndarray, lattice: Lattice, field: np.ndarray, team: 
     pairs = np.ndarray(len(field) - 1, np.uint64, field, strides=4)  # Each node with the next, for one load.
     team.split(_interpolate, 0, len(density), samples, lattice, pairs, density)
     return density
-
-
-def lattice_density(samples: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
-    """Return the density at each sample, from a lattice that covers them all."""
-    return interpolate(samples, lattice, blur(*count(samples, lattice, team), lattice, team), team)

@@ -1,59 +1,74 @@
 """Soft assignment for pixels."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tomato_seg.core.confidence import N_RUNS, soft_assignment
-from tomato_seg.image.hierarchy import ImageHierarchy
-from tomato_seg.image.sweep import sweep
+from tomato_seg.image.hierarchy import ImageHierarchy, PixelHierarchy
+from tomato_seg.image.options import CUT, PROGRESS
+from tomato_seg.runtime.options import Option, number, public
+from tomato_seg.runtime.progress import Progress
 from tomato_seg.runtime.threads import Team
 
+RUNS = (
+    Option("n_runs", "How many times to cluster again.", "int", N_RUNS),
+    number(
+        "noise",
+        "LEVEL",
+        "The largest change to a height, in the units of tau; by default an eighth of the cut's level. "
+        "Larger gives lower confidence.",
+    ),
+    Option("seed", "The same seed gives the same result.", "int", 0),
+)
 
+
+@public(*RUNS, *CUT, PROGRESS)
 def hierarchy_confidence(
     tree: ImageHierarchy,
     *,
     n_runs: int = N_RUNS,
     noise: float | None = None,
     seed: int = 0,
+    tau: float | Literal["gap"] | None = None,
+    n_segments: int | None = None,
+    min_size: int | None = None,
+    min_height: float | None = None,
+    small: Literal["discard", "merge"] | None = None,
+    connected: bool | None = None,
     progress: Callable[[float], object] | None = None,
-    **cut_options: Any,
-) -> np.ndarray:
-    """Return how often each pixel keeps its segment when the density is perturbed at random.
+) -> NDArray[np.float32]:
+    """Return the `confidence` of a cut of a hierarchy that is already built.
 
     Parameters
     ----------
     tree : ImageHierarchy
-        Of method "modes" or "peaks".
-    n_runs : int
-        How many perturbed densities to cluster.
-    noise : float, optional
-        The largest change to a height, in the units of `tau`; an eighth of the cut's level by default. Larger gives
-        lower confidence.
-    seed : int
-        The same seed gives the same result.
-    progress : callable, optional
-        Called often, from any thread, with the share done. An exception that it raises abandons the work.
-    **cut_options
-        The options of `tree.cut`.
+        From `build_hierarchy`.
 
     Returns
     -------
-    ndarray of float32
-        From 0 to 1, of the image's spatial shape; 0 where the label is 0.
+    shares : ([Z,] Y, X) ndarray of float32
+        From 0 to 1; 0 where the label is 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import tomato_seg as ts
+    >>> image = np.zeros((40, 60), np.uint8)
+    >>> image[10:30, 10:30] = 200
+    >>> float(ts.hierarchy_confidence(ts.build_hierarchy(image), tau=2).min())
+    1.0
     """
-    if tree.merges.peak is None:
-        raise ValueError(f'confidence needs method="modes" or "peaks"; method="{tree.method}" has no diagram')
-    grid = tree.grid
-    with Team(tree.workers, progress) as team:
+    cut, done = tree._method.checked_cut(locals()), Progress(progress)
+    if not isinstance(tree, PixelHierarchy):
+        raise ValueError(f'confidence needs a persistence diagram, and method="{tree.method}" has none')
+    with done.part(0, 1), Team(tree.workers, done) as team:
 
         def rebuild(perturbed: np.ndarray) -> ImageHierarchy:
-            heights = grid.new(np.nan, perturbed.dtype.type)
-            grid.view(heights)[...] = perturbed
-            basins, peaks, merges = sweep(heights, tree._colors, tree._gate, tree.window, grid, team)
-            team.done += 1 / n_runs
-            return replace(tree, merges=merges, _basins=basins, _heights=heights, _peaks=peaks)
+            rebuilt = tree.with_heights(perturbed, team)
+            team.done = min(team.done + 1 / n_runs, 1)
+            return rebuilt
 
-        return soft_assignment(tree, rebuild, n_runs=n_runs, noise=noise, seed=seed, **cut_options)
+        return soft_assignment(tree, rebuild, n_runs=n_runs, noise=noise, seed=seed, **cut)

@@ -1,24 +1,25 @@
 """Moving one segment of a cut a step down or up the hierarchy, while all the others stay as they are."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tomato_seg.core.hierarchy import number
 from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.lineage import basin_pixels, weigh_merges
 from tomato_seg.runtime.checks import check_count
+from tomato_seg.runtime.options import public
 from tomato_seg.runtime.threads import Team
 
 
-def split_segment(tree: ImageHierarchy, labels: Any, label: int, *, min_size: int | None = None) -> np.ndarray:
+@public()
+def split_segment(tree: ImageHierarchy, labels: ArrayLike, label: int, *, min_size: int | None = None) -> np.ndarray:
     """Split one segment in two, by undoing the last merge in it that joined two parts of at least `min_size`.
 
     Parameters
     ----------
-    tree : Hierarchy
+    tree : ImageHierarchy
         From `build_hierarchy`.
-    labels : ndarray of int
+    labels : ([Z,] Y, X) array of int
         A cut of `tree`, edited or not. It is never changed.
     label : int
         The segment.
@@ -27,13 +28,24 @@ def split_segment(tree: ImageHierarchy, labels: Any, label: int, *, min_size: in
 
     Returns
     -------
-    ndarray of int32
+    ([Z,] Y, X) ndarray of int32
         The larger part keeps `label`, and the other gets the highest label plus one.
 
     Raises
     ------
     ValueError
         If the hierarchy holds no such parts.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import tomato_seg as ts
+    >>> image = np.zeros((40, 60), np.uint8)
+    >>> image[10:30, 10:30] = 200
+    >>> tree = ts.build_hierarchy(image)
+    >>> whole = tree.cut(n_segments=1)
+    >>> int(ts.split_segment(tree, whole, 1).max())
+    2
     """
     edited, inside, basins, sizes = _open(tree, labels, label)
     min_size = max(tree.default_min_size if min_size is None else check_count("min_size", min_size, least=0), 1)
@@ -53,7 +65,8 @@ def split_segment(tree: ImageHierarchy, labels: Any, label: int, *, min_size: in
     return edited
 
 
-def merge_segment(tree: ImageHierarchy, labels: Any, label: int) -> np.ndarray:
+@public()
+def merge_segment(tree: ImageHierarchy, labels: ArrayLike, label: int) -> np.ndarray:
     """Merge one segment with the next that the hierarchy joins it to, or else with its most similar neighbour.
 
     Parameters
@@ -63,13 +76,23 @@ def merge_segment(tree: ImageHierarchy, labels: Any, label: int) -> np.ndarray:
 
     Returns
     -------
-    ndarray of int32
+    ([Z,] Y, X) ndarray of int32
         The smaller of the two segments takes the label of the larger, and its own falls out of use.
 
     Raises
     ------
     ValueError
         If no segment is connected to this one or touches it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import tomato_seg as ts
+    >>> image = np.zeros((40, 60), np.uint8)
+    >>> image[10:30, 10:30] = 200
+    >>> tree = ts.build_hierarchy(image)
+    >>> np.unique(ts.merge_segment(tree, tree.cut(), 1)).size
+    1
     """
     edited, _, _, sizes = _open(tree, labels, label)
     with Team(tree.workers) as team:
@@ -86,7 +109,7 @@ def merge_segment(tree: ImageHierarchy, labels: Any, label: int) -> np.ndarray:
     return edited
 
 
-def _open(tree: ImageHierarchy, labels: Any, label: int) -> tuple[np.ndarray, ...]:
+def _open(tree: ImageHierarchy, labels: ArrayLike, label: int) -> tuple[np.ndarray, ...]:
     """Return a copy of the labels, the segment's pixels, their basins, and how many of them each basin holds."""
     array = np.asarray(labels)
     if array.shape != tree.basins.shape or array.dtype.kind not in "iu" or not 0 <= array.min() <= array.max() < 2**24:

@@ -1,33 +1,39 @@
 """A hierarchy of pixels, and what its cuts do with small and scattered clusters."""
 
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal, Self
 
 import numpy as np
 
 from tomato_seg.core.forest import tally
-from tomato_seg.core.hierarchy import Cut, Hierarchy, number
+from tomato_seg.core.hierarchy import Cut, Hierarchy, PeakHierarchy, labels_of, number
 from tomato_seg.core.request import Request
 from tomato_seg.core.tree import Clusters
 from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.grid import Grid
+from tomato_seg.image.method import Defaults, Method
+from tomato_seg.image.options import CUT
 from tomato_seg.image.paint import paint, relabel
 from tomato_seg.image.patches import Patches
-from tomato_seg.runtime.checks import check_choice, check_flag
+from tomato_seg.image.sweep import PixelGraph, sweep
+from tomato_seg.runtime.options import public
 from tomato_seg.runtime.threads import Team
 
 SLIVER = 20  # With `n_segments`, a cluster this many times smaller than the mean segment is a sliver.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ImageHierarchy(Hierarchy):
-    """The segments of one image at every level. `cut` returns int32 labels of the image's spatial shape."""
+class ImageHierarchy(Hierarchy, ABC):
+    """The segments of one image at every level: build once, cut many times.
+
+    It can be pickled to pass it between processes, but not to keep it from one version of this package to the next.
+    """
 
     grid: Grid
-    _colors: np.ndarray  # by which segments are similar
-    _gate: float = math.inf  # the colour threshold of the graph, in the units of `_colors`
+    _method: Method
     workers: int | None = None
     default_small: str = "discard"
     default_connected: bool = False
@@ -38,20 +44,64 @@ class ImageHierarchy(Hierarchy):
     def _locate(self, vertices: np.ndarray) -> np.ndarray:
         return self.grid.locate(vertices)
 
+    @property
+    def most_segments(self) -> int:
+        """The count of the finest clusters, which no cut passes."""
+        return len(self.merges.link)
+
+    @public(*CUT)
     def partition(
         self,
         *,
-        tau: float | str | None = None,
+        tau: float | Literal["gap"] | None = None,
         n_segments: int | None = None,
         min_size: int | None = None,
         min_height: float | None = None,
-        small: str | None = None,
+        small: Literal["discard", "merge"] | None = None,
         connected: bool | None = None,
     ) -> Cut:
-        """Return the labels of a cut with the level that gave them. `tomato_seg.segment` describes the options."""
-        request = self._request(tau, n_segments, min_size, min_height)
-        merge = check_small(self.default_small if small is None else small) == "merge"
-        connected = self.default_connected if connected is None else check_flag("connected", connected)
+        """Cut the hierarchy. `cut` returns the labels, and `partition` also the `tau` and `min_size` that gave them.
+
+        Parameters
+        ----------
+
+        Returns
+        -------
+        labels : ([Z,] Y, X) ndarray of int32
+            1..K without gaps; 0 is not segmented.
+        """
+        given = self._method.checked_cut(locals())
+        defaults = Defaults(self.default_tau, self.default_min_size, self.default_small, self.default_connected)
+        return self._partition(*defaults.fill(given))
+
+    cut = labels_of(partition)
+
+    @abstractmethod
+    def _partition(self, request: Request, merge: bool, connected: bool) -> Cut: ...
+
+    @abstractmethod
+    def patches(self, labels: np.ndarray, team: Team) -> Patches:
+        """Return the sizes, colours and contacts of any labels of this image."""
+
+    def _paint(self, clusters: Clusters, shown: np.ndarray, team: Team) -> np.ndarray:
+        return paint(number(shown).take(clusters.of_node), self._basins, self.grid, team)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PixelHierarchy(ImageHierarchy, PeakHierarchy):
+    """The hierarchy that ToMATo makes of the heights of an image's pixels."""
+
+    _colors: np.ndarray  # by which segments are similar
+    _graph: PixelGraph
+
+    def with_heights(self, heights: np.ndarray, team: Team) -> Self:
+        """Return the hierarchy of other heights, of the image's shape, on the same graph."""
+        flat = self.grid.new(np.nan, heights.dtype.type)
+        self.grid.view(flat)[...] = heights
+        basins, peaks, merges = sweep(flat, self._colors, self._graph, self.grid, team)
+        return replace(self, merges=merges, _basins=basins, _heights=flat, _peaks=peaks)
+
+    def _partition(self, request: Request, merge: bool, connected: bool) -> Cut:
         with Team(self.workers) as team:
             clusters, level, notable = self._select_notable(request, team)
             tall = self._tall(request.min_height, clusters.roots)
@@ -90,11 +140,7 @@ class ImageHierarchy(Hierarchy):
             return self.patches(paint(np.arange(1, len(self.merges.link) + 1), self._basins, self.grid, team), team)
 
     def patches(self, labels: np.ndarray, team: Team) -> Patches:
-        """Return the sizes, colours and contacts of any labels of this image."""
         return Patches.of(labels, self._colors, self.grid, team)
-
-    def _paint(self, clusters: Clusters, shown: np.ndarray, team: Team) -> np.ndarray:
-        return paint(number(shown).take(clusters.of_node), self._basins, self.grid, team)
 
     def _enough_pieces(
         self, labels: np.ndarray, level: float | None, request: Request, team: Team
@@ -112,11 +158,6 @@ class ImageHierarchy(Hierarchy):
             clusters, level = self._select(request._replace(n_segments=wanted + extra), team)
             pieces = connected_pieces(self._paint(clusters, self._tall(request.min_height, clusters.roots), team))
         return best
-
-
-def check_small(small: object) -> str:
-    """Return the cut option `small`, checked."""
-    return check_choice("small", small, ("discard", "merge"))
 
 
 def tidy(

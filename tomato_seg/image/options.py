@@ -1,62 +1,104 @@
-"""The build options, checked. `None` stands for a value that the method chooses from the image."""
+"""The options that methods share. Nothing here needs numba."""
 
-from dataclasses import dataclass, fields
+import math
 from typing import Any
 
-from tomato_seg.runtime.checks import check_choice, check_count, check_flag, check_number
+from tomato_seg.core.request import TREE_CUT
+from tomato_seg.runtime.checks import check_count, check_number
+from tomato_seg.runtime.options import Option, array, choice, count, number, numbers, switch
+from tomato_seg.runtime.progress import check_callback
 
-DENSITIES = ("auto", "lattice", "ann", "exact")
-METHOD_OPTIONS = {
-    "modes": ("bandwidth", "color_threshold", "window", "sigma", "density", "log_density"),
-    "regions": ("sigma", "max_segments"),
-    "peaks": ("window", "sigma", "dark_objects", "object_size", "height"),
-}
 WIDEST_WINDOW = 31
 LARGEST_SIGMA = 100
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Options:
-    """`tomato_seg.build_hierarchy` describes each option."""
+def _check_window(name: str, value: Any) -> int:
+    if check_count(name, value, 3) % 2 == 0 or value > WIDEST_WINDOW:
+        raise ValueError(f"{name} must be odd, from 3 to {WIDEST_WINDOW}, not {value}")
+    return int(value)
 
-    method: str = "modes"
-    bandwidth: float | None = None
-    color_threshold: float | None = None
-    window: int | None = None
-    sigma: float | None = None
-    density: Any = "auto"
-    log_density: bool = True
-    dark_objects: bool = False
-    object_size: float | None = None
-    height: str = "auto"
-    max_segments: int | None = None
 
-    def __post_init__(self) -> None:
-        for field in fields(self):  # A narrow NumPy scalar would overflow or round in what is computed from it.
-            if getattr(value := getattr(self, field.name), "shape", None) == ():
-                object.__setattr__(self, field.name, value.item())
-        for name in ("bandwidth", "object_size"):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), strict=True)
-        if self.color_threshold is not None:
-            check_number("color_threshold", self.color_threshold, finite=False)
-        if self.window is not None and (check_count("window", self.window, 3) % 2 == 0 or self.window > WIDEST_WINDOW):
-            raise ValueError(f"window must be odd, from 3 to {WIDEST_WINDOW}, not {self.window}")
-        if self.sigma is not None and check_number("sigma", self.sigma) > LARGEST_SIGMA:
-            raise ValueError(f"sigma must be at most {LARGEST_SIGMA}, not {self.sigma}; reduce the image instead")
-        if isinstance(self.density, str) or self.density is None:
-            check_choice("density", self.density, DENSITIES)
-        if self.max_segments is not None:
-            check_count("max_segments", self.max_segments)
-        check_flag("log_density", self.log_density)
-        check_flag("dark_objects", self.dark_objects)
-        check_choice("height", self.height, ("auto", "distance", "intensity", "both"))
-        self._refuse_all_but(("method", *METHOD_OPTIONS[check_choice("method", self.method, METHOD_OPTIONS)]))
+def _check_axis(name: str, value: Any) -> int | None:
+    return None if value is None else check_count(name, value, least=-4)
 
-    def _refuse_all_but(self, names: tuple[str, ...]) -> None:
-        """Refuse any other option that is not at its default, since the method would ignore it."""
-        for field in fields(self):
-            value = getattr(self, field.name)
-            is_default = isinstance(value, str | bool | None) and value == field.default
-            if not is_default and field.name not in names:
-                raise ValueError(f'{field.name} does not apply to method="{self.method}"')
+
+def _check_spacing(name: str, value: Any) -> tuple[float, ...]:
+    if isinstance(value, str) or not hasattr(value, "__len__"):
+        raise ValueError(f"{name} must have one number for each spatial axis, not {value!r}")
+    return tuple(check_number(name, size, strict=True) for size in value)
+
+
+def _check_range(name: str, value: Any) -> tuple[float, float]:
+    if isinstance(value, str) or not hasattr(value, "__len__") or len(value) != 2:
+        raise ValueError(f"{name} must be two values, black and white, not {value!r}")
+    black = check_number(name, value[0], least=-math.inf)
+    return black, check_number(f"{name}'s white", value[1], least=black, strict=True)
+
+
+def _parse_axis(text: str) -> int | None:
+    return None if text.lower() == "none" else int(text)
+
+
+WINDOW = Option(
+    "window",
+    "Odd width of the window in which pixels are neighbours; a wider one jumps thin gaps.",
+    "int",
+    check=_check_window,
+    parse=int,
+    metavar="PIXELS",
+)
+SIGMA = number(
+    "sigma", "PIXELS", "Smoothing before all else, in pixels of the finest axis; 0 is none.", most=LARGEST_SIGMA
+)
+
+SMALL = choice(
+    "small",
+    ("discard", "merge"),
+    "Whether clusters under the minimum size become 0, or join the most similar segment that they touch.",
+    default=None,
+)
+CONNECTED = switch("connected", "Split segments whose pixels do not touch; the window jumps gaps.", default=None)
+CUT = (*TREE_CUT, SMALL, CONNECTED)
+
+COLOR_SPACE = choice(
+    "color_space",
+    ("auto", "rgb", "bgr", "raw"),
+    'What the channels are. "auto" follows the file, or else takes three channels as RGB.',
+    default="auto",
+)
+CHANNEL_AXIS = Option(
+    "channel_axis",
+    'The axis of the channels, or none. "auto" follows the file, or else takes a last axis of 16 or less.',
+    'int, None or "auto"',
+    default="auto",
+    words=("auto",),
+    check=_check_axis,
+    parse=_parse_axis,
+    metavar="N|none",
+)
+MASK = array("mask", "array of bool", "The pixels to use. The others get label 0, as do NaN, infinities and alpha 0.")
+SPACING = Option(
+    "spacing",
+    "The size of a voxel along each spatial axis. By default the file's.",
+    "sequence of float",
+    check=_check_spacing,
+    parse=numbers,
+    metavar="(Z,)Y,X",
+)
+VALUE_RANGE = Option(
+    "value_range",
+    "The values that mean black and white; values beyond are clipped.",
+    "(float, float)",
+    check=_check_range,
+    parse=numbers,
+    metavar="BLACK,WHITE",
+)
+LAYOUT = (COLOR_SPACE, CHANNEL_AXIS, MASK, SPACING, VALUE_RANGE)  # The options of `as_pixels`.
+
+WORKERS = count("workers", "N", "Threads; all usable cores by default. The labels never depend on it.")
+PROGRESS = Option(
+    "progress",
+    "Called often, from any thread, with the share done, from 0 to 1. An exception that it raises abandons the run.",
+    "callable",
+    check=check_callback,
+)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.runtime.checks import check_choice, check_count, check_number
+from tomato_seg.image.options import COLOR_SPACE, SPACING, VALUE_RANGE
+from tomato_seg.runtime.checks import check_count
 
-LAYOUT = ("channel_axis", "color_space", "mask", "spacing", "value_range")  # The options of `as_pixels`.
 MOST_AUTO_CHANNELS = 16
 ALPHA_SHARE = 0.8  # A fourth channel is alpha if this share of it is fully transparent or fully opaque.
 OPAQUE = (1, 255, 1023, 4095, 16383, 65535)
@@ -60,7 +60,7 @@ def as_pixels(
     value_range: Any = None,
 ) -> Pixels:
     """Interpret an array, without copying or changing it."""
-    check_choice("color_space", color_space, ("auto", "rgb", "bgr", "raw"))
+    COLOR_SPACE.checked(color_space)
     if isinstance(image, str | os.PathLike):
         raise ValueError("the image is a path; pass read_image(path)")
     # A lazy array may turn out to be a masked one, and dask's own conversion would drop the mask.
@@ -89,7 +89,7 @@ def as_pixels(
             data, valid = data[..., :3], _both(valid, data[..., 3] > 0)
     if valid is not None and valid.all():
         valid = None
-    sizes, limits = check_spacing(spacing, data.ndim - 1), _check_range(value_range)
+    sizes, limits = check_spacing(spacing, data.ndim - 1), VALUE_RANGE.checked(value_range)
     return Pixels(data, valid, color_space, sizes, limits, is_selected=mask is not None)
 
 
@@ -142,10 +142,15 @@ def is_alpha(parts: Sequence[tuple[float, int, int, int]]) -> bool:
     return bool(zeros.sum() + opaque >= ALPHA_SHARE * sizes.sum())
 
 
-def _check_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
-    array = np.ma.filled(mask, 0)
+def check_aligned(name: str, array: Any, shape: tuple[int, ...]) -> Any:
+    """Return `array`, which may be lazy, if it has a number for each pixel."""
     if array.shape != shape or array.dtype.kind not in "biuf":
-        raise ValueError(f"mask must be a boolean array of the image's spatial shape {shape}, not {array.shape}")
+        raise ValueError(f"{name} must be an array of numbers of the image's spatial shape {shape}, not {array.shape}")
+    return array
+
+
+def _check_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = check_aligned("mask", np.ma.filled(mask, 0), shape)
     return array if array.dtype == bool else np.abs(array) > 0
 
 
@@ -154,13 +159,4 @@ def check_spacing(spacing: Any, ndim: int) -> tuple[float, ...]:
         return (1.0,) * ndim
     if np.shape(spacing) != (ndim,):
         raise ValueError(f"spacing must have one value for each of the {ndim} spatial axes, not {spacing!r}")
-    return tuple(check_number("spacing", size, strict=True) for size in spacing)
-
-
-def _check_range(value_range: Any) -> tuple[float, float] | None:
-    if value_range is None:
-        return None
-    if np.shape(value_range) != (2,):
-        raise ValueError(f"value_range must be two values, black and white, not {value_range!r}")
-    black = check_number("value_range", value_range[0], least=-np.inf)
-    return black, check_number("value_range's white", value_range[1], least=black, strict=True)
+    return SPACING.checked(spacing)

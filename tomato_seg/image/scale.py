@@ -7,7 +7,7 @@ import numpy as np
 
 from tomato_seg.density.spread import Fence
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.runtime.threads import Team
+from tomato_seg.image.tiles import Tile, Tiles
 
 RAW_SPAN = 100.0  # Data that is not RGB is scaled so that its widest channel spans this, as lightness does.
 # The usual values of white, each with how far the ringing of a resize may pass it.
@@ -72,7 +72,7 @@ def _as_codes(values: np.ndarray) -> np.ndarray:
         return np.where(np.abs(codes - whole) <= codes * 2.0**-23, whole, codes)
 
 
-def measure_extent(pixels: Pixels, team: Team) -> Extent:
+def measure_extent(tile: Tile, pixels: Pixels) -> Extent:
     """Return the range of the valid pixels."""
 
     def measure(start: int, stop: int) -> Extent:
@@ -95,7 +95,7 @@ def measure_extent(pixels: Pixels, team: Team) -> Extent:
         return Extent(low, high, np.zeros(0, int), _few(values) if is_coarse else None)
 
     rows = int(np.prod(pixels.shape[:-1]))
-    return reduce(Extent.union, team.split(measure, 0, rows, cost=pixels.shape[-1] * pixels.channels))
+    return reduce(Extent.union, tile.team.split(measure, 0, rows, cost=pixels.shape[-1] * pixels.channels))
 
 
 def _few(values: np.ndarray) -> np.ndarray | None:
@@ -159,7 +159,8 @@ def scale_for(extent: Extent, is_rgb: bool) -> Scale:
     )
 
 
-def find_scale(pixels: Pixels, team: Team) -> Scale:
-    """Return the scale of an image in memory."""
-    is_rgb = pixels.color_space != "raw"
-    return known_scale(pixels) or scale_for(measure_extent(pixels, team), is_rgb)
+def find_scale(tiles: Tiles) -> Scale:
+    """Return the values that mean black and white in an image."""
+    return known_scale(tiles.layout) or scale_for(
+        reduce(Extent.union, tiles.gather(measure_extent, tiles.pixels)), tiles.layout.color_space != "raw"
+    )

@@ -1,5 +1,6 @@
 """ToMATo on the colour-gated window graph, which is never stored: climb, basins, saddles, persistence."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,16 +20,27 @@ u32, u64 = np.uint32, np.uint64
 RECENT = 1 << 11  # Slots for the pairs of basins seen lately.
 
 
+class PixelGraph(NamedTuple):
+    """Two pixels are joined if they share a window of this width, and their colours are within the threshold."""
+
+    window: int
+    threshold: float = math.inf
+
+    def gating(self, colors: np.ndarray) -> np.ndarray:
+        """Return the channels that the sweep has to compare: none, if there is no threshold."""
+        return colors if self.threshold < math.inf else colors[:0]
+
+
 class Sweep(NamedTuple):
     basins: np.ndarray  # the basin at each position of the grid, or NOWHERE
     peaks: np.ndarray  # the position of each basin's peak, ascending
     merges: MergeTree
 
 
-def sweep(heights: np.ndarray, colors: np.ndarray, threshold: float, width: int, grid: Grid, team: Team) -> Sweep:
-    """Cluster the pixels whose height is not NaN, joining those in one window whose colours are within `threshold`."""
-    window = window_on(grid, width)
-    links, earlier, peaks = climb(heights, colors, threshold, window, grid, team)
+def sweep(heights: np.ndarray, colors: np.ndarray, graph: PixelGraph, grid: Grid, team: Team) -> Sweep:
+    """Cluster the pixels whose height is not NaN."""
+    window = window_on(grid, graph.window)
+    links, earlier, peaks = climb(heights, graph.gating(colors), graph.threshold, window, grid, team)
     basins = follow(links, peaks, team)
     saddles = all_saddles(heights, basins, earlier, peaks, window, grid, team)
     return Sweep(basins, peaks, merge_basins(saddles, heights.take(peaks), tally(basins, len(peaks))))

@@ -7,8 +7,10 @@ from typing import Any
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QFormLayout, QHBoxLayout, QSlider, QWidget
 
-from tomato_seg import api
-from tomato_seg.napari_plugin.options_form import documented
+from tomato_seg.core.request import MIN_SIZE, N_SEGMENTS, TAU
+from tomato_seg.image.options import CONNECTED, SMALL
+from tomato_seg.methods import METHODS
+from tomato_seg.napari_plugin.options_form import tooltip
 
 _NOTCHES = 1000
 _LARGEST = 1e15
@@ -71,9 +73,8 @@ class CutForm(QWidget):
         self.merge_small, self.connected = QCheckBox("Merge small ones"), QCheckBox("Connected")
         self._options: dict[str, Any] = {}
         controls = (self.tau, self.count, self.min_size, self.merge_small, self.connected)
-        docs = documented(api.segment)
-        for control, name in zip(controls, ("tau", "n_segments", "min_size", "small", "connected"), strict=True):
-            control.setToolTip(f"<p>{docs[name].text}</p>")
+        for control, option in zip(controls, (TAU, N_SEGMENTS, MIN_SIZE, SMALL, CONNECTED), strict=True):
+            control.setToolTip(tooltip(option))
 
         form, boxes = QFormLayout(self), QHBoxLayout()
         form.setContentsMargins(0, 0, 0, 0)
@@ -102,7 +103,7 @@ class CutForm(QWidget):
         self.merge_small.setChecked(options.get("small", trees[0].default_small) == "merge")
         self.connected.setChecked(options.get("connected", trees[0].default_connected))
         for box in (self.merge_small, self.connected):
-            box.setVisible(trees[0].method != "regions")  # It always does both.
+            box.setVisible(METHODS[trees[0].method].takes("small", "discard"))  # Or else it always does both.
         for name, dial in {"tau": self.tau, "n_segments": self.count, "min_size": self.min_size}.items():
             dial.show_value(options.get(name, 0))
 

@@ -1,38 +1,21 @@
-"""The method and its build options. Names, defaults, choices and tooltips all come from the API."""
+"""The method and its build options, with a field for each declaration."""
 
-import inspect
-import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QHBoxLayout, QLineEdit, QPushButton, QWidget
 
-from tomato_seg import api
-from tomato_seg.image.options import METHOD_OPTIONS
+from tomato_seg.image.options import COLOR_SPACE, VALUE_RANGE
+from tomato_seg.methods import BUILD, METHOD, METHODS
+from tomato_seg.runtime.options import Option
 
-_FOR_EVERY_METHOD = ("color_space", "value_range")
-
-
-class Option(NamedTuple):
-    """One parameter, as its docstring describes it."""
-
-    choices: list[str]
-    text: str
+_FOR_EVERY_METHOD = (COLOR_SPACE, VALUE_RANGE)  # The layers say the rest of the layout.
+_OPTIONS = {option.name: option for option in (*BUILD, *_FOR_EVERY_METHOD) if option.words or not option.is_array}
 
 
-def documented(function: Any) -> dict[str, Option]:
-    """Return the parameters in a numpydoc docstring."""
-    entries = re.findall(r"^(\w+) : (.*)\n((?: {4}.*\n?)+)", inspect.getdoc(function) or "", re.MULTILINE)
-    return {name: Option(re.findall(r'"(\w+)"', kind), " ".join(text.split())) for name, kind, text in entries}
-
-
-def parse_numbers(name: str, text: str) -> Any:
-    """Return the number in `text`, or a tuple if it holds several."""
-    try:
-        numbers = [int(word) if word.isdecimal() else float(word) for word in text.replace(",", " ").split()]
-    except ValueError:
-        raise ValueError(f"{name} must be a number, or empty to choose it from the image, not {text!r}") from None
-    return numbers[0] if len(numbers) == 1 else tuple(numbers)
+def tooltip(option: Option) -> str:
+    """Return an option's name and help. As a paragraph, Qt wraps it."""
+    return f"<p><code>{option.name}</code>: {option.help}</p>"
 
 
 class OptionsForm(QWidget):
@@ -40,23 +23,20 @@ class OptionsForm(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self._docs = documented(api.build_hierarchy)
-        self._defaults = {name: one.default for name, one in inspect.signature(api.build_hierarchy).parameters.items()}
-        self.method = QComboBox(toolTip=self._docs["method"].text)
-        self.method.addItems(api.METHODS)
-        self.method.setCurrentText(self._defaults["method"])
+        self.method = QComboBox(toolTip=tooltip(METHOD))
+        self.method.addItems(list(METHODS))
+        self.method.setCurrentText(METHOD.default)
         self.advanced = QPushButton(checkable=True, toolTip="Options that are left empty are chosen from the image.")
         self.fields: dict[str, Any] = {}
 
         self._folded = QWidget()
         self._form = QFormLayout(self._folded)
         self._form.setContentsMargins(0, 0, 0, 0)
-        used = {name for method in api.METHODS for name in _options_of(method)}
-        for name in filter(used.__contains__, self._defaults):
-            self.fields[name] = self._field(name)
+        for name, option in _OPTIONS.items():
+            self.fields[name] = _field(option)
             self._form.addRow(name, self.fields[name])
             for part in (self.fields[name], self._form.labelForField(self.fields[name])):
-                part.setToolTip(f"<p>{self._docs[name].text}</p>")  # As a paragraph, Qt wraps it.
+                part.setToolTip(tooltip(option))
         outer, top = QFormLayout(self), QHBoxLayout()
         top.addWidget(self.method, 1)
         top.addWidget(self.advanced)
@@ -71,7 +51,7 @@ class OptionsForm(QWidget):
     def options(self) -> dict[str, Any]:
         """Return the method, and those of its options that are not at their defaults."""
         values = {name: self._value(name) for name in _options_of(self.method.currentText())}
-        changed = {name: value for name, value in values.items() if value != self._defaults[name]}
+        changed = {name: value for name, value in values.items() if not _OPTIONS[name].is_default(value)}
         return {"method": self.method.currentText(), **changed}
 
     def show_used(self, parameters: Mapping[str, Any]) -> None:
@@ -81,25 +61,13 @@ class OptionsForm(QWidget):
             text = "auto" if value is None else f"auto: {value:.4g}" if isinstance(value, float) else f"auto: {value}"
             if isinstance(field, QLineEdit):
                 field.setPlaceholderText(text)
-            elif isinstance(field, QComboBox) and self._defaults[name] == "auto":
+            elif isinstance(field, QComboBox) and _OPTIONS[name].default == "auto":
                 field.setItemText(field.findData("auto"), text)
-
-    def _field(self, name: str) -> QWidget:
-        default = self._defaults[name]
-        if isinstance(default, bool):
-            return QCheckBox(checked=default)
-        if not isinstance(default, str):
-            return QLineEdit()
-        field = QComboBox()
-        for choice in self._docs[name].choices:
-            field.addItem(choice, choice)
-        field.setCurrentText(default)
-        return field
 
     def _value(self, name: str) -> Any:
         field = self.fields[name]
         if isinstance(field, QLineEdit):
-            return parse_numbers(name, field.text()) if field.text().strip() else self._defaults[name]
+            return _OPTIONS[name].from_text(text) if (text := field.text().strip()) else _OPTIONS[name].default
         return field.isChecked() if isinstance(field, QCheckBox) else field.currentData()
 
     def _value_is_automatic(self, name: str) -> bool:
@@ -117,5 +85,17 @@ class OptionsForm(QWidget):
         self._folded.setVisible(is_open)
 
 
-def _options_of(method: str) -> tuple[str, ...]:
-    return (*METHOD_OPTIONS[method], *_FOR_EVERY_METHOD)
+def _field(option: Option) -> QWidget:
+    if option.is_switch:
+        return QCheckBox(checked=bool(option.default))
+    if option.parse:
+        return QLineEdit()
+    field = QComboBox()
+    for word in option.words:
+        field.addItem(word, word)
+    field.setCurrentText(option.default)
+    return field
+
+
+def _options_of(method: str) -> list[str]:
+    return [option.name for option in (*METHODS[method].options, *_FOR_EVERY_METHOD) if option.name in _OPTIONS]

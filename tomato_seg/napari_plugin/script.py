@@ -9,17 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg.api import interpret
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import read_image
+from tomato_seg.methods import METHODS
 from tomato_seg.napari_plugin.layers import is_lazy
 from tomato_seg.napari_plugin.sample import file_behind
 from tomato_seg.napari_plugin.segmentation import Segmentation
 from tomato_seg.napari_plugin.selection import Selection
+from tomato_seg.run.memory import interpret
+from tomato_seg.run.settings import OPTIONS
 
 
 class Edit(NamedTuple):
-    """One call of a function of `tomato_seg.image.editing`."""
+    """One call of `split_segment` or `merge_segment`."""
 
     function: str
     frame: int
@@ -72,9 +74,9 @@ def reproduction(
         caveats.append("# The mask's layer was removed; add it again first.")
     elif reading.saves and origin.reread and not _is_current(segmentation.picture, origin.reread()):
         caveats.append("# The layers have changed since Segment was pressed, so this gives other labels.")
-    if segmentation.options["method"] == "regions" and "n_segments" in cut:
+    if METHODS[segmentation.options["method"]].count_option and "n_segments" in cut:
         # Asked for more segments than its hierarchy holds, the command would build a finer one.
-        holds = [max(len(tree.merges.link), 1) for tree in segmentation.trees]
+        holds = [max(tree.most_segments, 1) for tree in segmentation.trees]
         cut = {**cut, "n_segments": min(cut["n_segments"], max(holds))}
         if cut["n_segments"] > min(holds):
             caveats.append("# The command goes on to that count in the frames that fall short of it here.")
@@ -88,8 +90,6 @@ def reproduction(
 
 def _python(segmentation: Segmentation, reading: Reading, cut: Mapping[str, Any], edits: Sequence[Edit]) -> list[str]:
     is_series, lines = segmentation.picture.is_series, ["import tomato_seg as ts", *reading.imports]
-    if edits:
-        lines.append(f"from tomato_seg.image.editing import {', '.join(sorted({edit.function for edit in edits}))}")
     lines += ["", f"image = {reading.call}"]
     name = "frame" if is_series else "image"
     inputs = [name] if segmentation.picture.mask is None else [name, f"mask={name}.mask"]
@@ -103,7 +103,7 @@ def _python(segmentation: Segmentation, reading: Reading, cut: Mapping[str, Any]
         lines += [f"tree = {build}", f"labels = {cutting}"]
     for function, frame, label, options in edits:
         tree, labels = (f"trees[{frame}]", f"labels[{frame}]") if is_series else ("tree", "labels")
-        lines.append(f"{labels} = {_call(function, tree, labels, str(label), **options)}")
+        lines.append(f"{labels} = {_call(f'ts.{function}', tree, labels, str(label), **options)}")
     return lines
 
 
@@ -183,7 +183,7 @@ def _flags(options: Mapping[str, Any]) -> list[str]:
     for name, value in options.items():
         flag = name.replace("_", "-")
         if isinstance(value, bool):
-            words += [f"--{flag}"] if value else [f"--no-{flag}"] * (name == "log_density")
+            words += [f"--{flag}"] if value else [f"--no-{flag}"] * (OPTIONS[name].default is True)
         elif value is not None:
             words += [f"--{flag}", ",".join(map(str, value)) if isinstance(value, tuple) else str(value)]
     return words

@@ -1,6 +1,5 @@
 """The hierarchies behind one press of Segment, and all that is computed from them. Nothing here needs a window."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 from isal import isal_zlib
 
 from tomato_seg.api import build_hierarchy
+from tomato_seg.core.request import missed_cuts_ignored
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.confidence import hierarchy_confidence
 from tomato_seg.image.hierarchy import ImageHierarchy
@@ -16,9 +16,6 @@ from tomato_seg.image.lineage import Lineage
 from tomato_seg.results import Table, region_table
 
 Progress = Callable[[float], None]
-
-# A slider passes many counts that cannot be reached. The widget says so in its status line, not in a pop-up for each.
-warnings.filterwarnings("ignore", "n_segments=|every cluster was discarded", module=__name__)
 
 
 class Cuts(NamedTuple):
@@ -69,7 +66,9 @@ class Segmentation:
         cuts, ranks = [], []
         for index, (tree, lineage) in enumerate(zip(self.trees, self.lineages, strict=True)):
             progress(index / len(self.trees))
-            cuts.append(cut := _partition(tree, options))
+            # A slider passes many counts that cannot be reached. The status line says so, not a pop-up for each.
+            with missed_cuts_ignored():
+                cuts.append(cut := tree.partition(**options))
             ranks.append(lineage.segment_ranks(cut.labels, int(cut.labels.max())))
         frames = np.stack([cut.labels for cut in cuts]) if len(cuts) > 1 else cuts[0].labels[None]
         return Cuts(dict(options), frames, checksum(frames), ranks, [cut.tau for cut in cuts], cuts[0].min_size)
@@ -112,11 +111,6 @@ class Segmentation:
 def checksum(frames: np.ndarray) -> int:
     """Return a number by which to know the same labels again."""
     return isal_zlib.crc32(np.ascontiguousarray(frames).data)
-
-
-def _partition(tree: ImageHierarchy, options: Mapping[str, Any]) -> Any:
-    """Warnings name the caller's caller, and this step keeps that within the module that the filter above covers."""
-    return tree.partition(**options)
 
 
 def _part(progress: Progress, index: int, count: int) -> Progress:

@@ -1,5 +1,6 @@
 """The line of text under the plot."""
 
+from tomato_seg.methods import METHODS
 from tomato_seg.napari_plugin.workbench import Workbench
 
 
@@ -17,8 +18,8 @@ def describe(bench: Workbench) -> str:
         )
     elif asked != count:
         text += f", the nearest to {asked:,} that can be reached"
-        if asked > count and bench.segmentation.options["method"] == "regions":
-            text += " without a higher max_segments"
+        if asked > count and (option := METHODS[bench.segmentation.options["method"]].count_option):
+            text += f" without a higher {option}"
     if bench.measures is not None and bench.measures.checksum != bench.cuts.checksum:
         text += f"; {len(bench.measures.rows(bench.frame)['label']):,} after your edits"
     if bench.label and bench.anchor is not None:

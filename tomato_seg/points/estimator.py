@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tomato_seg.core.confidence import N_RUNS, NOISE_SHARE, missed_cuts_ignored, soft_assignment
 from tomato_seg.core.graph import as_heights
-from tomato_seg.core.hierarchy import Hierarchy
+from tomato_seg.core.hierarchy import GraphHierarchy
 from tomato_seg.points.copies import Copies
 from tomato_seg.points.graphs import DENSITIES, GRAPHS, Neighborhoods, PointGraph
 from tomato_seg.points.precomputed import check_distances
@@ -71,7 +71,7 @@ class ToMATo(ClusterMixin, BaseEstimator):
         The level of the cut; None for the gap of a log density. By default, a level that keeps every cluster found.
     diagram_ : (n_peaks, 2) array
         The height of each peak and of its merge (-inf for none), by falling prominence.
-    hierarchy_ : Hierarchy
+    hierarchy_ : GraphHierarchy
         To cut again without refitting. Its labels start at 1, and its noise is 0.
 
     References
@@ -176,7 +176,7 @@ class ToMATo(ClusterMixin, BaseEstimator):
             noise = NOISE_SHARE * self.tau_
         with Team(self.workers) as team, missed_cuts_ignored():
 
-            def rebuild(heights: np.ndarray) -> Hierarchy:
+            def rebuild(heights: np.ndarray) -> GraphHierarchy:
                 return self._rescaled(replace(self._graph.cluster(heights, team), is_log=tree.is_log), team)
 
             tree = self._rescaled(self.hierarchy_, team)
@@ -245,11 +245,11 @@ class ToMATo(ClusterMixin, BaseEstimator):
             )
         return values
 
-    def _rescaled(self, tree: Hierarchy, team: Team) -> Hierarchy:
+    def _rescaled(self, tree: GraphHierarchy, team: Team) -> GraphHierarchy:
         """Return the hierarchy that is cut: under the default rule, one whose levels say how significant a peak is."""
         return self._rule.rescale(tree, self.min_height is None, team) if self._rule else tree
 
-    def _choose_cut(self, tree: Hierarchy) -> dict[str, Any]:
+    def _choose_cut(self, tree: GraphHierarchy) -> dict[str, Any]:
         options: dict[str, Any] = {"min_size": self.min_size, "min_height": self.min_height}
         if self._rule:
             return options | {"tau": LEVEL}

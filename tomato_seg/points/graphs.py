@@ -11,7 +11,7 @@ import numpy as np
 from tomato_seg.core.adjacency import Graph
 from tomato_seg.core.forest import tally
 from tomato_seg.core.graph import sweep_graph
-from tomato_seg.core.hierarchy import Hierarchy
+from tomato_seg.core.hierarchy import GraphHierarchy
 from tomato_seg.density.neighbors import Nearest, NeighborSearch, balls_around
 from tomato_seg.density.point_estimates import Dtm, KernelSum
 from tomato_seg.points.copies import Copies
@@ -36,7 +36,7 @@ class PointGraph(NamedTuple):
     copies: Copies
     valleys: np.ndarray = np.empty(0)  # their heights
 
-    def cluster(self, heights: np.ndarray, team: Team) -> Hierarchy:
+    def cluster(self, heights: np.ndarray, team: Team) -> GraphHierarchy:
         """Return the hierarchy of the rows, given a height for each."""
         originals, of_row, _ = self.copies
         if not self.copies.exist and not len(self.valleys):

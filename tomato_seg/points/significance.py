@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.core.forest import find, tally
-from tomato_seg.core.hierarchy import Hierarchy
+from tomato_seg.core.hierarchy import GraphHierarchy
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
@@ -32,7 +32,7 @@ class Significance(NamedTuple):
     inverse_dimensions: np.ndarray  # at each: how fast a ball around it widens as it takes in more points
     island_size: int  # a part of the graph with fewer points may have come apart by chance
 
-    def rescale(self, tree: Hierarchy, drop_islands: bool, team: Team) -> Hierarchy:
+    def rescale(self, tree: GraphHierarchy, drop_islands: bool, team: Team) -> GraphHierarchy:
         """Return `tree` with levels under `LEVEL` for the peaks that are not significant, and size 0 for noise."""
         merges = tree.merges._replace(level=self._levels(tree))
         if drop_islands:
@@ -43,7 +43,7 @@ class Significance(NamedTuple):
             merges = merges._replace(size=merges.size * ~is_noise[clusters.of_node])
         return replace(tree, merges=merges)
 
-    def _levels(self, tree: Hierarchy) -> np.ndarray:
+    def _levels(self, tree: GraphHierarchy) -> np.ndarray:
         """Return the prominence at each merge as a multiple of the least that is significant."""
         heights, typical = tree.density[self.points], np.median(self.inverse_dimensions)
         order = np.argsort(-heights)
@@ -66,7 +66,7 @@ class Significance(NamedTuple):
         return levels
 
 
-def matching_tau(tree: Hierarchy, rescaled: Hierarchy) -> float:
+def matching_tau(tree: GraphHierarchy, rescaled: GraphHierarchy) -> float:
     """Return a level of `tree` just under the prominence and the height of each peak that `rescaled` keeps."""
     kept = np.flatnonzero((rescaled.merges.level >= LEVEL) & (rescaled.merges.size > 0))
     tops = tree.density[tree.peaks_of(kept)]
@@ -75,7 +75,7 @@ def matching_tau(tree: Hierarchy, rescaled: Hierarchy) -> float:
     return float(least + tree.levels[tree.levels < least].max(initial=0)) / 2
 
 
-def _linear(tree: Hierarchy, heights: Any) -> Any:
+def _linear(tree: GraphHierarchy, heights: Any) -> Any:
     """Return heights as densities, which stay above zero even if `confidence` has perturbed them."""
     return np.exp(heights) if tree.is_log else np.maximum(heights, tree.density[tree.density > 0].min(initial=np.inf))
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tomato_seg.image.one_tile import OneTile
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import find_scale
 from tomato_seg.runtime.threads import Team
@@ -44,7 +45,7 @@ def find_display(pixels: Pixels, team: Team) -> Display:
     """Show colours and 8-bit grey as they are, and stretch anything else: its first three bands, if it has more."""
     channels = [2, 1, 0] if pixels.color_space == "bgr" else _SHOWN_CHANNELS.get(pixels.channels, [0, 1, 2])
     if pixels.color_space != "raw" or pixels.value_range is not None:
-        scale = find_scale(pixels, team)
+        scale = find_scale(OneTile(pixels, team))
         return Display(channels, np.full(3, scale.low[0]), np.full(3, scale.low[0] + scale.span))
     if pixels.channels == 1 and pixels.data.dtype == np.uint8:
         return Display(channels, np.zeros(3), np.full(3, 255.0))

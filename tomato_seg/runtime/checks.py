@@ -15,12 +15,16 @@ def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -
     return int(value)
 
 
-def check_number(name: str, value: Any, *, least: float = 0, strict: bool = False, finite: bool = True) -> float:
-    """Return `value` as a float, if it is at least `least` (above it, if `strict`)."""
+def check_number(
+    name: str, value: Any, *, least: float = 0, most: float = math.inf, strict: bool = False, finite: bool = True
+) -> float:
+    """Return `value` as a float, if it is at least `least` (above it, if `strict`) and at most `most`."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not (number > least if strict else number >= least) or (finite and math.isinf(number)):
         bound = f" {'above' if strict else 'of at least'} {least:g}" if math.isfinite(least) else ""
         raise ValueError(f"{name} must be a {'finite ' if finite else ''}number{bound}, not {value!r}")
+    if number > most:
+        raise ValueError(f"{name} must be at most {most:,g}, not {value!r}")
     return number
 
 

@@ -4,13 +4,14 @@ numba's own `parallel=True` kills forked children or aborts under two Python thr
 after a fork. Kernels release the GIL, so plain threads run them side by side.
 """
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, Self, TypeVar
 
 from tomato_seg.runtime.checks import check_count
+from tomato_seg.runtime.cores import usable_cores
+from tomato_seg.runtime.progress import check_callback
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -18,11 +19,6 @@ R = TypeVar("R")
 SMALLEST_SPAN = 1 << 15  # Less work than this is not worth waking a thread for.
 HEAD_START = 20_000  # The caller works this long while the others wake, and then need not sleep until they finish.
 LARGEST_SPAN = 1 << 19  # More than this leaves the cache, and delays a cancellation.
-
-
-def usable_cores() -> int:
-    """Return how many cores this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Team:
@@ -34,8 +30,7 @@ class Team:
 
     def __init__(self, workers: int | None = None, progress: Callable[[float], object] | None = None) -> None:
         self.workers = usable_cores() if workers is None else check_count("workers", workers)
-        if not (progress is None or callable(progress)):
-            raise ValueError(f"progress must be a function of the share done, not {progress!r}")
+        check_callback("progress", progress)
         self.requested = workers
         self.done = 0.0
         self._progress = progress

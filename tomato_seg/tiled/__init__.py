@@ -3,7 +3,6 @@
 from tomato_seg.runtime.extras import needs_extra
 
 with needs_extra("tiled"):
-    from tomato_seg.tiled.segment import segment_tiled
     from tomato_seg.tiled.write import write_tiled
 
-__all__ = ["segment_tiled", "write_tiled"]
+__all__ = ["write_tiled"]

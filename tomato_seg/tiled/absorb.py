@@ -15,12 +15,12 @@ from tomato_seg.image.contacts import pair_keys, touching_pairs
 from tomato_seg.image.patches import NEVER, pair_similarities, unite
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.graph import task
-from tomato_seg.tiled.parts import Parts, Segments, Sheet, Stage, first_rows, verdicts
-from tomato_seg.tiled.shelf import Shelf
+from tomato_seg.tiled.parts import Parts, PendingTile, Segments, Stage, first_rows, wholes_by_tile
+from tomato_seg.tiled.spill import SpillStore
 from tomato_seg.tiled.stitcher import Stitcher
 
 
-class Report(NamedTuple):
+class AbsorbReport(NamedTuple):
     """The groups of one tile that may grow further, each around one large or shared segment: its core."""
 
     parts: Parts
@@ -33,10 +33,10 @@ class Report(NamedTuple):
 
 def absorb(stage: Stage, min_size: int, stitcher: Stitcher) -> Stage:
     """Return the segments once the small ones have joined what they touch."""
-    return stitcher.stage([task(_absorb_tile, segments, min_size, stitcher.shelf) for segments in stage], _absorb_seams)
+    return stitcher.stage([task(_absorb_tile, segments, min_size, stitcher.store) for segments in stage], _absorb_seams)
 
 
-def _absorb_tile(segments: Segments, min_size: int, shelf: Shelf) -> tuple[Sheet, Report]:
+def _absorb_tile(segments: Segments, min_size: int, store: SpillStore) -> tuple[PendingTile, AbsorbReport]:
     parts, pairs = segments.parts, touching_pairs(segments.paint(), Team(1))
     similarities = pair_similarities(parts.sums, pairs)
     order = falling_order(similarities)
@@ -55,17 +55,17 @@ def _absorb_tile(segments: Segments, min_size: int, shelf: Shelf) -> tuple[Sheet
     wholes = parts._replace(sums=parts.sums[:, :0].copy()).grouped(groups)  # Shared sums would count once per tile.
     rows = np.searchsorted(shared, groups[pairs[best]]).astype(np.int32)
     cores = core[shared]
-    report = Report(
+    report = AbsorbReport(
         wholes.take(shared), parts.key[cores], is_large[cores], rows, similarities[best], parts.key[pairs[best]]
     )
-    return Sheet(shelf.put((wholes, shared, groups[segments.rows])), segments.image), report
+    return PendingTile(store.put((wholes, shared, groups[segments.rows])), segments.image), report
 
 
 def _unite(pairs: np.ndarray, settled: np.ndarray) -> np.ndarray:
     return unite(pairs, settled.copy(), np.zeros(len(settled), np.int64), NEVER, NEVER)
 
 
-def _absorb_seams(reports: Sequence[Report]) -> list[Parts]:
+def _absorb_seams(reports: Sequence[AbsorbReport]) -> list[Parts]:
     lists = [report.parts for report in reports]
     firsts = first_rows(lists)
     keys, is_large, _, similarities, contacts = map(np.concatenate, list(zip(*reports, strict=True))[1:])
@@ -73,4 +73,4 @@ def _absorb_seams(reports: Sequence[Report]) -> list[Parts]:
     pairs = np.concatenate([core[report.pairs + start] for report, start in zip(reports, firsts, strict=False)])
     order = np.lexsort((contacts[:, 1], contacts[:, 0], -similarities))
     groups = _unite(pairs[order].astype(np.int32), is_large[first])[core]
-    return verdicts(Parts.joined(lists).grouped(groups), groups, firsts)
+    return wholes_by_tile(Parts.joined(lists).grouped(groups), groups, firsts)

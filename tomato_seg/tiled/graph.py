@@ -28,11 +28,11 @@ class Task:
     is_step: bool = False
 
 
-def task(function: Callable[..., Any], *arguments: Any) -> Task:
+def task(function: Callable[..., Any], *arguments: Any, name: str = "") -> Task:
     """Return a call of `function`. Tasks among the `arguments` stand for their values; dask sees none of the others."""
     holes = {place: argument for place, argument in enumerate(arguments) if isinstance(argument, Task)}
     fixed = [None if place in holes else argument for place, argument in enumerate(arguments)]
-    name = getattr(function, "__name__", "tile").strip("_")  # What a dashboard shows.
+    name = (name or getattr(function, "__name__", "tile")).strip("_")  # What a dashboard shows.
     values = [hole.recipe if hole.is_step else hole.key for hole in holes.values()]
     inputs = [each for hole in holes.values() for each in (hole.inputs if hole.is_step else [hole])]
     return Task(f"{name}-{uuid4().hex}", (partial(_call, function, fixed, list(holes)), *values), inputs)
@@ -50,10 +50,10 @@ def _call(function: Callable[..., Any], fixed: list[Any], places: list[int], *va
 
 def constant(value: Any) -> Task:
     """Return `value` as one node of a graph, so that a worker receives it once for all the tasks that use it."""
-    return task(_same, value)
+    return task(same, value)
 
 
-def _same(value: Any) -> Any:
+def same(value: Any) -> Any:
     return value
 
 

@@ -5,18 +5,16 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from tomato_seg.core.request import check_request
 from tomato_seg.image.contacts import distinct
-from tomato_seg.image.hierarchy import check_small
-from tomato_seg.runtime.checks import check_flag
+from tomato_seg.image.sweep import PixelGraph
+from tomato_seg.image.tiles import About
 from tomato_seg.tiled.absorb import absorb
 from tomato_seg.tiled.boxes import Box
 from tomato_seg.tiled.graph import as_array, task
-from tomato_seg.tiled.parts import Segments, Sieve, Stage
+from tomato_seg.tiled.parts import Segments, SizeFilter, Stage
 from tomato_seg.tiled.pieces import split
-from tomato_seg.tiled.stitcher import Stitcher, size_of
+from tomato_seg.tiled.stitcher import HeightsAt, Stitcher, size_of
 from tomato_seg.tiled.sweep import Rules, cluster
-from tomato_seg.tiled.terrain import Surveyor
 
 
 class Result(NamedTuple):
@@ -30,57 +28,34 @@ class Result(NamedTuple):
     received: int  # bytes that reached the global steps
 
 
-class Cut(NamedTuple):
-    """The cut options that work on tiles; None stands for the method's default."""
+class TiledClusters(NamedTuple):
+    """ToMATo on tiles. No hierarchy is kept, so the sweep waits for the cut."""
 
-    tau: Any = None
-    n_segments: int | None = None
-    min_size: Any = None
-    min_height: float | None = None
-    small: str | None = None
-    connected: bool | None = None
+    heights_at: HeightsAt
+    graph: PixelGraph
+    about: About
+    stitcher: Stitcher
 
-    def checked(self, method: str) -> "Cut":
-        """Return these options, or raise an error that names the wrong one."""
-        if isinstance(self.tau, str) and self.tau == "gap":
-            raise ValueError('tau="gap" needs the whole diagram, which is not kept on tiles; give a number')
-        if self.n_segments is not None and method != "regions":
-            raise ValueError('n_segments needs the whole hierarchy, which on tiles only method="regions" has; give tau')
-        if self.small is not None and check_small(self.small) == "discard" and method == "regions":
-            raise ValueError('small="discard" does not apply to method="regions", which labels every pixel')
-        if self.min_height is not None and method == "regions":
-            raise ValueError('min_height does not apply to method="regions"')
-        if self.connected is not None:
-            check_flag("connected", self.connected)
-        self.with_defaults(0, 1, "discard", False)
-        return self
-
-    def with_defaults(self, tau: float, min_size: int, small: str, connected: bool) -> "Cut":
-        """Return these options with a method's defaults filled in."""
-        request = check_request(
-            self.tau, self.n_segments, self.min_size, self.min_height, default_tau=tau, default_min_size=min_size
-        )
-        connected = connected if self.connected is None else bool(self.connected)
-        return Cut(*request, self.small or small, connected)
-
-
-def stitch(survey: Surveyor, window: int, threshold: float, cut: Cut, stitcher: Stitcher) -> Stage:
-    """Sweep and cut a terrain, as `ImageHierarchy.partition` does."""
-    merge, runner = cut.small == "merge", stitcher.runner
-    sieve = Sieve(1 if merge else cut.min_size)
-    tall = sieve if cut.min_height is None else sieve._replace(min_height=cut.min_height)
-    shares = np.cumsum([0, 6, 3 * bool(cut.connected), merge])
-    shares = shares / shares[-1]
-    with runner.part(*shares[0:2]):
-        rules = Rules(window, threshold, cut.tau, tall, with_colors=merge and not cut.connected)
-        stage = cluster(survey, rules, stitcher)
-    if cut.connected:
-        with runner.part(*shares[1:3]):
-            stage = split(stage, survey, sieve, merge, stitcher)
-    if merge:
-        with runner.part(*shares[2:4]):
-            stage = absorb(stage, cut.min_size, stitcher)
-    return stage
+    def partition(self, **cut: Any) -> Result:
+        """Sweep and cut, as `PixelHierarchy.partition` does."""
+        request, merge, connected = self.about.defaults.fill(cut)
+        stitcher, runner = self.stitcher, self.stitcher.runner
+        keep = SizeFilter(1 if merge else request.min_size)
+        tall = keep if request.min_height is None else keep._replace(min_height=request.min_height)
+        shares = np.cumsum([0, 6, 3 * connected, merge])
+        shares = shares / shares[-1]
+        with runner.part(*shares[0:2]):
+            stage = cluster(self.heights_at, Rules(self.graph, request.tau, tall, merge and not connected), stitcher)
+        if connected:
+            with runner.part(*shares[1:3]):
+                stage = split(stage, self.heights_at, keep, merge, stitcher)
+        if merge:
+            with runner.part(*shares[2:4]):
+                stage = absorb(stage, request.min_size, stitcher)
+        result = number(stage, {**self.about.parameters, "tau": request.tau, "min_size": request.min_size}, stitcher)
+        if result.valid:
+            request.warn_if_missed(result.segments)
+        return result
 
 
 def number(stage: Stage, parameters: dict[str, Any], stitcher: Stitcher) -> Result:

@@ -1,8 +1,8 @@
 """What a tile knows of its segments, and how the tiles' knowledge is put together.
 
-Each stage of the stitching has one shape. Every tile settles what it can by itself, leaves the result in a `Sheet`, and
-reports only the parts that it shares with others. One global step joins those, and hands each tile a verdict: the
-whole segment to which each of its shared parts belongs.
+Each stage of the stitching has one shape. Every tile settles what it can by itself, leaves the result in a
+`PendingTile`, and reports only the parts that it shares with others. One global step joins those, and hands each tile
+the whole segment to which each of its shared parts belongs.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Box, Tiling
 from tomato_seg.tiled.graph import Task
-from tomato_seg.tiled.shelf import Packed, Shelf
+from tomato_seg.tiled.spill import Packed, SpillStore
 
 DROPPED = -1  # The key of what gets label 0.
 
@@ -71,7 +71,7 @@ def _group(
     return best, least, totals
 
 
-class Sieve(NamedTuple):
+class SizeFilter(NamedTuple):
     """Which whole segments stay."""
 
     min_size: int
@@ -96,26 +96,28 @@ class Segments(NamedTuple):
         return relabel(self.image.get(), table, Team(1)) if table.dtype == np.int32 else table[self.image.get()]
 
 
-class Sheet(NamedTuple):
-    """A tile after a stage, as it waits for the verdict."""
+class PendingTile(NamedTuple):
+    """A tile after a stage, as it waits for the global step."""
 
-    ledger: Packed  # the parts, which of them are shared, and the part for each value of `image`
+    table: Packed  # the parts, which of them are shared, and the part for each value of `image`
     image: Packed
 
     @classmethod
-    def draw(cls, image: np.ndarray, parts: Parts, shared: np.ndarray, sieve: Sieve, shelf: Shelf) -> "Sheet":
-        """Shelve an image of rows of `parts`, less the finished segments that do not pass the sieve."""
-        stays = sieve(parts).key != DROPPED
+    def of(
+        cls, image: np.ndarray, parts: Parts, shared: np.ndarray, keep: SizeFilter, store: SpillStore
+    ) -> "PendingTile":
+        """Store an image of rows of `parts`, less the finished segments that the filter drops."""
+        stays = keep(parts).key != DROPPED
         stays[0] = stays[shared] = True
         rows = np.cumsum(stays, dtype=np.int32) - 1
         image = relabel(np.ascontiguousarray(image), rows * stays, Team(1))
-        ledger = parts.take(np.flatnonzero(stays)), rows[shared], np.arange(rows[-1] + 1, dtype=np.int32)
-        return cls(shelf.put(ledger), shelf.put(image))
+        table = parts.take(np.flatnonzero(stays)), rows[shared], np.arange(rows[-1] + 1, dtype=np.int32)
+        return cls(store.put(table), store.put(image))
 
-    def settle(self, verdict: Parts) -> Segments:
+    def settle(self, wholes: Parts) -> Segments:
         """Return the tile's segments, given the whole of each shared part."""
-        parts, shared, rows = self.ledger.get()
-        for column, whole in zip(parts, verdict, strict=True):
+        parts, shared, rows = self.table.get()
+        for column, whole in zip(parts, wholes, strict=True):
             column[shared] = whole
         _, first, segment = np.unique(parts.key, return_index=True, return_inverse=True)
         is_shared = np.zeros(len(first), bool)
@@ -177,6 +179,6 @@ def first_rows(lists: Sequence[Parts]) -> np.ndarray:
     return firsts
 
 
-def verdicts(wholes: Parts, groups: np.ndarray, firsts: np.ndarray) -> list[Parts]:
+def wholes_by_tile(wholes: Parts, groups: np.ndarray, firsts: np.ndarray) -> list[Parts]:
     """Return, for each tile, the whole that each of its shared parts belongs to."""
     return [wholes.take(own) for own in np.split(groups, firsts[1:-1])]

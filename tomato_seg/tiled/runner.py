@@ -1,8 +1,7 @@
 """Running one task per tile on dask: on the active `distributed.Client`, or else on threads."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from operator import itemgetter
 from typing import Any
 
@@ -10,10 +9,10 @@ from dask import threaded
 from dask.base import get_scheduler
 
 from tomato_seg.runtime.checks import check_count
-from tomato_seg.runtime.threads import usable_cores
+from tomato_seg.runtime.cores import usable_cores
+from tomato_seg.runtime.progress import Callback, Progress
 from tomato_seg.tiled.graph import Task, constant, graph_of, task
 
-Progress = Callable[[float], object]
 FAN_IN = 4  # Partial results that one task adds up.
 
 
@@ -24,29 +23,17 @@ def _nothing(_: Any) -> None:
 class Runner:
     """Computes passes over the tiles, and reports the share done. An exception from `progress` abandons the run."""
 
-    def __init__(self, workers: int | None = None, progress: Progress | None = None) -> None:
+    def __init__(self, workers: int | None = None, progress: Callback | None = None) -> None:
         self.workers = usable_cores() if workers is None else check_count("workers", workers)
         self._is_chosen = workers is not None
         self.client = getattr(get_scheduler(), "__self__", None)  # An active client sets its `get` as the scheduler.
-        self._progress = progress
-        self._span = (0.0, 1.0)
-        self._done = 0.0
+        self.progress = Progress(progress)
+        self.part = self.progress.part
 
     def limit(self, threads: int) -> None:
         """Use no more than this many threads, unless the user has chosen their number."""
         if not self._is_chosen:
             self.workers = max(min(self.workers, threads), 1)
-
-    @contextmanager
-    def part(self, start: float, stop: float) -> Iterator[None]:
-        """Count the passes in the block as the share from `start` to `stop` of the enclosing part."""
-        low, high = outer = self._span
-        self._span = (low + start * (high - low), low + stop * (high - low))
-        try:
-            yield
-            self._report(1)
-        finally:
-            self._span = outer
 
     def gather(self, tasks: Sequence[Task]) -> list[Any]:
         """Return the results of `tasks`."""
@@ -67,12 +54,6 @@ class Runner:
         [kept], [fetched, *_] = self._run([task(itemgetter(0), pair)], [task(itemgetter(1), pair), *ticks], ticks)
         return kept, fetched
 
-    def _report(self, share: float) -> None:
-        low, high = self._span
-        self._done = max(self._done, float(low + share * (high - low)))  # A pass may have to be repeated.
-        if self._progress:
-            self._progress(self._done)
-
     def _run(
         self, kept: Sequence[Task], fetched: Sequence[Task], counted: Sequence[Task]
     ) -> tuple[list[Task], list[Any]]:
@@ -81,7 +62,7 @@ class Runner:
 
         def finished(key: Any, *_: Any) -> None:
             waiting.discard(key)
-            self._report(1 - len(waiting) / len(counted))
+            self.progress(1 - len(waiting) / len(counted))
 
         if self.client is None:
             with ThreadPoolExecutor(self.workers) as pool:

@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import accumulate, product
 from typing import Any, Self
 
@@ -12,14 +11,12 @@ import numpy as np
 from dask.array.chunk import getitem
 
 from tomato_seg.files.picture import Picture
-from tomato_seg.image.pixels import Pixels, as_pixels, extremes, find_channel_axis, is_alpha
-from tomato_seg.image.scale import Extent, Scale, known_scale, measure_extent, scale_for
-from tomato_seg.runtime.threads import Team
+from tomato_seg.image.pixels import Pixels, as_pixels, check_aligned, extremes, find_channel_axis, is_alpha
 from tomato_seg.tiled.boxes import Box, Tiling, assemble
 from tomato_seg.tiled.graph import Task, blocks_of, constant, step, task
-from tomato_seg.tiled.rims import Rims
+from tomato_seg.tiled.halo_cache import HaloCache
 from tomato_seg.tiled.runner import Runner
-from tomato_seg.tiled.shelf import Shelf
+from tomato_seg.tiled.spill import SpillStore
 
 
 class Lazy:
@@ -41,8 +38,7 @@ class Lazy:
     def of_pixels(cls, name: str, array: Any, shape: tuple[int, ...]) -> Self:
         """Return an array that must hold a number for each pixel."""
         lazy = cls(array)
-        if lazy.shape != shape or lazy.array.dtype.kind not in "biuf":
-            raise ValueError(f"{name} must be an array of the image's spatial shape {shape}, not {lazy.shape}")
+        check_aligned(name, lazy.array, shape)
         return lazy
 
     def read(self, slices: tuple[slice, ...]) -> Task:
@@ -121,7 +117,7 @@ class Source:
         axis = self.layout["channel_axis"]
         return tuple(spatial) if axis is None else (*spatial[:axis], entry, *spatial[axis:])
 
-    def with_rims(self, reach: Sequence[int], shelf: Shelf) -> Self:
+    def with_halo_cache(self, reach: Sequence[int], store: SpillStore) -> Self:
         """Return a source that is faster to read again with a margin, if its stored chunks end where the tiles do."""
         data, tiling = self.data, self.tiling
         if data.chunks is None or isinstance(data.array, da.Array):  # dask shares a block between its readers.
@@ -130,19 +126,11 @@ class Source:
         if any(count > 1 and max(chunk, size) % min(chunk, size) for chunk, size, count in axes):
             return self
         stored = Tiling(data.shape, self._with_channels(tiling.size, max(data.shape)))
-        return replace(self, data=Lazy(Rims(data.array, stored, self._with_channels(reach, 0), shelf)))
+        return replace(self, data=Lazy(HaloCache(data.array, stored, self._with_channels(reach, 0), store)))
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Task]:
         """Return a task per tile that calls `function` with its pixels and `arguments`."""
         return [task(function, self.read(box), *arguments) for box in self.tiling.boxes]
-
-    def shrunk(self, shrink: Callable[[Box], Task], box: Box, cell: Sequence[int], runner: Runner) -> np.ndarray:
-        """Return a value for each cell of `box`, along the last axes. `shrink` gives those of some whole cells."""
-        size = tuple(max(side // width, 1) * width for side, width in zip(self.tiling.size, cell, strict=True))
-        tiling = Tiling(box.shape, size)
-        return assemble(
-            runner.gather([shrink(part.moved_into(box)) for part in tiling.boxes]), tiling.counts, -len(cell)
-        )
 
     def with_color_space(self, runner: Runner) -> Self:
         """Decide for the whole image whether a fourth channel is alpha; a tile alone might judge otherwise."""
@@ -156,13 +144,6 @@ class Source:
             return replace(self, layout=self.layout | {"color_space": "rgb"})
         return raw
 
-    def find_scale(self, runner: Runner) -> Scale:
-        """Return the values that mean black and white."""
-        blank = self.blank()
-        return known_scale(blank) or scale_for(
-            reduce(Extent.union, runner.gather(self.each(_extent))), blank.color_space != "raw"
-        )
-
 
 def _spatial(values: Sequence[int], channel_axis: int | None) -> tuple[int, ...]:
     return tuple(int(value) for axis, value in enumerate(values) if axis != channel_axis)
@@ -174,7 +155,3 @@ def _as_pixels(data: np.ndarray, mask: np.ndarray | None, gaps: np.ndarray | Non
 
 def _fourth_extremes(pixels: Pixels) -> tuple[float, int, int, int]:
     return extremes(pixels.data[..., 3], pixels.valid)
-
-
-def _extent(pixels: Pixels) -> Extent:
-    return measure_extent(pixels, Team(1))

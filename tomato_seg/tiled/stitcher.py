@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tomato_seg.image.box import Box
 from tomato_seg.tiled.boxes import Tiling
 from tomato_seg.tiled.graph import Task, step
-from tomato_seg.tiled.parts import Parts, Sheet, Stage
+from tomato_seg.tiled.parts import Parts, PendingTile, Stage
 from tomato_seg.tiled.runner import Runner
-from tomato_seg.tiled.shelf import Shelf
+from tomato_seg.tiled.spill import SpillStore
+
+HeightsAt = Callable[[Box], Task]  # Gives a `HeightTile` that is right throughout the box.
 
 
 @dataclass
@@ -19,15 +22,25 @@ class Stitcher:
 
     tiling: Tiling
     runner: Runner
-    shelf: Shelf
+    store: SpillStore
     valid: int = 0  # pixels that have a height
     received: int = 0  # bytes that reached the global steps
 
-    def stage(self, tasks: Sequence[Task], judge: Callable[[list[Any]], list[Parts]]) -> Stage:
-        """Run tasks that each give a `Sheet` and a report, and settle the sheets by the verdicts of `judge`."""
-        sheets, reports = self.runner.keep(tasks)
+    def hold(self, tasks: Sequence[Task]) -> tuple[list[Task], list[Any]]:
+        """Run tasks that each give a `PendingTile`, which stays with dask, and a report, which is returned."""
+        pending, reports = self.runner.keep(tasks)
         self.received += size_of(reports)
-        return [step(Sheet.settle, *pair) for pair in zip(sheets, judge(reports), strict=True)]
+        return pending, reports
+
+    def stage(self, tasks: Sequence[Task], join: Callable[[list[Any]], list[Parts]]) -> Stage:
+        """`hold` tasks, and settle the tiles by the whole segments that `join` makes of their reports."""
+        pending, reports = self.hold(tasks)
+        return settled(pending, join(reports))
+
+
+def settled(pending: Sequence[Task], wholes: Sequence[Parts]) -> Stage:
+    """Return the segments of each tile, given the whole of each part that it shares."""
+    return [step(PendingTile.settle, *pair) for pair in zip(pending, wholes, strict=True)]
 
 
 def size_of(value: Any) -> int:

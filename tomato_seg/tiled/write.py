@@ -12,7 +12,8 @@ from tomato_seg.files.read import FilePath
 from tomato_seg.files.write import TIFF_SUFFIXES, check_format, check_like
 from tomato_seg.files.zarr_input import has_several_scenes
 from tomato_seg.files.zarr_output import Target, is_zarr_target
-from tomato_seg.tiled.runner import Progress, Runner
+from tomato_seg.runtime.progress import Callback
+from tomato_seg.tiled.runner import Runner
 from tomato_seg.tiled.source import Lazy
 from tomato_seg.tiled.write_tiff import save_bigtiff
 from tomato_seg.tiled.write_zarr import save_pyramid
@@ -25,7 +26,7 @@ def write_tiled(
     like: Picture | None = None,
     overwrite: bool = False,
     workers: int | None = None,
-    progress: Progress | None = None,
+    progress: Callback | None = None,
 ) -> None:
     """Write the result of `segment_tiled`, atomically, without holding it in memory.
 

@@ -1,5 +1,45 @@
 """`method="modes"`: the paper's pipeline."""
 
-from tomato_seg.methods.modes.build import build_modes
+from tomato_seg.image.method import NO_COUNT_ON_TILES, NO_DIAGRAM_ON_TILES, Method
+from tomato_seg.image.options import SIGMA, WINDOW
+from tomato_seg.runtime.options import choice, number, switch
 
-__all__ = ["build_modes"]
+MODES = Method(
+    "modes",
+    "Colours",
+    "areas of one colour, by the paper's pipeline",
+    options=(
+        number(
+            "bandwidth",
+            "WIDTH",
+            "Standard deviation of the density's Gaussian, in Luv units, or data units if not RGB; "
+            "larger gives fewer segments.",
+            strict=True,
+        ),
+        number(
+            "color_threshold",
+            "DISTANCE",
+            "Largest colour step between neighbours in one segment, in the units of the bandwidth; inf for no limit.",
+            finite=False,
+        ),
+        WINDOW,
+        SIGMA,
+        choice(
+            "density",
+            ("auto", "lattice", "ann", "exact"),
+            "How to estimate the density of colours; or your own heights, which are used as given.",
+            default="auto",
+            or_array=True,
+        ),
+        switch(
+            "log_density",
+            "Cluster on the density's logarithm, so that tau is a ratio; else on the density scaled to a maximum of 1.",
+            default=True,
+        ),
+    ),
+    refuses_on_tiles=(
+        NO_DIAGRAM_ON_TILES,
+        NO_COUNT_ON_TILES,
+        ("density", "exact", 'compares all pairs of pixels, which cannot work on tiles; use "auto"'),
+    ),
+)

@@ -1,98 +1,157 @@
-"""`method="modes"`: the paper's pipeline."""
+"""The paper's pipeline: colour, density, graph, core."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg.density.lattice import bounds, lattice_density
+from tomato_seg.density.counts import Counts
+from tomato_seg.density.gaussian import exact_density
+from tomato_seg.density.lattice import Lattice
 from tomato_seg.density.samples import VOID
-from tomato_seg.density.spread import Spread, measure_spread
+from tomato_seg.density.spread import LAG, Fence, Spread, moments, robust_spread, spread_of
+from tomato_seg.density.subsample import Sample, sampled_share
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
-from tomato_seg.image.hierarchy import ImageHierarchy
-from tomato_seg.image.options import Options
+from tomato_seg.image.method import Defaults, Options
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.scale import find_scale
-from tomato_seg.image.smoothing import smooth
-from tomato_seg.image.sweep import sweep
+from tomato_seg.image.scale import Scale, find_scale
+from tomato_seg.image.smoothing import Edges, smooth
+from tomato_seg.image.sweep import PixelGraph
+from tomato_seg.image.tiles import About, HeightTile, Local, Tile, Tiles
+from tomato_seg.methods.modes import MODES
 from tomato_seg.methods.modes.recipe import MIN_SIZE, Neighborhood, Recipe
 from tomato_seg.runtime.threads import Team
 
 
-def build_modes(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
-    """Colour, density, graph, core."""
-    near = Neighborhood.of(options, pixels.shape, pixels.spacing)
-    grid = near.grid(pixels.shape)
-    scale = find_scale(pixels, team)
-    colors = load_colors(pixels, scale, grid, team)
-    spread = measure_spread(colors, scale.fence, team, in_rows=grid.width > 1)
+class Colors(NamedTuple):
+    """The colours of a tile."""
+
+    values: np.ndarray
+    grid: Grid
+
+
+def build(tiles: Tiles, options: Options) -> Any:
+    """Return the hierarchy of the modes of an image's colours."""
+    given = None if isinstance(options.density, str) else tiles.aligned("density", options.density)
+    near = Neighborhood.of(options, tiles.shape, tiles.layout.spacing)
+    tiles.keep_margins([far + near.window - 1 for far in near.reach])
+    with tiles.progress.part(0, 0.03):
+        scale = find_scale(tiles)
+    with tiles.progress.part(0.03, 0.12):
+        colors = tiles.map(_load, tiles.pixels, scale, near)
+        spread = _find_spread(tiles, colors, scale.fence)
     recipe = Recipe.choose(options, spread, scale)
 
-    team.done = 0.1
-    colors = smooth(colors, grid, near.sigmas, recipe.edges, team)
+    with tiles.progress.part(0.12, 0.4):
+        colors = tiles.map(_smooth, colors, near, recipe.edges, halo=near.reach)
+        if given is None:
+            recipe, density = _find_density(tiles, colors, recipe, options, spread)
+            top = None if options.log_density else np.fmax.reduce(tiles.gather(_top, density))
+            heights = tiles.map(_scaled, density, top)
+        else:
+            heights = tiles.map(_given_heights, colors, given)
 
-    team.done = 0.3
-    recipe = recipe.with_lattice(options, spread, lambda lattice: bounds(colors, lattice, team))
-    if recipe.density == "given":
-        heights = given_heights(options.density, pixels, grid)
-    else:
-        heights = _estimate(colors, grid, spread, recipe, team)
-        to_heights(heights, None if options.log_density else np.fmax.reduce(heights), team)
-
-    team.done = 0.5
-    basins, peaks, merges = sweep(heights, colors, recipe.threshold, near.window, grid, team)
-    return ImageHierarchy(
-        merges=merges,
-        grid=grid,
-        _basins=basins,
-        _heights=heights,
-        _peaks=peaks,
-        _colors=colors,
-        _gate=recipe.threshold,
-        _parameters={"method": "modes", **recipe.describe(options, near, scale), "color_space": pixels.color_space},
-        default_tau=recipe.tau,
-        default_min_size=MIN_SIZE,
-        is_log=options.log_density and recipe.density != "given",
-        workers=team.requested,
-    )
+    is_log = options.log_density and given is None
+    about = About(MODES, recipe.describe(options, near, scale), Defaults(recipe.tau, MIN_SIZE), is_log)
+    with tiles.progress.part(0.4, 1):
+        return tiles.cluster(heights, PixelGraph(near.window, recipe.threshold), about)
 
 
-def _estimate(colors: np.ndarray, grid: Grid, spread: Spread, recipe: Recipe, team: Team) -> np.ndarray:
-    """Return the density of colours at each position; NaN where it is void."""
-    if recipe.lattice is not None:
-        return lattice_density(colors, recipe.lattice, team)
-    from tomato_seg.density.ann import ann_density
-    from tomato_seg.density.gaussian import exact_density
-    from tomato_seg.density.subsample import Sample, sampled_share
-
-    if recipe.density == "ann" and (share := sampled_share(spread)) < 1:
-        sample = Sample.of(grid.view(colors), [0] * grid.ndim, grid.shape, share)
-        return sample.pools(recipe.bandwidth, team).at(colors, team)
-    density = np.full(colors.shape[1], np.nan, np.float32)
-    valid = colors[0] < VOID
-    if valid.any():
-        estimator = ann_density if recipe.density == "ann" else exact_density
-        density[valid] = estimator(colors.compress(valid, axis=1).T, recipe.bandwidth, team)
-    return density
+def _load(tile: Tile, pixels: Pixels, scale: Scale, near: Neighborhood) -> Colors:
+    grid = near.grid(pixels.shape)
+    return Colors(load_colors(pixels, scale, grid, tile.team), grid)
 
 
-def to_heights(density: np.ndarray, top: float | None, team: Team) -> None:
+def _find_spread(tiles: Tiles, colors: Local, fence: Fence) -> Spread:
+    halo = [0] * (len(tiles.shape) - 1) + [LAG]
+    return robust_spread(lambda box: spread_of(tiles.gather(_moments, colors, box, halo=halo), box), fence)
+
+
+def _moments(tile: Tile, colors: Colors, fence: Fence) -> np.ndarray:
+    """Return the moments of the tile's own colours, with the steps that lead from them across its right-hand seam."""
+    values, grid = colors
+    view, columns = grid.view(values), tile.own[-1]
+    view[..., : columns.start] = VOID
+    total = moments(values, fence, tile.team, in_rows=grid.width > 1)
+    if columns.stop == grid.width:
+        return total
+    beyond = np.pad(view[..., columns.stop :], [(0, 0)] * grid.ndim + [(0, LAG)], constant_values=VOID)
+    return total - moments(beyond.reshape(len(values), -1), fence, tile.team, in_rows=True)
+
+
+def _smooth(tile: Tile, colors: Colors, near: Neighborhood, edges: Edges) -> Colors:
+    values = smooth(*colors, near.sigmas, edges, tile.team)
+    for strip in tile.margins():  # Smoothed without all their neighbours, these may lie off the lattice.
+        colors.grid.view(values)[(slice(None), *strip)] = VOID
+    return Colors(values, colors.grid)
+
+
+def _find_density(
+    tiles: Tiles, colors: Local, recipe: Recipe, options: Options, spread: Spread
+) -> tuple[Recipe, Local]:
+    """Return the final recipe, and a `HeightTile` of the density for each tile."""
+    estimate = None
+
+    def count_on(centered: Lattice) -> np.ndarray:
+        nonlocal estimate
+        estimate, bounds = tiles.fold(_count, colors, centered, finish=lambda counts, team: counts.finish(team))
+        return bounds
+
+    recipe = recipe.with_lattice(options, spread, count_on)
+    bandwidth = recipe.bandwidth
+    if recipe.density == "exact":
+        estimate = _ExactSum(bandwidth)
+    elif recipe.lattice is None:
+        share = sampled_share(spread)
+        estimate, _ = tiles.fold(
+            _sample, colors, share, finish=lambda sample, team: (sample.pools(bandwidth, team), None)
+        )
+    return recipe, tiles.map(_density_at, colors, estimate)
+
+
+def _count(tile: Tile, colors: Colors, centered: Lattice) -> Counts:
+    return Counts.of(colors.values, centered, tile.team)
+
+
+def _sample(tile: Tile, colors: Colors, share: float) -> Sample:
+    return Sample.of(colors.grid.view(colors.values)[(slice(None), *tile.own)], tile.box.start, tile.box.whole, share)
+
+
+class _ExactSum(NamedTuple):
+    """The density of the very colours at which it is evaluated, so it needs them all in one tile."""
+
+    bandwidth: float
+
+    def at(self, colors: np.ndarray, team: Team) -> np.ndarray:
+        density, valid = np.full(colors.shape[1], np.nan, np.float32), colors[0] < VOID
+        if valid.any():
+            density[valid] = exact_density(colors.compress(valid, axis=1).T, self.bandwidth, team)
+        return density
+
+
+def _density_at(tile: Tile, colors: Colors, estimate: Any) -> HeightTile:
+    return HeightTile(estimate.at(colors.values, tile.team), *colors, tile.outer)
+
+
+def _top(_: Tile, density: HeightTile) -> np.float32:
+    return np.fmax.reduce(density.heights)
+
+
+def _scaled(tile: Tile, density: HeightTile, top: float | None) -> HeightTile:
     """Turn a density, in place, into its logarithm or, if its `top` is given, into a share of that."""
 
     def convert(start: int, stop: int) -> None:
-        part = density[start:stop]
+        part = density.heights[start:stop]
         np.log(part, out=part) if top is None else np.divide(part, top, out=part)
 
-    team.split(convert, 0, len(density), cost=0.1)
+    tile.team.split(convert, 0, len(density.heights), cost=0.1)
+    return density
 
 
-def given_heights(density: Any, pixels: Pixels, grid: Grid) -> np.ndarray:
-    values = np.asarray(density)
-    if values.shape != pixels.shape or values.dtype.kind not in "biuf":
-        raise ValueError(f"density must be an array of numbers of the image's spatial shape {pixels.shape}")
-    valid = True if pixels.valid is None else pixels.valid
+def _given_heights(tile: Tile, colors: Colors, values: np.ndarray) -> HeightTile:
+    grid, valid = colors.grid, colors.grid.view(colors.values[0]) < VOID
     if not np.isfinite(values).all(where=valid):
         raise ValueError("density must be finite at every pixel that is not masked")
     heights = grid.new(np.nan, np.float32 if np.can_cast(values.dtype, np.float32) else np.float64)
     grid.view(heights)[...] = np.where(valid, values, np.nan)
-    return heights
+    return HeightTile(heights, *colors, tile.outer)

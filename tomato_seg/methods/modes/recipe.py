@@ -12,7 +12,7 @@ import numpy as np
 from tomato_seg.density.lattice import MOST_CELLS, Lattice
 from tomato_seg.density.spread import Spread
 from tomato_seg.image.grid import Grid
-from tomato_seg.image.options import Options
+from tomato_seg.image.method import Options
 from tomato_seg.image.scale import Scale
 from tomato_seg.image.smoothing import Edges, axis_sigmas, smoothing_reach
 
@@ -52,8 +52,13 @@ class Neighborhood(NamedTuple):
         sigma = (VOLUME_SIGMA if is_volume else SIGMA) if options.sigma is None else float(options.sigma)
         return cls(int(options.window or (3 if is_volume else 5)), sigma, axis_sigmas(sigma, spacing))
 
+    @property
+    def reach(self) -> list[int]:
+        """How far the smoothing looks along each axis."""
+        return [smoothing_reach(sigma) for sigma in self.sigmas]
+
     def grid(self, shape: Sequence[int]) -> Grid:
-        return Grid.around(shape, [max(self.window // 2, smoothing_reach(sigma)) for sigma in self.sigmas])
+        return Grid.around(shape, [max(self.window // 2, far) for far in self.reach])
 
 
 class Recipe(NamedTuple):

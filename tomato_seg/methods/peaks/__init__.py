@@ -1,5 +1,23 @@
 """`method="peaks"`: touching blobs, such as nuclei, as the prominent peaks of a height image."""
 
-from tomato_seg.methods.peaks.build import build_peaks
+from tomato_seg.image.method import Method
+from tomato_seg.image.options import SIGMA, WINDOW
+from tomato_seg.runtime.options import choice, number, switch
 
-__all__ = ["build_peaks"]
+PEAKS = Method(
+    "peaks",
+    "Nuclei",
+    "nuclei and other round things, split where they touch",
+    options=(
+        WINDOW,
+        SIGMA,
+        switch("dark_objects", "The objects are dark on a light ground.", default=False),
+        number("object_size", "WIDTH", "The width of a typical object, in pixels of the finest axis.", strict=True),
+        choice(
+            "height",
+            ("auto", "distance", "intensity", "both"),
+            "What splits objects that touch: the distance to the background, their brightness, or both.",
+            default="auto",
+        ),
+    ),
+)

@@ -1,60 +1,59 @@
 """The pipeline: brightness, a survey of the whole image, local heights, core."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from tomato_seg.density.samples import VOID
+from tomato_seg.image.box import Box
 from tomato_seg.image.grid import Grid
-from tomato_seg.image.hierarchy import ImageHierarchy
-from tomato_seg.image.options import Options
+from tomato_seg.image.method import Defaults, Options
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.scale import find_scale
-from tomato_seg.image.sweep import sweep
+from tomato_seg.image.scale import Scale, find_scale
+from tomato_seg.image.sweep import PixelGraph
+from tomato_seg.image.tiles import About, HeightTile, Tile, Tiles
+from tomato_seg.methods.peaks import PEAKS
 from tomato_seg.methods.peaks.cells import cell_means
 from tomato_seg.methods.peaks.recipe import TAU, Recipe
 from tomato_seg.methods.peaks.relief import find_heights, load_brightness
-from tomato_seg.methods.peaks.survey import Box, survey
-from tomato_seg.runtime.threads import Team
+from tomato_seg.methods.peaks.survey import survey
 
 WINDOW = 3
+SPIKE_HALO = 2  # Hot pixels are judged by their neighbours, and only where there are three pixels a side.
 
 
-def build_peaks(pixels: Pixels, options: Options, team: Team) -> ImageHierarchy:
+def build(tiles: Tiles, options: Options) -> Any:
     """Brightness, survey, heights, core."""
-    window = int(options.window or WINDOW)
-    scale = find_scale(pixels, team)
-    brightness = load_brightness(pixels, scale, options.dark_objects, team)
+    window, layout = options.window or WINDOW, tiles.layout
+    with tiles.progress.part(0, 0.1):
+        scale = find_scale(tiles)
+        brightness = tiles.map(_brightness, tiles.pixels, scale, options.dark_objects, halo=SPIKE_HALO)
 
-    def read(box: Box, cell: tuple[int, ...]) -> np.ndarray:
-        return cell_means(brightness[box], cell, team)
+    def read(slices: tuple[slice, ...], cell: tuple[int, ...]) -> np.ndarray:
+        return tiles.reduce(_means, brightness, cell, block=cell, box=Box.of(slices, tiles.shape))
 
-    team.done = 0.1
-    recipe = survey(
-        read, pixels.shape, pixels.spacing, options, team, is_selected=pixels.is_selected, is_rgb=scale.is_rgb
-    )
+    with tiles.progress.part(0.1, 0.3):
+        recipe = survey(
+            read, tiles.shape, layout.spacing, options, tiles.team, is_selected=layout.is_selected, is_rgb=scale.is_rgb
+        )
+    with tiles.progress.part(0.3, 0.7):
+        heights = tiles.map(_heights, brightness, recipe, window, halo=recipe.reach)
+    defaults = Defaults(TAU, recipe.min_size(tiles.shape), default_small(recipe))
+    with tiles.progress.part(0.7, 1):
+        return tiles.cluster(heights, PixelGraph(window), About(PEAKS, describe(recipe, options), defaults, True))
 
-    team.done = 0.2
-    heights, colors, grid = on_grid(find_heights(brightness, recipe, team), brightness, window)
 
-    team.done = 0.6
-    # There is no colour gate, so the sweep needs no channel; cuts use the colours to merge small segments.
-    basins, peaks, merges = sweep(heights, colors[:0], math.inf, window, grid, team)
-    return ImageHierarchy(
-        merges=merges,
-        grid=grid,
-        _basins=basins,
-        _heights=heights,
-        _peaks=peaks,
-        _colors=colors,
-        _parameters={"method": "peaks", **describe(recipe, options), "color_space": pixels.color_space},
-        default_tau=TAU,
-        default_min_size=recipe.min_size(pixels.shape),
-        default_small=default_small(recipe),
-        is_log=True,
-        workers=team.requested,
-    )
+def _brightness(tile: Tile, pixels: Pixels, scale: Scale, dark_objects: bool) -> np.ndarray:
+    return load_brightness(pixels, scale, dark_objects, tile.team)
+
+
+def _means(tile: Tile, brightness: np.ndarray, cell: tuple[int, ...]) -> np.ndarray:
+    return cell_means(brightness[tile.own], cell, tile.team)
+
+
+def _heights(tile: Tile, brightness: np.ndarray, recipe: Recipe, window: int) -> HeightTile:
+    heights = find_heights(brightness, recipe, tile.team, tile.outer.start)
+    return HeightTile(*on_grid(heights[tile.own], brightness[tile.own], window), tile.box)
 
 
 def on_grid(heights: np.ndarray, brightness: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray, Grid]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.image.options import Options
+from tomato_seg.image.method import Options
 from tomato_seg.methods.peaks.cells import cell_means, cell_shape, coarser
 from tomato_seg.methods.peaks.filters import blur
 from tomato_seg.methods.peaks.levels import with_levels

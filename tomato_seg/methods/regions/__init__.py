@@ -1,5 +1,20 @@
 """`method="regions"`: fine ToMATo clusters, grouped into objects by colour, texture and edges."""
 
-from tomato_seg.methods.regions.build import build_regions
+from tomato_seg.image.method import Method
+from tomato_seg.image.options import SIGMA
+from tomato_seg.runtime.options import count
 
-__all__ = ["build_regions"]
+REGIONS = Method(
+    "regions",
+    "Objects",
+    "whole objects, or superpixels, by colour, texture and edges",
+    options=(SIGMA, count("max_segments", "N", "Start fine enough that cuts reach this many segments.")),
+    has_diagram=False,
+    count_option="max_segments",
+    refuses=(
+        ("tau", "gap", "needs a persistence diagram, and there is none; give a number or n_segments"),
+        ("min_height", None, "needs a persistence diagram, and there is none"),
+        ("small", "discard", "does not apply, since every pixel is labelled"),
+    ),
+    refuses_on_tiles=(),
+)

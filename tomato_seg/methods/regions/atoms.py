@@ -11,7 +11,7 @@ from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.grid import Grid, as_three
 from tomato_seg.image.paint import paint, relabel
 from tomato_seg.image.patches import COLOR_STEPS, NEVER, Patches, color_sums, pair_similarities, unite
-from tomato_seg.image.sweep import sweep
+from tomato_seg.image.sweep import PixelGraph, sweep
 from tomato_seg.methods.regions.filters import list_faces, slope, strides
 from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
@@ -34,7 +34,7 @@ class Atoms(NamedTuple):
 def fine_start(smoothed: np.ndarray, wanted: int, grid: Grid, team: Team) -> Atoms:
     """Return the atoms: at least `wanted` of them if the pixels allow it."""
     heights = np.where(smoothed[0] < VOID, -slope(smoothed, grid.start, strides(grid, 1)), np.float32(np.nan))
-    basins, _, merges = sweep(heights, smoothed, GATE, 3, grid, team)
+    basins, _, merges = sweep(heights, smoothed, PixelGraph(3, GATE), grid, team)
     clusters = merges.clusters(merges.below(0 if wanted else TAU), team)
     labels = paint(clusters.of_node + 1, basins, grid, team)
     sums = color_sums(labels, len(clusters.roots) + 1, smoothed, grid)

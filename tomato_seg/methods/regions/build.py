@@ -1,31 +1,35 @@
 """The stages of `method="regions"`: a working copy, its atoms, their merges, and all of that at full size."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tomato_seg.core.forest import tally
+from tomato_seg.density.samples import VOID
+from tomato_seg.files.memory import TRIFLE, available_bytes
+from tomato_seg.image.blocks import block_means, reduced_shape
 from tomato_seg.image.colors import load_colors
-from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.grid import Grid
-from tomato_seg.image.options import Options
-from tomato_seg.image.paint import relabel
+from tomato_seg.image.method import Options
 from tomato_seg.image.patches import Patches
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import Scale, find_scale
 from tomato_seg.image.smoothing import Edges, axis_sigmas, smooth, smoothing_reach
-from tomato_seg.methods.regions import fitted
+from tomato_seg.image.tiles import LabelTile, Tile, Tiles
+from tomato_seg.methods.regions import REGIONS, fitted
 from tomato_seg.methods.regions.atoms import Atoms, fine_start
-from tomato_seg.methods.regions.cues import Graph, measure
+from tomato_seg.methods.regions.cues import RegionGraph, measure
 from tomato_seg.methods.regions.enlarge import Cells, enlarge
 from tomato_seg.methods.regions.filters import REACH
 from tomato_seg.methods.regions.hierarchy import PATIENCE, RegionHierarchy, grow_tree
 from tomato_seg.methods.regions.merging import merge_regions
-from tomato_seg.methods.regions.working import block_for, block_means, normalize, working_grid
-from tomato_seg.runtime.jit import kernel
+from tomato_seg.methods.regions.working import block_for, normalize
 from tomato_seg.runtime.threads import Team
 
+WORKING_BYTES = 100  # Per pixel of the working copy.
 SIGMA = 1.0
 EDGE = 1.5  # Spreads; colours this far apart do not mix in the smoothing.
 SPARE = 1.3  # Enlarging loses some atoms.
@@ -45,7 +49,12 @@ class Plan(NamedTuple):
         wanted = options.max_segments or 0
         block = block_for(shape, spacing, valid_share, wanted)
         sigma = SIGMA if options.sigma is None else float(options.sigma)
-        grid = working_grid(shape, block, max(REACH, smoothing_reach(sigma)))
+        grid = Grid.around(reduced_shape(shape, block), [max(REACH, smoothing_reach(sigma))] * len(shape))
+        if grid.size * WORKING_BYTES > TRIFLE and grid.size * WORKING_BYTES > available_bytes():
+            raise MemoryError(
+                f'method="regions" needs a working copy of shape {grid.shape} here, which does not fit in memory; '
+                "crop the image to its valid pixels, or ask for fewer segments"
+            )
         sigmas = axis_sigmas(sigma, np.multiply(spacing, block).tolist())
         return cls(block, grid, sigma, sigmas, math.ceil(wanted * SPARE) if max(block) > 1 else wanted)
 
@@ -54,7 +63,7 @@ class Start(NamedTuple):
     """The atoms of a working copy, and what is known of them."""
 
     atoms: Atoms
-    graph: Graph
+    graph: RegionGraph
     spread: float
 
     def min_size(self, plan: Plan) -> int:
@@ -75,38 +84,52 @@ def start_from(means: np.ndarray, scale: Scale, plan: Plan, team: Team) -> Start
     """Find and measure the atoms of the block `means`."""
     colors, spread = normalize(means, scale, team)
     smoothed = smooth(colors.copy(), plan.grid, plan.sigmas, Edges(EDGE, unmix=False), team)
-    team.done = 0.2
     atoms = fine_start(smoothed, plan.wanted, plan.grid, team)
-    team.done = 0.4
     return Start(atoms, measure(atoms.labels, colors, smoothed, plan.grid, team), spread)
 
 
-def build_regions(pixels: Pixels, options: Options, team: Team) -> RegionHierarchy:
+def build(tiles: Tiles, options: Options, scorer: np.ndarray = fitted.SCORER) -> Any:
     """Working copy, atoms, merges, full size."""
-    plan = Plan.of(options, pixels.shape, pixels.spacing, 1.0 if pixels.valid is None else pixels.valid.mean())
-    plain, is_reduced = Grid.plain(pixels.shape), max(plan.block) > 1
-    scale = find_scale(pixels, team)
-    colors = load_colors(pixels, scale, plain if is_reduced else plan.grid, team)
-    means = block_means(colors, plain, plan.block, plan.grid, team) if is_reduced else colors
-    start = start_from(means, scale, plan, team)
+    with tiles.progress.part(0, 0.15):
+        valid = sum(tiles.gather(_count_valid, tiles.pixels))
+    plan = Plan.of(options, tiles.shape, tiles.layout.spacing, valid / math.prod(tiles.shape))
+    with tiles.progress.part(0.15, 0.4):
+        scale = find_scale(tiles)
+        colors = tiles.map(_load, tiles.pixels, scale)
+        means = plan.grid.new(VOID, np.float32, tiles.layout.channels)
+        plan.grid.view(means)[...] = tiles.reduce(_block_means, colors, plan.block, block=plan.block)
+    with tiles.progress.part(0.4, 0.5):
+        start = start_from(means, scale, plan, tiles.team)
 
-    team.done = 0.6
-    labels, pieces = start.atoms.labels, None
-    if is_reduced:
-        enlarged = enlarge(Cells.of(labels, means, plan.grid, plan.block, start.spread), colors, plain, team)
-        labels = connected_pieces(enlarged)
-        patches = Patches.of(labels, colors, plain, team)
-        atom_of = np.zeros(len(patches.sums), np.int32)
-        team.split(_note_atoms, 0, labels.size, labels.ravel(), enlarged.ravel(), atom_of, cost=0.1)
+    used = {"sigma": plan.sigma} | ({"max_segments": options.max_segments} if options.max_segments else {})
+    hierarchy = partial(hierarchy_of, start=start, plan=plan, scorer=scorer, parameters=used, team=tiles.team)
+
+    def grouping(patches: Patches, atom_of: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], RegionHierarchy]]:
         groups, pieces = without_crumbs(patches, atom_of, start.min_size(plan))
-        labels = relabel(labels, groups, team)
-    return hierarchy_of(labels, pieces, start, plan, describe(plan, options, pixels.color_space), team)
+        return groups, partial(hierarchy, pieces=pieces)
+
+    with tiles.progress.part(0.5, 1):
+        if max(plan.block) == 1:  # The image is its own working copy.
+            return hierarchy(start.atoms.labels, pieces=None)
+        cells = tiles.share(Cells.of(start.atoms.labels, means, plan.grid, plan.block, start.spread))
+        return tiles.group_pieces(tiles.map(_enlarge, colors, cells), grouping)
 
 
-@kernel
-def _note_atoms(start: int, stop: int, pieces: np.ndarray, atoms: np.ndarray, atom_of: np.ndarray) -> None:
-    for at in range(np.uint64(start), np.uint64(stop)):
-        atom_of[np.uint32(pieces[at])] = atoms[at]
+def _count_valid(_: Tile, pixels: Pixels) -> int:
+    return math.prod(pixels.shape) if pixels.valid is None else int(np.count_nonzero(pixels.valid))
+
+
+def _load(tile: Tile, pixels: Pixels, scale: Scale) -> np.ndarray:
+    return load_colors(pixels, scale, Grid.plain(pixels.shape), tile.team)
+
+
+def _block_means(tile: Tile, colors: np.ndarray, block: tuple[int, ...]) -> np.ndarray:
+    return block_means(colors, Grid.plain(tile.outer.shape), block, tile.team)
+
+
+def _enlarge(tile: Tile, colors: np.ndarray, cells: Cells) -> LabelTile:
+    grid = Grid.plain(tile.outer.shape)
+    return LabelTile(enlarge(cells, colors, grid, tile.team, tile.outer.start), colors, grid)
 
 
 def without_crumbs(patches: Patches, atom_of: np.ndarray, min_size: int) -> tuple[np.ndarray, Pieces]:
@@ -120,14 +143,20 @@ def without_crumbs(patches: Patches, atom_of: np.ndarray, min_size: int) -> tupl
 
 
 def hierarchy_of(
-    labels: np.ndarray, pieces: Pieces | None, start: Start, plan: Plan, parameters: dict[str, Any], team: Team
+    labels: np.ndarray,
+    pieces: Pieces | None,
+    start: Start,
+    plan: Plan,
+    scorer: np.ndarray,
+    parameters: dict[str, Any],
+    team: Team,
 ) -> RegionHierarchy:
     """Merge the atoms, and return the hierarchy of `labels`, which count `pieces` or else the atoms themselves."""
     count = len(start.graph.regions)
     labels -= 1
     if pieces is None:
         pieces = Pieces(np.arange(count, dtype=np.int32), start.graph.pairs.copy(), tally(labels.ravel(), count))
-    merges = merge_regions(start.graph, fitted.SCORER, len(plan.block))
+    merges = merge_regions(start.graph, scorer, len(plan.block))
     tree, history, reached = grow_tree(merges, count, *pieces)
     plain = Grid.plain(labels.shape)
     return RegionHierarchy(
@@ -135,8 +164,7 @@ def hierarchy_of(
         grid=plain,
         _basins=labels.ravel(),
         _heights=start.atoms.heights,
-        _peaks=np.empty(0, np.int32),
-        _colors=np.empty((0, plain.size), np.float32),
+        _method=REGIONS,
         _parameters=parameters,
         _history=history,
         _reached=reached,
@@ -152,9 +180,3 @@ def hierarchy_of(
 def default_tau(levels: np.ndarray) -> float:
     """Return the fitted level, or a lower one if no border is far above it, so that structure is never one segment."""
     return min(fitted.TAU, max(round(0.6 * float(levels.max(initial=0)), 2), PATIENCE))
-
-
-def describe(plan: Plan, options: Options, color_space: str) -> dict[str, Any]:
-    """Return the values used, as the options that would give them."""
-    used = {"method": "regions", "sigma": plan.sigma, "color_space": color_space}
-    return used | ({"max_segments": options.max_segments} if options.max_segments else {})

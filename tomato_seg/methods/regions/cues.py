@@ -28,7 +28,7 @@ STEP = NORMAL + 3
 CONTEXT = ("calm", "texture energy", "rarity", "skew", "layout")
 
 
-class Graph(NamedTuple):
+class RegionGraph(NamedTuple):
     """Regions, numbered from 0, and the borders between them."""
 
     regions: np.ndarray  # (n, COLOR + channels) float32
@@ -37,7 +37,7 @@ class Graph(NamedTuple):
     context: np.ndarray  # float32, a value for each of CONTEXT
 
 
-def measure(labels: np.ndarray, colors: np.ndarray, smoothed: np.ndarray, grid: Grid, team: Team) -> Graph:
+def measure(labels: np.ndarray, colors: np.ndarray, smoothed: np.ndarray, grid: Grid, team: Team) -> RegionGraph:
     """Return the graph of `labels`, for `colors` of unit spread whose first channel is the lightness."""
     flat = grid.new(0, np.int32)
     grid.view(flat)[...] = labels
@@ -70,7 +70,7 @@ def measure(labels: np.ndarray, colors: np.ndarray, smoothed: np.ndarray, grid: 
     regions[:, FRAME] = frames
     for column, values in ((PERIMETER, borders[:, LENGTH]), (OUTLINE, borders[:, SLOPES + 1])):
         regions[:, column] = np.bincount(pairs.ravel(), values.repeat(2), count)
-    return Graph(regions.astype(np.float32), borders, pairs, _context(regions, labels))
+    return RegionGraph(regions.astype(np.float32), borders, pairs, _context(regions, labels))
 
 
 def _context(regions: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -6,12 +6,13 @@ import numpy as np
 
 from tomato_seg.core.forest import find
 from tomato_seg.core.hierarchy import Cut, frozen
+from tomato_seg.core.request import Request
 from tomato_seg.core.tree import MergeTree
 from tomato_seg.image.contacts import pair_keys, touching_pairs
-from tomato_seg.image.hierarchy import ImageHierarchy, check_small
+from tomato_seg.image.hierarchy import ImageHierarchy
+from tomato_seg.image.patches import Patches
 from tomato_seg.methods.regions.cost import TINY
 from tomato_seg.methods.regions.merging import Merges
-from tomato_seg.runtime.checks import check_flag
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
@@ -35,23 +36,12 @@ class RegionHierarchy(ImageHierarchy):
         cells = np.ix_(*(np.arange(size) // side for size, side in zip(self.grid.shape, self._block, strict=True)))
         return frozen(np.where(self.basins < 0, np.float32(np.nan), self._heights[cells]))
 
-    def partition(
-        self,
-        *,
-        tau: float | str | None = None,
-        n_segments: int | None = None,
-        min_size: int | None = None,
-        min_height: float | None = None,
-        small: str | None = None,
-        connected: bool | None = None,
-    ) -> Cut:
-        """Return the labels of a cut with the level that gave them. Cuts with the same `min_size` are nested."""
-        if small is not None and check_small(small) == "discard":
-            raise ValueError('small="discard" does not apply to method="regions", which labels every pixel')
-        if connected is not None:
-            check_flag("connected", connected)
-        request = self._request(tau, n_segments, min_size, min_height)
-        self._tall(request.min_height)  # Refuses any: regions have no peaks.
+    def patches(self, labels: np.ndarray, team: Team) -> Patches:
+        """The colours are not kept, so all patches are alike."""
+        return Patches.of(labels, np.empty((0, self.grid.size), np.float32), self.grid, team)
+
+    def _partition(self, request: Request, merge: bool, connected: bool) -> Cut:
+        """Segments are always merged and connected. Cuts with the same `min_size` are nested."""
         # A merge whose smaller side is under the minimum always happens, whatever the level.
         level = np.where((self._reached < request.min_size) & (self.merges.level < np.inf), 0, self.merges.level)
         with Team(self.workers) as team:

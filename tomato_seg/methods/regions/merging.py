@@ -6,7 +6,7 @@ import numpy as np
 
 from tomato_seg.methods.regions import cues
 from tomato_seg.methods.regions.cost import INNER_COST, N_CUES, by_cue, describe, remember, score, update_profile
-from tomato_seg.methods.regions.cues import LENGTH, NORMAL, SIZE, Graph
+from tomato_seg.methods.regions.cues import LENGTH, NORMAL, SIZE, RegionGraph
 from tomato_seg.runtime.jit import helper, kernel
 
 GROWTH = 1.25  # All borders of a region are scored again once it has grown this much, so a huge one is not quadratic.
@@ -22,7 +22,7 @@ class Merges(NamedTuple):
     levels: np.ndarray
 
 
-def merge_regions(graph: Graph, scorer: np.ndarray, ndim: int, log: np.ndarray | None = None) -> Merges:
+def merge_regions(graph: RegionGraph, scorer: np.ndarray, ndim: int, log: np.ndarray | None = None) -> Merges:
     """Return every merge. `graph` is used up. Rows of `log` get the cues, regions and step of each border scored."""
     pixels = graph.regions[:, SIZE].sum()
     return Merges(*_merge(*graph, by_cue(scorer), pixels, ndim < 3, log))

@@ -10,7 +10,6 @@ import numpy as np
 
 from tomato_seg.density.samples import VOID
 from tomato_seg.density.spread import measure_spread
-from tomato_seg.image.grid import Grid, as_three, row_start
 from tomato_seg.image.scale import Scale
 from tomato_seg.methods.modes.recipe import FAINT
 from tomato_seg.runtime.jit import kernel
@@ -33,43 +32,6 @@ def block_for(shape: Sequence[int], spacing: Sequence[float], valid_share: float
         if wider == block or math.prod(shape) / math.sqrt(math.prod(block) * math.prod(wider)) < pixels:
             return tuple(block)
         block = wider
-
-
-def working_grid(shape: Sequence[int], block: Sequence[int], reach: int) -> Grid:
-    """Return the layout of the block means of an image."""
-    return Grid.around([-(-size // side) for size, side in zip(shape, block, strict=True)], [reach] * len(shape))
-
-
-def block_means(colors: np.ndarray, grid: Grid, block: Sequence[int], small: Grid, team: Team) -> np.ndarray:
-    """Return the mean of the valid colours in each block, on the grid `small`; void where there is none."""
-    means = small.new(VOID, np.float32, len(colors))
-    cost = small.width * math.prod(block) / 4
-    team.split(_block_means, 0, small.rows, colors, grid, as_three(block, 1), small, means, cost=cost)
-    return means
-
-
-@kernel
-def _block_means(
-    start: int, stop: int, colors: np.ndarray, grid: Grid, block: tuple[int, int, int], small: Grid, out: np.ndarray
-) -> None:
-    sums, counts = np.empty(grid.width), np.empty(grid.width)
-    for row in range(start, stop):
-        front, top = row // small.height * block[0], row % small.height * block[1]
-        for channel in range(len(colors)):
-            sums[:], counts[:] = 0, 0
-            for z in range(front, min(front + block[0], grid.depth)):
-                for y in range(top, min(top + block[1], grid.height)):
-                    values = colors[channel, row_start(grid, z * grid.height + y) :]
-                    for x in range(grid.width):
-                        sums[x] += values[x] if values[x] < VOID else 0
-                        counts[x] += values[x] < VOID
-            target = out[channel, row_start(small, row) :]
-            for cell in range(small.width):
-                total = count = 0.0
-                for x in range(cell * block[2], min((cell + 1) * block[2], grid.width)):
-                    total += sums[x]
-                    count += counts[x]
-                target[cell] = total / count if count else VOID
 
 
 def normalize(colors: np.ndarray, scale: Scale, team: Team) -> tuple[np.ndarray, float]:

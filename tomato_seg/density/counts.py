@@ -10,29 +10,46 @@ from tomato_seg.runtime.threads import Team
 
 
 class Counts(NamedTuple):
-    """The colours of some tiles, counted on just the part of a lattice that they reach."""
+    """The colours of one tile, counted on just the part of a lattice that they reach."""
 
     centered: Lattice
     bounds: np.ndarray  # (1, 2, 3)
-    cells: np.ndarray = np.empty(0, np.int64)  # those that are occupied; none if the lattice would be too large
-    counts: np.ndarray = np.empty(0, np.int64)  # one colour may fill more than 2 gigapixels
+    counted: tuple[np.ndarray, np.ndarray] | None  # as `count` gives them; None if the lattice would be too large
 
     @classmethod
-    def of(cls, colors: np.ndarray, centered: Lattice) -> "Counts":
-        own = cls(centered, _union(bounds(colors, centered, Team(1))))
-        if own.lattice.cells > MOST_CELLS:
-            return own
-        counts, _ = count(colors, own.lattice, Team(1))
-        cells = np.flatnonzero(counts != 0)
-        return own._replace(cells=cells, counts=counts[cells].astype(np.int64))
+    def of(cls, colors: np.ndarray, centered: Lattice, team: Team) -> "Counts":
+        reach = _union(bounds(colors, centered, team))
+        lattice = centered.covering(reach)
+        return cls(centered, reach, count(colors, lattice, team) if lattice.cells <= MOST_CELLS else None)
+
+    def add(self) -> "SparseCounts":
+        """Return these counts in the form that adds up over tiles."""
+        if self.counted is None:
+            return SparseCounts(self.centered, self.bounds)
+        cells = np.flatnonzero(self.counted[0] != 0)
+        return SparseCounts(self.centered, self.bounds, cells, self.counted[0][cells].astype(np.int64))
+
+    def finish(self, team: Team) -> tuple["Field | None", np.ndarray]:
+        """Return the density if the lattice fits, and its bounds."""
+        lattice = self.centered.covering(self.bounds)
+        return None if self.counted is None else Field(lattice, blur(*self.counted, lattice, team)), self.bounds
+
+
+class SparseCounts(NamedTuple):
+    """The occupied cells of some tiles."""
+
+    centered: Lattice
+    bounds: np.ndarray
+    cells: np.ndarray = np.empty(0, np.int64)  # none if the lattice would be too large
+    counts: np.ndarray = np.empty(0, np.int64)  # one colour may fill more than 2 gigapixels
 
     @property
     def lattice(self) -> Lattice:
         return self.centered.covering(self.bounds)
 
-    def add(self, *others: "Counts") -> "Counts":
+    def add(self, *others: "SparseCounts") -> "SparseCounts":
         parts = self, *others
-        total = Counts(self.centered, _union(np.concatenate([part.bounds for part in parts])))
+        total = SparseCounts(self.centered, _union(np.concatenate([part.bounds for part in parts])))
         if total.lattice.cells > MOST_CELLS:
             return total
         cells = np.concatenate([part.cells_on(total.lattice) for part in parts])
@@ -48,14 +65,14 @@ class Counts(NamedTuple):
         moves = ((planes + z) * larger.shape[1] + rows + y) * larger.shape[2] + x - (planes * height + rows) * width
         return self.cells + moves.take(self.cells // width)
 
-    def finish(self) -> tuple["Field | None", np.ndarray]:
+    def finish(self, team: Team) -> tuple["Field | None", np.ndarray]:
         """Return the density if the lattice fits, and its bounds."""
         if self.lattice.cells > MOST_CELLS:
             return None, self.bounds
         counts = np.zeros(self.lattice.cells, np.float32)
         counts[self.cells] = self.counts
         touched = np.bincount(self.cells // LANES, minlength=len(counts) // LANES) > 0
-        return Field(self.lattice, blur(counts, touched, self.lattice, Team(1))), self.bounds
+        return Counts(self.centered, self.bounds, (counts, touched)).finish(team)
 
 
 def _union(boxes: np.ndarray) -> np.ndarray:

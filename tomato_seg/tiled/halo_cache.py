@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from tomato_seg.tiled.boxes import Box, Tiling, assemble
-from tomato_seg.tiled.shelf import Packed, Shelf
+from tomato_seg.tiled.spill import Packed, SpillStore
 
 
-class Rims:
+class HaloCache:
     """A stored array that remembers the rims of each tile that is read whole, and serves margins from them."""
 
-    def __init__(self, array: Any, tiling: Tiling, reach: Sequence[int], shelf: Shelf) -> None:
+    def __init__(self, array: Any, tiling: Tiling, reach: Sequence[int], store: SpillStore) -> None:
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
-        self._tiling, self._reach, self._shelf = tiling, reach, shelf
+        self._tiling, self._reach, self._store = tiling, reach, store
         self._kept: dict[Box, dict[Box, Packed]] = {}
 
     def __getitem__(self, slices: tuple[slice, ...]) -> np.ndarray:
@@ -32,7 +32,7 @@ class Rims:
                 return packed.get()[part.inside(rim)]
         values = np.asanyarray(self.array[part.slices])
         if part == tile and tile not in self._kept:
-            self._kept[tile] = {rim: self._shelf.put(values[rim.inside(tile)]) for rim in self._rims(tile)}
+            self._kept[tile] = {rim: self._store.put(values[rim.inside(tile)]) for rim in self._rims(tile)}
         return values
 
     def _rims(self, tile: Box) -> Iterator[Box]:

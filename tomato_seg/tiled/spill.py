@@ -12,7 +12,7 @@ from typing import Any
 import imagecodecs
 
 
-class Shelf:
+class SpillStore:
     """Holds values in memory, or in a private temporary folder that goes when the last of them has gone."""
 
     def __init__(self, *, on_disk: bool) -> None:
@@ -41,10 +41,10 @@ def _remove(folder: Path, owner: int) -> None:
 
 @dataclass(frozen=True)
 class Packed:
-    """A value on a shelf."""
+    """A value in a store."""
 
     content: bytes | Path
-    shelf: Shelf  # Keeps the folder alive.
+    store: SpillStore  # Keeps the folder alive.
 
     def get(self) -> Any:
         packed = self.content.read_bytes() if isinstance(self.content, Path) else self.content

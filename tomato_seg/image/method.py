@@ -1,0 +1,63 @@
+"""What a method declares: its options, and what it cannot do. Nothing here needs numba."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from tomato_seg.core.request import Request
+from tomato_seg.image.options import CUT
+from tomato_seg.runtime.options import Option
+
+Options = SimpleNamespace  # A method's own options, checked, as attributes.
+Refusal = tuple[str, str | None, str]  # An option; the word for it that is refused, or None for any value; and why.
+
+NO_DIAGRAM_ON_TILES: Refusal = ("tau", "gap", "needs the whole diagram, which is not kept on tiles; give a number")
+NO_COUNT_ON_TILES: Refusal = ("n_segments", None, "needs the whole hierarchy, which is not kept on tiles; give tau")
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to turn an image into a hierarchy. Its pipeline is `build` in the module `build` of its package."""
+
+    name: str
+    title: str  # its job, as a menu names it
+    summary: str
+    options: tuple[Option, ...]
+    has_diagram: bool = True  # whether ToMATo makes its levels, so that segments have peaks and prominences
+    count_option: str | None = None  # the build option that makes the hierarchy fine enough for a count of segments
+    refuses: tuple[Refusal, ...] = field(default=(), repr=False)
+    refuses_on_tiles: tuple[Refusal, ...] = field(default=(NO_DIAGRAM_ON_TILES, NO_COUNT_ON_TILES), repr=False)
+
+    def checked_cut(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the cut options among `given`, or raise an error that names the wrong one."""
+        cut = {option.name: option.checked(given.get(option.name)) for option in CUT}
+        Request.of(cut)
+        self.refuse(cut, self.refuses)
+        return cut
+
+    def takes(self, name: str, value: Any) -> bool:
+        """Return whether cuts may be given this value of an option."""
+        return not any(name == refused and word in (None, value) for refused, word, _ in self.refuses)
+
+    def refuse(self, given: Mapping[str, Any], refusals: tuple[Refusal, ...]) -> None:
+        """Raise a ValueError for the first of `refusals` that applies."""
+        for name, word, reason in refusals:
+            value = given.get(name)
+            if value is not None and (word is None or (isinstance(value, str) and value == word)):
+                what = name if word is None else f'{name}="{word}"'
+                raise ValueError(f'with method="{self.name}", {what} {reason}')
+
+
+class Defaults(NamedTuple):
+    """How an image is cut where the user does not say."""
+
+    tau: float | str
+    min_size: int
+    small: str = "discard"
+    connected: bool = False
+
+    def fill(self, cut: Mapping[str, Any]) -> tuple[Request, bool, bool]:
+        """Return the request for checked options, whether small clusters merge, and whether segments are connected."""
+        connected = self.connected if cut["connected"] is None else cut["connected"]
+        return Request.of(cut, self.tau, self.min_size), (cut["small"] or self.small) == "merge", connected

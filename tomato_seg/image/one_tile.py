@@ -1,0 +1,77 @@
+"""Running a method's steps on an image in memory."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tomato_seg.image.box import Box
+from tomato_seg.image.contacts import connected_pieces
+from tomato_seg.image.hierarchy import ImageHierarchy, PixelHierarchy
+from tomato_seg.image.paint import relabel
+from tomato_seg.image.patches import Patches
+from tomato_seg.image.pixels import Pixels, check_aligned
+from tomato_seg.image.sweep import PixelGraph, sweep
+from tomato_seg.image.tiles import About, Grouping, Halo, HeightTile, LabelTile, Step, Tile, Tiles
+from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.progress import Progress
+from tomato_seg.runtime.threads import Team
+
+
+class OneTile(Tiles):
+    """An image in memory. The result of a step is simply its value."""
+
+    def __init__(self, pixels: Pixels, team: Team, progress: Progress | None = None) -> None:
+        self.shape, self.team, self.progress = pixels.shape, team, progress or Progress()
+        self.pixels = self.layout = pixels
+        whole = Box((0,) * len(self.shape), self.shape, self.shape)
+        self._tile = Tile(whole, whole, team)
+
+    def aligned(self, name: str, array: Any) -> np.ndarray:
+        return check_aligned(name, np.asanyarray(array), self.shape)
+
+    def map(self, step: Step, *inputs: Any, halo: Halo = 0) -> Any:
+        return step(self._tile, *inputs)
+
+    def gather(self, step: Step, *inputs: Any, halo: Halo = 0) -> list[Any]:
+        return [step(self._tile, *inputs)]
+
+    def fold(self, step: Step, *inputs: Any, finish: Callable[[Any, Team], tuple[Any, Any]]) -> tuple[Any, Any]:
+        return finish(step(self._tile, *inputs), self.team)
+
+    def reduce(self, step: Step, *inputs: Any, block: Sequence[int], box: Box | None = None) -> np.ndarray:
+        return step(self._tile._replace(box=box or self._tile.box), *inputs)
+
+    def cluster(self, heights: HeightTile, graph: PixelGraph, about: About) -> PixelHierarchy:
+        basins, peaks, merges = sweep(heights.heights, heights.colors, graph, heights.grid, self.team)
+        return PixelHierarchy(
+            merges=merges,
+            grid=heights.grid,
+            _basins=basins,
+            _heights=heights.heights,
+            _peaks=peaks,
+            _colors=heights.colors,
+            _graph=graph,
+            _method=about.method,
+            _parameters=about.parameters,
+            default_tau=about.defaults.tau,
+            default_min_size=about.defaults.min_size,
+            default_small=about.defaults.small,
+            default_connected=about.defaults.connected,
+            is_log=about.is_log,
+            workers=self.team.requested,
+        )
+
+    def group_pieces(self, labels: LabelTile, grouping: Grouping) -> ImageHierarchy:
+        pieces = connected_pieces(labels.labels)
+        patches = Patches.of(pieces, labels.colors, labels.grid, self.team)
+        label_of = np.zeros(len(patches.sums), np.int32)
+        self.team.split(_note_labels, 0, pieces.size, pieces.ravel(), labels.labels.ravel(), label_of, cost=0.1)
+        groups, hierarchy_of = grouping(patches, label_of)
+        return hierarchy_of(relabel(pieces, groups, self.team))
+
+
+@kernel
+def _note_labels(start: int, stop: int, pieces: np.ndarray, labels: np.ndarray, label_of: np.ndarray) -> None:
+    for at in range(np.uint64(start), np.uint64(stop)):
+        label_of[np.uint32(pieces[at])] = labels[at]

@@ -1,0 +1,57 @@
+"""Running a method on an image in memory."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tomato_seg.core.hierarchy import Cut
+from tomato_seg.files.picture import Picture, without_pillow
+from tomato_seg.image.hierarchy import ImageHierarchy
+from tomato_seg.image.one_tile import OneTile
+from tomato_seg.image.pixels import Pixels, as_pixels
+from tomato_seg.run.series import each_frame, is_series
+from tomato_seg.run.settings import Settings
+from tomato_seg.runtime.progress import Progress
+from tomato_seg.runtime.threads import Team
+
+
+class Frame(NamedTuple):
+    """One time point, segmented."""
+
+    image: Any
+    settings: Settings  # with this time point's own arrays
+    tree: ImageHierarchy
+    cut: Cut
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The options that repeat the labels."""
+        return self.tree.parameters | {"tau": self.cut.tau, "min_size": self.cut.min_size}
+
+
+def segment_frames(image: Any, settings: Settings, progress: Progress) -> Iterator[Frame]:
+    """Yield each time point of a series, or else the image, with its hierarchy and its labels."""
+    for frame, own in each_frame(image, settings, progress):
+        with progress.part(0, 0.95):
+            tree = build_tree(frame, own, progress)
+        yield Frame(frame, own, tree, tree.partition(**own.cut))
+
+
+def build_tree(image: Any, settings: Settings, progress: Progress) -> ImageHierarchy:
+    """Return the hierarchy of one time point."""
+    image = without_pillow(image)
+    pixels = interpret(image, **settings.layout)
+    with Team(settings.workers, progress if progress.callback else None) as team:
+        tree = settings.hierarchy(OneTile(pixels, team, progress))
+    layout = image.layout(**settings.layout) if isinstance(image, Picture) else settings.layout
+    return replace(tree, _parameters=settings.parameters(tree.parameters, layout, pixels.color_space))
+
+
+def interpret(image: Any, **layout: Any) -> Pixels:
+    """Return the pixels of an array or a picture. What is given in `layout` overrides what a file says."""
+    image = without_pillow(image)
+    if not isinstance(image, Picture):
+        return as_pixels(image, **layout)
+    if is_series(image):
+        raise ValueError("this picture is a series: pass one of its frames(), or use segment() for all of them")
+    return as_pixels(image.data, **image.layout(**layout)).within(image.mask)

@@ -1,0 +1,40 @@
+"""The loop over the time points of a series."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tomato_seg.files.picture import Picture, without_pillow
+from tomato_seg.run.settings import Settings
+from tomato_seg.runtime.progress import Progress
+
+
+def is_series(image: Any) -> bool:
+    """Return whether results for this image have a first axis for time."""
+    return isinstance(image, Picture) and image.is_series
+
+
+def frame_count(image: Any) -> int:
+    return len(image.data) if is_series(image) else 1
+
+
+def each_frame(image: Any, settings: Settings, progress: Progress) -> Iterator[tuple[Any, Settings]]:
+    """Yield each time point of a series, or else the image, with its own part of the arrays that have a time axis.
+
+    Each counts for an equal part of `progress` until the next is asked for.
+    """
+    image, count = without_pillow(image), frame_count(image)
+    arrays = settings.arrays if is_series(image) else {}
+    timed = {name: array for name, array in arrays.items() if np.ndim(array) >= len(image.shape)}
+    for name, array in timed.items():
+        if len(array) != count:
+            raise ValueError(f"the image has {count} time points, and the {name} {len(array)}")
+    for index, frame in enumerate(image.frames() if is_series(image) else [image]):
+        with progress.part(index / count, (index + 1) / count):
+            yield frame, settings.changed({name: array[index] for name, array in timed.items()})
+
+
+def joined(results: list[Any], image: Any) -> Any:
+    """Return the arrays of the time points as one."""
+    return np.stack(results) if is_series(image) else results[0]

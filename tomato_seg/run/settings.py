@@ -1,0 +1,64 @@
+"""The options of one call, checked before any work is done. Nothing here needs numba."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any, Self
+
+from tomato_seg.image.method import Method, Options
+from tomato_seg.image.options import CUT, LAYOUT, WORKERS
+from tomato_seg.methods import BUILD, METHOD, METHODS
+
+OPTIONS = {option.name: option for option in (METHOD, *BUILD, *CUT, *LAYOUT, WORKERS)}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A method with its own options, the cut, and what the user says of the image's layout."""
+
+    method: Method
+    build: dict[str, Any]
+    cut: dict[str, Any]
+    layout: dict[str, Any]
+    workers: int | None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], *, on_tiles: bool = False) -> Self:
+        """Return the settings among `given`, or raise a ValueError that names the wrong option."""
+        values = {name: option.checked(given.get(name, option.default)) for name, option in OPTIONS.items()}
+        method = METHODS[values["method"]]
+        build = {option.name: values[option.name] for option in method.options}
+        for option in BUILD:
+            if option.name not in build and not option.is_default(values[option.name]):
+                raise ValueError(f'{option.name} does not apply to method="{method.name}"')
+        cut = method.checked_cut(values)
+        method.refuse(values, method.refuses_on_tiles if on_tiles else ())
+        return cls(method, build, cut, {option.name: values[option.name] for option in LAYOUT}, values["workers"])
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """The options that were given as arrays."""
+        given = (self.build | self.layout).items()
+        return {name: value for name, value in given if OPTIONS[name].is_array and not isinstance(value, str | None)}
+
+    def changed(self, values: Mapping[str, Any]) -> Self:
+        """Return these settings with other values for some of the build and layout options."""
+        build, layout = (
+            {name: values.get(name, old) for name, old in own.items()} for own in (self.build, self.layout)
+        )
+        return replace(self, build=build, layout=layout)
+
+    def hierarchy(self, tiles: Any) -> Any:
+        """Return what the method builds of `tiles`; and build again if the count of segments needs a finer start."""
+        build: Callable[..., Any] = import_module(f"tomato_seg.methods.{self.method.name}.build").build
+        tree, option, wanted = build(tiles, Options(**self.build)), self.method.count_option, self.cut["n_segments"]
+        if option and wanted and wanted > tree.most_segments > 0 and self.build[option] != wanted:
+            return build(tiles, Options(**self.build | {option: wanted}))
+        return tree
+
+    def parameters(self, used: Mapping[str, Any], layout: Mapping[str, Any], color_space: str) -> dict[str, Any]:
+        """Return the options that repeat a build, from those that the method `used` and the image's `layout`."""
+        known = {name: OPTIONS[name].checked(layout[name]) for name in ("spacing", "value_range")}
+        axis = {} if self.layout["channel_axis"] == "auto" else {"channel_axis": self.layout["channel_axis"]}
+        given = {name: value for name, value in known.items() if value is not None}
+        return {"method": self.method.name, **used, "color_space": color_space, **axis, **given}
