@@ -4,11 +4,13 @@ from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 from hypothesis.strategies import sampled_from
 from numpy.testing import assert_allclose, assert_array_equal
+from rasterio import Affine
 from scipy.ndimage import gaussian_filter
 from skimage.measure import regionprops
 from skimage.segmentation import find_boundaries
 
 import tomato_seg as ts
+from tomato_seg.files.georeference import Georeference
 
 label_images = arrays(
     np.int64, array_shapes(min_dims=2, max_dims=3, max_side=7), elements=sampled_from([0, 1, 2, 5, 999])
@@ -60,8 +62,8 @@ def test_peaks_in_a_large_volume_are_the_highest_voxels():
 
 
 def test_a_map_gives_ground_areas_and_coordinates():
-    tags = ((33550, 12, 3, (10.0, 20.0, 0.0)), (33922, 12, 6, (0, 0, 0, 1000.0, 5000.0, 0)))
-    table = ts.region_table(HALVES, ts.Picture(HALVES, spacing=(20, 10), georeference=tags))
+    place = Georeference(Affine(10, 0, 1000, 0, -20, 5000))
+    table = ts.region_table(HALVES, ts.Picture(HALVES, spacing=(20, 10), georeference=place))
     assert [table[name].tolist() for name in ("physical_area", "map_x", "map_y")] == [
         [2400] * 2,
         [1015, 1045],

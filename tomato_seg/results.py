@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.files.georeference import pixel_to_map
 from tomato_seg.files.picture import Picture, without_pillow
 from tomato_seg.image.measure import Segments, as_segments, measure_segments
 from tomato_seg.image.options import LAYOUT
@@ -120,8 +119,8 @@ def with_units(table: Table, spacing: Any, image: Any) -> Table:
     """Add the columns in physical units and in map coordinates, as far as these are known."""
     if spacing is not None:
         table["physical_area"] = table["area"] * np.prod(spacing, dtype=np.float64)
-    if isinstance(image, Picture) and (matrix := pixel_to_map(image.georeference)) is not None:
-        table["map_x"], table["map_y"] = matrix[:, :2] @ [table["centroid_x"], table["centroid_y"]] + matrix[:, 2:]
+    if isinstance(image, Picture) and image.georeference and image.georeference.transform:
+        table["map_x"], table["map_y"] = image.georeference.to_map(table["centroid_y"], table["centroid_x"])
     return table
 
 

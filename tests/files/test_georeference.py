@@ -10,7 +10,6 @@ from rasterio.enums import ColorInterp
 from rasterio.transform import Affine
 
 import tomato_seg as ts
-from tomato_seg.files.georeference import pixel_to_map
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -46,7 +45,7 @@ def test_labels_land_on_their_scene(tmp_path, transform, crs, anchor):
     with rasterio.open(tmp_path / "a.tif") as scene, labels_of(tmp_path / "a.tif") as labels:
         assert (labels.crs, labels.transform, labels.nodata, labels.count) == (scene.crs, scene.transform, 0, 1)
         assert labels.read(1).max() == 199_900
-        assert_allclose(pixel_to_map(ts.read_image(scene.name).georeference) @ [3, 5, 1], scene.xy(5, 3), atol=1e-6)
+        assert_allclose(ts.read_image(scene.name).georeference.to_map(5, 3), scene.xy(5, 3), atol=1e-6)
 
 
 def test_ground_control_points_are_kept(tmp_path):
@@ -76,10 +75,10 @@ def test_a_georeference_beside_or_inside_any_format_is_kept(tmp_path, profile):
 @pytest.mark.parametrize(
     "profile", [{"driver": "PNG", "crs": CUSTOM}, {"driver": "JP2OpenJPEG", "geojp2": "no", "crs": "EPSG:3035"}]
 )
-def test_a_coordinate_system_that_cannot_be_kept_is_not_dropped_silently(tmp_path, profile):
+def test_any_coordinate_system_is_kept(tmp_path, profile):
     create(tmp_path / "a.jp2", bands(1), **profile).close()
-    with pytest.warns(UserWarning, match="convert the image to GeoTIFF"):
-        ts.read_image(tmp_path / "a.jp2")
+    with labels_of(tmp_path / "a.jp2") as labels:
+        assert (labels.crs, labels.transform) == (rasterio.CRS.from_user_input(profile["crs"]), NORTH_UP)
 
 
 def test_a_world_file_places_the_labels(tmp_path):
@@ -90,8 +89,7 @@ def test_a_world_file_places_the_labels(tmp_path):
 
 
 def test_a_map_is_not_turned_away_from_its_transform(tmp_path):
-    create(tmp_path / "a.tif", bands(1)).close()
-    tags = [*ts.read_image(tmp_path / "a.tif").georeference, (274, "H", 1, 6)]
+    tags = [(33550, "d", 3, (10, 10, 0)), (33922, "d", 6, (0, 0, 0, 500, 900, 0)), (274, "H", 1, 6)]
     tifffile.imwrite(tmp_path / "b.tif", bands(1)[0], extratags=tags)
     with rasterio.open(tmp_path / "b.tif") as scene:
         assert_array_equal(ts.read_image(tmp_path / "b.tif").data, scene.read(1))

@@ -13,7 +13,6 @@ from PIL import Image, TiffImagePlugin
 
 import tomato_seg as ts
 from tomato_seg.files import masks
-from tomato_seg.files.georeference import coarser, pixel_to_map
 from tomato_seg.files.windows import Windows
 
 RNG = np.random.default_rng(0)
@@ -191,13 +190,6 @@ def test_a_bare_zarr_array_is_read_and_a_bare_group_is_explained(tmp_path):
     assert_array_equal(assert_windows_match(tmp_path / "a.zarr/pixels").data, RGB)
     with pytest.raises(ValueError, match="name an image or array inside it"):
         ts.read_image(tmp_path / "a.zarr")
-
-
-@pytest.mark.parametrize("raster_type", [1, 2])
-def test_a_coarser_georeference_covers_the_same_ground(raster_type):
-    keys = (34735, 3, 8, (1, 1, 0, 1, 1025, 0, 1, raster_type))
-    tags = ((33550, 12, 3, (10.0, 20.0, 0.0)), (33922, 12, 6, (0.0, 0.0, 0.0, 500.0, 900.0, 0.0)), keys)
-    assert_array_equal(pixel_to_map(coarser(tags, 3)) @ [2, 1, 1], pixel_to_map(tags) @ [7, 4, 1])
 
 
 def test_a_lazy_picture_keeps_its_gaps_when_it_is_segmented_in_memory(tmp_path, photo):

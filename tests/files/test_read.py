@@ -12,7 +12,7 @@ MASK = np.arange(600).reshape(20, 30) % 30 < 11
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "empty"), (b"BMW parts list, as plain text", "not an image"), (b"\0\0\0\x18ftypheic" + bytes(20), "HEIC")],
+    [(b"", "empty"), (b"BMW parts list, as plain text", "not an image")],
 )
 def test_a_file_that_is_no_image_names_the_cause(tmp_path, content, cause):
     (tmp_path / "a.jpg").write_bytes(content)

@@ -5,9 +5,11 @@ import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from rasterio import Affine
 
 import tomato_seg as ts
 from tomato_seg.files.atomic import atomic_path
+from tomato_seg.files.georeference import Georeference
 from tomato_seg.files.write import is_result_file
 
 
@@ -114,7 +116,7 @@ def test_results_of_many_strips_open_in_pillow(tmp_path, suffix, shape):
 
 
 def test_a_result_of_another_size_does_not_take_a_maps_place(tmp_path):
-    scene = ts.Picture(np.ones((4, 6, 2)), channel_axis=-1, georeference=((33550, 12, 3, (10.0, 10.0, 0.0)),))
+    scene = ts.Picture(np.ones((4, 6, 2)), channel_axis=-1, georeference=Georeference(Affine.scale(10, -10)))
     with pytest.raises(ValueError, match="wrong place"):
         ts.write_labels(tmp_path / "a.tif", np.ones((2, 3), int), like=scene)
     with pytest.raises(ValueError, match="like must be a Picture"):

@@ -4,8 +4,10 @@ import pytest
 import tifffile
 import zarr
 from numpy.testing import assert_array_equal
+from rasterio import Affine
 
 import tomato_seg as ts
+from tomato_seg.files.georeference import Georeference
 from tomato_seg.files.zarr_input import ome_notes
 from tomato_seg.tiled import write_zarr
 
@@ -103,7 +105,7 @@ def test_a_plate_lists_the_new_labels_of_a_well(tmp_path, ome_zarr):
 
 
 def test_labels_that_do_not_fit_their_map_or_have_no_known_shape_are_refused(tmp_path):
-    scene = ts.Picture(LABELS, georeference=((33550, 12, 3, (10.0, 10.0, 0.0)),))
+    scene = ts.Picture(LABELS, georeference=Georeference(Affine.scale(10, -10)))
     for labels, like, cause in [
         (LAZY[100:], scene, "wrong place"),
         (LAZY, LABELS, "must be a Picture"),

@@ -14,10 +14,10 @@ from tomato_seg import results
 from tomato_seg.cli.plan import Plan
 from tomato_seg.files import write
 from tomato_seg.files.atomic import atomic_path
+from tomato_seg.files.decode import decode_picture
 from tomato_seg.files.header import Stored
 from tomato_seg.files.masks import fit_mask
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.read import decode_picture
 from tomato_seg.files.zarr_output import is_zarr_target
 from tomato_seg.render.false_color import false_color
 from tomato_seg.run import memory
@@ -47,7 +47,7 @@ def segment_file(
     """
     checkpoint()
     picture = replace(decode_picture(stored, plan.channels), **plan.tags)
-    mask = None if plan.mask is None else fit_mask(np.asarray(plan.mask), picture)
+    mask = None if plan.mask is None else np.asarray(fit_mask(plan.mask, picture))
     settings = Settings.of({**plan.options, "mask": mask, "workers": workers})
     frames: list[Frame] = []
     for frame in memory.segment_frames(picture, settings, Progress(lambda _: checkpoint())):

@@ -17,9 +17,8 @@ from tomato_seg.cli.job import describe_run, draft_whole_labels, save_drawing
 from tomato_seg.cli.plan import Plan
 from tomato_seg.files import write
 from tomato_seg.files.atomic import atomic_path
-from tomato_seg.files.georeference import coarser
+from tomato_seg.files.decode import lazy_picture
 from tomato_seg.files.header import Stored
-from tomato_seg.files.lazy import lazy_picture
 from tomato_seg.files.masks import fit_mask
 from tomato_seg.files.memory import check_memory
 from tomato_seg.files.picture import Picture
@@ -108,7 +107,7 @@ def _draft_labels(
 def _reduced(picture: Picture, digests: list[Digest], step: int) -> Picture:
     """Return the picture that the reduced labels belong to; it has pixels only if they were asked for."""
     spacing = picture.spacing and tuple(size * step for size in picture.spacing)
-    small = replace(picture, spacing=spacing, georeference=coarser(picture.georeference, step))
+    small = replace(picture, spacing=spacing, georeference=picture.georeference and picture.georeference.coarser(step))
     if not (frames := [each.pixels for each in digests if each.pixels]):
         return small
     data, mask = np.stack([each.data for each in frames]), np.stack([each.valid for each in frames])  # type: ignore[misc]

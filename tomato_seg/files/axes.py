@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from tomato_seg.files.header import Header, Stored
+from tomato_seg.files.messages import UnreadableImageError
 from tomato_seg.files.samples import Encoding
 from tomato_seg.image.pixels import MOST_AUTO_CHANNELS
 
@@ -24,16 +25,24 @@ _TURNS = {
 }
 
 
-def name_axes(header: Header, axes: str | None, channel_axis: ChannelAxis) -> Header:
-    """Return `header` with the axes that the user names in place of the file's."""
+def name_axes(stored: Stored, axes: str | None, channel_axis: ChannelAxis) -> Stored:
+    """Return an open image with the axes that the user names, or else with the file's own but for single planes."""
     if axes is not None and channel_axis != "auto":
         raise ValueError("give axes or channel_axis, not both")
     if axes is not None:
-        named = _checked(axes.upper(), header.shape)
+        named = _checked(axes.upper(), stored.header.shape)
     elif channel_axis != "auto":
-        named = _around_channels(header, channel_axis)
+        named = _around_channels(stored.header, channel_axis)
     else:
-        return header
+        return _without_single_axes(stored)
+    return stored._replace(header=_renamed(stored.header, named))
+
+
+def _renamed(header: Header, named: str) -> Header:
+    if header.scanner_grid:
+        in_file = dict(zip(header.axes, named, strict=True))
+        grid = replace(header.scanner_grid, axes="".join(in_file.get(axis, "?") for axis in header.scanner_grid.axes))
+        header = replace(header, scanner_grid=grid)
     samples = header.axes.find("S")
     if samples < 0:
         return replace(header, axes=named)
@@ -42,7 +51,7 @@ def name_axes(header: Header, axes: str | None, channel_axis: ChannelAxis) -> He
     return replace(header, axes=named, encoding=Encoding(nodata=header.encoding.nodata))  # Slices, tagged as colours.
 
 
-def without_single_axes(stored: Stored) -> Stored:
+def _without_single_axes(stored: Stored) -> Stored:
     """Return a stack of one plane or time point as that image, whichever program wrote it."""
     header = stored.header
     single = {place: 0 for place, axis in enumerate(header.axes) if axis in "TZ?" and header.shape[place] == 1}
@@ -94,6 +103,13 @@ def bare_axes(shape: tuple[int, ...]) -> str:
     if len(shape) in (3, 4) and shape[-1] <= MOST_AUTO_CHANNELS:
         return "ZYXC"[-len(shape) :]
     return "?" * len(shape)
+
+
+def bare_header(shape: tuple[int, ...], dtype: np.dtype) -> Header:
+    """Return the header of an array that comes with no tags."""
+    if dtype.kind not in "biuf" or len(shape) < 2:
+        raise UnreadableImageError(f"an array of shape {shape} and type {dtype} is not an image")
+    return Header(shape, dtype, bare_axes(shape), Encoding(model="unknown"))
 
 
 def arrange(array: np.ndarray, axes: str) -> np.ndarray:

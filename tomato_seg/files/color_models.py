@@ -1,10 +1,11 @@
 """Conversions to sRGB from the colour models and ICC profiles of files."""
 
-import warnings
 from functools import lru_cache
 
 import imagecodecs
 import numpy as np
+
+from tomato_seg.files.messages import warn
 
 _SPACES = {1: (b"GRAY", "gray"), 3: (b"RGB ", "rgb"), 4: (b"CMYK", "cmyk")}  # By channel count: ICC's name, lcms's.
 _SPACE_IN_PROFILE = slice(16, 20)
@@ -20,7 +21,7 @@ def changes_colors(profile: bytes | None, channels: int) -> bool:
     try:
         return _largest_change(profile, channels) > 1
     except imagecodecs.CmsError:
-        warnings.warn("the ICC profile is damaged, so the colours are taken as they are", stacklevel=2)
+        warn("the ICC profile is damaged, so the colours are taken as they are")
         return False
 
 
@@ -73,8 +74,14 @@ def from_cmyk(inks: np.ndarray, white: int, profile: bytes | None) -> np.ndarray
 
 
 def from_lab(samples: np.ndarray, *, signed: bool) -> np.ndarray:
-    """Return the sRGB of 8 or 16-bit CIE L*a*b* samples."""
-    if signed:  # Flipping the top bit turns two's complement into the offset form of ICC.
+    """Return the sRGB of CIE L*a*b* samples."""
+    if samples.dtype.kind != "u":  # libvips writes floats as they are, and scales signed integers to fill their type.
+        top = 1 << (8 * samples.itemsize - 1)
+        lab = samples if samples.dtype.kind == "f" else samples * np.array([100 / (top - 1), 128 / top, 128 / top])
+        samples = (
+            np.rint((np.nan_to_num(lab) + np.array([0, 128, 128])) * [655.35, 257, 257]).clip(0, 65535).astype("u2")
+        )
+    elif signed:  # Flipping the top bit turns two's complement into the offset form of ICC.
         half = 1 << (8 * samples.itemsize - 1)
         samples = samples ^ np.array([0, half, half], samples.dtype)
     return _to_srgb(samples, imagecodecs.cms_profile("lab4"), "lab", samples.dtype)

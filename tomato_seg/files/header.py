@@ -1,19 +1,17 @@
 """What a file says about its image, which is known before any pixel is decoded."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.files.picture import TiffTag
+from tomato_seg.files.georeference import Georeference
+from tomato_seg.files.messages import UnreadableImageError
+from tomato_seg.files.position import ScannerGrid
 from tomato_seg.files.samples import Encoding
 from tomato_seg.files.windows import Windows
-
-
-class UnreadableImageError(ValueError):
-    """The file holds no image that can be read; the message says why."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +31,7 @@ class Header:
         The EXIF code of the turn that a viewer applies; 1 is none.
     voxel_size, origin : mapping
         Size of a voxel, and place of the first, in `unit`, by axis letter.
-    unit, frame_interval, georeference
+    unit, frame_interval, georeference, scanner_grid, channel_names
         As in `Picture`.
     """
 
@@ -46,7 +44,9 @@ class Header:
     origin: Mapping[str, float] = field(default_factory=dict)
     unit: str | None = None
     frame_interval: float | None = None
-    georeference: tuple[TiffTag, ...] = ()
+    georeference: Georeference | None = None
+    scanner_grid: ScannerGrid | None = None
+    channel_names: Sequence[str | None] = ()
 
     def count(self, letters: str) -> int:
         """Return the product of the lengths of the axes with these letters."""
@@ -59,10 +59,34 @@ class Header:
 
 
 class Stored(NamedTuple):
-    """An open file of any format: its header, and calls that decode it once."""
+    """An open image of any format: its header, and the ways to decode it."""
 
     header: Header
-    decode: Callable[[], np.ndarray]
-    decode_mask: Callable[[], np.ndarray] | None = None  # A YX plane kept apart from the samples; 0 is no data.
-    windows: Windows | None = None  # The same two, if parts of them can be decoded alone.
-    mask_windows: Windows | None = None
+    decode: Callable[[], np.ndarray]  # Works once, while the file is open.
+    windows: Windows | None = None  # The same array, if parts of it can be decoded alone.
+    mask: Windows | None = None  # A YX plane that is kept apart from the samples; False is no data.
+    decode_indices: Callable[[], np.ndarray] | None = None  # If `decode` has looked a palette's colours up.
+
+
+class Scene(NamedTuple):
+    """One of the images in a file, such as a stage position or a well."""
+
+    name: str
+    open: Callable[[], Stored]
+
+
+def only_scene(stored: Stored) -> list[Scene]:
+    """Return the scenes of a file that holds just this image."""
+    return [Scene("", lambda: stored)]
+
+
+def scene_number(names: Sequence[str], scene: int | str | None) -> int:
+    """Return the place of a scene that is given by its number or its name; by default the first."""
+    if not names:
+        raise UnreadableImageError("the file holds no image")
+    if scene is None or (isinstance(scene, int | np.integer) and 0 <= scene < len(names)):
+        return int(scene or 0)
+    if scene in names:
+        return names.index(scene)
+    choices = f"from 0 to {len(names) - 1}, or a name such as {names[0]!r}," if len(names) > 1 else "0"
+    raise UnreadableImageError(f"scene must be {choices} for this file, not {scene!r}")

@@ -1,87 +1,116 @@
-"""Masks that come as files of their own."""
+"""Masks and labels that come as files of their own."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from tomato_seg.files.axes import turn_upright
+from tomato_seg.files.decode import decode_picture, lazy_picture, masked_data
+from tomato_seg.files.georeference import Georeference
 from tomato_seg.files.header import Header, Stored
-from tomato_seg.files.lazy import lazy_picture
 from tomato_seg.files.memory import TRIFLE, bytes_to_read, check_memory
+from tomato_seg.files.messages import warn
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.read import FilePath, decode_picture, open_image
+from tomato_seg.files.position import ScannerGrid, check_same_grid
+from tomato_seg.files.read import Files, open_image
 from tomato_seg.files.windows import Slices, Windows
 
 
-def read_mask(path: FilePath) -> np.ndarray:
+class PlacedMask(np.ndarray):
+    """A mask that knows its position, so that it can be refused for an image on another grid."""
+
+    georeference: Georeference | None = None
+    scanner_grid: ScannerGrid | None = None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """Keep the position through `~mask` and the like. Slices and copies have none."""
+        if array.shape == self.shape:
+            return _placed(array, self)
+        return np.asarray(array)[()] if return_scalar else np.asarray(array)
+
+
+@dataclass(frozen=True, eq=False)
+class _PlacedWindows(Windows):
+    georeference: Georeference | None = None
+    scanner_grid: ScannerGrid | None = None
+
+
+def _placed(array: np.ndarray, source: Header | PlacedMask) -> np.ndarray:
+    if not (source.georeference or source.scanner_grid):
+        return np.asarray(array)
+    mask = array.view(PlacedMask)
+    mask.georeference, mask.scanner_grid = source.georeference, source.scanner_grid
+    return mask
+
+
+def read_mask(path: Files) -> np.ndarray:
     """Read an image file as a `mask` for `segment`.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or list of them
         In any format that `read_image` takes.
 
     Returns
     -------
     ndarray of bool
-        True where the image is neither 0, black, transparent nor nodata.
+        Axes (T)(Z)YX. True where the image is neither 0, black, transparent nor nodata; in a palette file, where the
+        index is not 0. If the file has a position, `segment` refuses it for a picture on another grid.
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> Image.fromarray(np.array([[0, 255, 1]], np.uint8)).save("mask.png")
+    >>> read_mask("mask.png").tolist()
+    [[False, True, True]]
     """
     with open_image(path) as stored:
-        encoding = stored.header.encoding
-        if _is_bare(stored.header):
-            check_memory(bytes_to_read(stored.header), stored.header)
-            array = _is_marked(stored.decode().reshape(stored.header.shape))
-            return array[..., 0] if array.ndim > 2 and array.shape[-1] == 1 else array
-        picture = decode_picture(_as_values(stored))
-    # JPEG leaves ripples in the black.
-    marked = picture.data > picture.data.max() / 2 if encoding.lossy else _is_marked(picture.data)
-    if picture.channel_axis is not None:
-        marked = _in_any_channel(marked)
-    if picture.mask is None:
-        return marked
-    marked &= picture.mask
-    return marked if marked.any() or encoding.alpha is None else picture.mask  # Black paint on a transparent layer.
+        return _placed(_decode_mask(stored), stored.header)
 
 
-def read_mask_lazily(path: FilePath) -> np.ndarray | Windows:
-    """Return what `read_mask` does, but leave a large mask in its file if each pixel can be judged alone."""
+def read_labels(path: Files, *, like: Picture | None = None) -> np.ndarray:
+    """Read a label image, such as one that was corrected in another program.
+
+    Parameters
+    ----------
+    path : str, path or list of them
+        In any format that `read_image` takes, and without lossy compression.
+    like : Picture, optional
+        The image that the labels belong to. They are refused if they lie on another grid.
+
+    Returns
+    -------
+    ndarray of int
+        Axes (T)(Z)YX. A palette file gives its indices. Transparent and nodata pixels are 0.
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> image = Image.fromarray(np.array([[0, 1, 2]], np.uint8))
+    >>> image.putpalette([255, 255, 255, 200, 0, 0, 0, 0, 200])
+    >>> image.save("labels.png")
+    >>> read_labels("labels.png").tolist()
+    [[0, 1, 2]]
+    """
     with open_image(path) as stored:
-        header, encoding = stored.header, stored.header.encoding
-        if stored.windows is None or bytes_to_read(header) <= TRIFLE or encoding.lossy or encoding.alpha is not None:
-            return read_mask(path)
-        if _is_bare(header):
-            data, has_channels = stored.windows, len(header.shape) > 2 and header.shape[-1] == 1
-        else:
-            picture = lazy_picture(_as_values(stored))
-            data, has_channels = picture.data, picture.channel_axis is not None  # type: ignore[assignment]
-    return Windows(data.shape[: data.ndim - has_channels], np.dtype(bool), partial(_read_marked, data))
+        if like is not None:
+            check_same_grid("the label image", stored.header, like, like.shape)
+        if stored.header.encoding.lossy:
+            raise ValueError("lossy compression changes labels; save them as PNG or as TIFF without JPEG")
+        return _as_labels(*_values(stored, decode_picture))
 
 
-def _read_marked(data: Windows, slices: Slices) -> np.ndarray:
-    marked = _is_marked(np.ma.filled(data[slices], 0))
-    return _in_any_channel(marked) if marked.ndim > len(slices) else marked
+def read_mask_lazily(path: Files) -> np.ndarray | Windows:
+    """Return what `read_mask` does, but leave a large mask in its file if each pixel can be judged alone."""
+    return _lazily(path, _as_mask) or read_mask(path)
 
 
-def _is_marked(values: np.ndarray) -> np.ndarray:
-    return np.abs(values) > 0 if values.dtype.kind == "f" else values != 0  # NaN is not.
-
-
-def _in_any_channel(marked: np.ndarray) -> np.ndarray:
-    return reduce(np.logical_or, np.moveaxis(marked, -1, 0))
-
-
-def _is_bare(header: Header) -> bool:
-    """Return whether a mask is just an array. Unless told otherwise, tifffile tags slices as channels or colours."""
-    is_stack = len(header.axes) > 2 and header.axes.endswith("YX") and header.encoding.from_array
-    return is_stack or header.encoding.model == "unknown" or "?" in header.axes
-
-
-def _as_values(stored: Stored) -> Stored:
-    encoding = stored.header.encoding
-    if encoding.model == "negative" and encoding.from_array:  # So tifffile tags bool arrays, and ImageJ its masks.
-        encoding = replace(encoding, model="bands")
-    return stored._replace(header=replace(stored.header, encoding=replace(encoding, profile=None)))
+def read_labels_lazily(path: Files) -> np.ndarray | Windows:
+    """Return what `read_labels` does, but leave large labels in their file."""
+    return _lazily(path, _as_labels) or read_labels(path)
 
 
 def fit_mask(mask: np.ndarray | Windows, picture: Picture) -> Any:
@@ -89,4 +118,89 @@ def fit_mask(mask: np.ndarray | Windows, picture: Picture) -> Any:
     shape = picture.shape
     if mask.shape != shape[-mask.ndim :]:
         raise ValueError(f"the mask has shape {mask.shape}, and the image {shape}")
+    check_same_grid("the mask", mask, picture, shape)
     return mask.repeated(shape) if isinstance(mask, Windows) else np.broadcast_to(mask, shape)
+
+
+def _decode_mask(stored: Stored) -> np.ndarray:
+    encoding = stored.header.encoding
+    values, has_channels = _values(stored, decode_picture)
+    if encoding.lossy:  # JPEG leaves ripples in the black.
+        values = np.asanyarray(values)
+        values = values > values.max() / 2
+    mask = _as_mask(values, has_channels)
+    if encoding.alpha is not None and np.ma.is_masked(values) and not mask.any():  # Black paint on a clear layer.
+        return _as_mask(~np.ma.getmaskarray(values), has_channels)
+    return mask
+
+
+def _values(stored: Stored, read: Callable[[Stored], Picture]) -> tuple[Any, bool]:
+    """Return the numbers that a file stores, masked where it has no data, and whether they end in a channel axis."""
+    header, encoding = stored.header, stored.header.encoding
+    if _is_bare(header):
+        if read is lazy_picture:
+            values: Any = stored.windows
+        else:
+            check_memory(bytes_to_read(header), header)
+            values = stored.decode().reshape(header.shape)
+        return values, values.ndim > 2 and values.shape[-1] == 1
+    # tifffile tags bool arrays as min-is-white. A fourth band is opacity here, whatever it looks like.
+    is_number = encoding.model == "palette" or (encoding.model == "negative" and encoding.from_array)
+    plain = replace(encoding, profile=None, palette=None, from_array=False)
+    plain = replace(plain, model="bands", bits=None) if is_number else plain
+    stored = stored._replace(header=replace(header, encoding=plain, georeference=None))
+    if stored.decode_indices is None:
+        picture = read(stored)
+        return masked_data(picture), picture.channel_axis is not None
+    indices = turn_upright(stored.decode_indices()[..., None], header.orientation)[..., 0]
+    picture = read(stored)
+    if indices.max() == 1 and np.array_equal(picture.data[..., 0], 255 * (indices == 0)):
+        warn("the palette's white has index 0 and its black index 1, so black counts; save it as grey if white should")
+    return masked_data(replace(picture, data=indices, channel_axis=None)), False
+
+
+def _is_bare(header: Header) -> bool:
+    """Return whether a file is just an array. Unless told otherwise, tifffile tags slices as channels or colours."""
+    is_stack = len(header.axes) > 2 and header.axes.endswith("YX") and header.encoding.from_array
+    return is_stack or header.encoding.model == "unknown" or "?" in header.axes
+
+
+def _as_mask(values: np.ndarray, has_channels: bool) -> np.ndarray:
+    values = np.ma.filled(values, 0)
+    marked = np.abs(values) > 0 if values.dtype.kind == "f" else values != 0  # NaN is not.
+    return reduce(np.logical_or, np.moveaxis(marked, -1, 0)) if has_channels else marked
+
+
+def _as_labels(values: np.ndarray, has_channels: bool) -> np.ndarray:
+    values = np.ma.filled(values, 0)
+    if has_channels:
+        if (values != values[..., :1]).any():
+            raise ValueError("it holds colours or several channels, not labels; save one number for each pixel")
+        values = values[..., 0]
+    if values.dtype.kind in "fb":  # ImageJ saves 32-bit labels as floats.
+        values = np.nan_to_num(values)
+        if values.dtype.kind == "f" and ((values % 1).any() or np.abs(values).max() >= 2**31):
+            raise ValueError("it holds values that are no whole numbers of 32 bits, so it is no label image")
+        values = values.astype(np.int32)
+    if values.min() < 0:
+        raise ValueError("it holds negative values, so it is no label image")
+    return values
+
+
+def _lazily(path: Files, convert: Callable[[np.ndarray, bool], np.ndarray]) -> Windows | None:
+    with open_image(path) as stored:
+        header, encoding = stored.header, stored.header.encoding
+        if stored.windows is None or bytes_to_read(header) <= TRIFLE or encoding.lossy or encoding.alpha is not None:
+            return None
+        values, has_channels = _values(stored, lazy_picture)
+    return _PlacedWindows(
+        shape=values.shape[: values.ndim - has_channels],
+        dtype=convert(np.zeros(1, values.dtype), False).dtype,
+        read=partial(_read_converted, values, has_channels, convert),
+        georeference=header.georeference,
+        scanner_grid=header.scanner_grid,
+    )
+
+
+def _read_converted(values: Windows, has_channels: bool, convert: Callable[..., Any], slices: Slices) -> np.ndarray:
+    return convert(values[slices], has_channels)

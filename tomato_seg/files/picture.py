@@ -6,7 +6,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-TiffTag = tuple[int, int, int, Any]  # Code, data type, count and value.
+from tomato_seg.files.georeference import Georeference
+from tomato_seg.files.position import ScannerGrid, check_same_grid
+
+GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F"}  # Of Pillow.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +33,23 @@ class Picture:
     is_series : bool
         Whether the first axis counts time points or pages, which are segmented one by one.
     unit : str or None
-        Unit of `spacing`.
+        Unit of `spacing`, such as "µm", "mm" or "m".
     frame_interval : float or None
         Seconds from one time point to the next.
-    georeference : tuple
-        The GeoTIFF tags that place `data` on the ground.
+    georeference : Georeference or None
+        Where `data` lies on a map.
     origin : tuple of float or None
         Where an OME-Zarr file puts the first voxel, in `unit`.
+    channel_names : tuple of str or None
+        A name for each channel, if the file names them all.
+    scanner_grid : ScannerGrid or None
+        Where the voxels of a NIfTI or DICOM image lie; labels that are written as NIfTI take it over.
+
+    Examples
+    --------
+    >>> series = Picture(np.zeros((2, 30, 40, 3), np.uint8), channel_axis=-1, is_series=True)
+    >>> series.shape, [frame.shape for frame in series.frames()]
+    ((2, 30, 40), [(30, 40), (30, 40)])
     """
 
     data: np.ndarray
@@ -48,8 +61,10 @@ class Picture:
     is_series: bool = False
     unit: str | None = None
     frame_interval: float | None = None
-    georeference: tuple[TiffTag, ...] = ()
+    georeference: Georeference | None = None
     origin: tuple[float, ...] | None = None
+    channel_names: tuple[str, ...] | None = None
+    scanner_grid: ScannerGrid | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -71,6 +86,7 @@ class Picture:
             given.get("mask"),
             len(self.shape) == 3 and given["channel_axis"] == self.channel_axis != "auto",
         )
+        check_same_grid("the mask", mask, self, self.shape)
         if is_volume and isinstance(mask, np.ndarray) and mask.shape == self.shape[1:]:
             given["mask"] = np.broadcast_to(np.ma.filled(mask, 0), self.shape)  # A plane serves every slice.
         return given
@@ -88,15 +104,29 @@ class Picture:
         mask: Any = options.get("mask")
         if not self.is_series or np.ndim(mask) != len(self.shape):
             return ((frame, options) for frame in self.frames())
+        check_same_grid("the mask", mask, self, self.shape)
         if len(mask) != len(self.data):
             raise ValueError(f"the image has {len(self.data)} time points, and the mask {len(mask)}")
         return ((frame, options | {"mask": own}) for frame, own in zip(self.frames(), mask, strict=True))
 
 
 def without_pillow(image: Any) -> Any:
-    """Return a Pillow image as a `Picture`, since its array may hold palette indices or inks; else `image` itself."""
+    """Return a Pillow image as a `Picture`, since its array may hold palette indices or inks; else `image` itself.
+
+    The pixels stay on the image's own grid: no EXIF turn or profile is applied.
+    """
     if not hasattr(image, "getbands"):
         return image
-    from tomato_seg.files.pillow_formats import from_pillow
+    mode = plain_mode(image)
+    data = np.asarray(image if image.mode == mode else image.convert(mode))
+    mask = data[..., -1] > 0 if mode.endswith("A") else None
+    if mode.startswith("RGB"):
+        return Picture(data[..., :3], mask, channel_axis=-1, color_space="rgb")
+    return Picture(data[..., 0] if mode == "LA" else data, mask, channel_axis=None, color_space="raw")
 
-    return from_pillow(image)
+
+def plain_mode(image: Any) -> str:
+    """Return the mode that holds a Pillow image as grey or RGB, with any transparency as a last sample."""
+    if image.mode in GREY_MODES and image.mode[0] in "IF":
+        return image.mode
+    return ("L" if image.mode in GREY_MODES else "RGB") + "A" * image.has_transparency_data

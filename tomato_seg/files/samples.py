@@ -6,7 +6,8 @@ Every step looks at one pixel at a time, so a tile gives the same values as the 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from itertools import cycle
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,12 +33,12 @@ class Encoding:
         A row of red, green and blue per index.
     profile : bytes or None
         An ICC profile.
-    nodata : float or None
-        The value of missing pixels.
+    nodata : float, tuple or None
+        The value of missing pixels, or one for each sample.
     lossy : bool
         Whether compression may have changed the values.
     from_array : bool
-        Whether a program that thinks in values, not in black and white, wrote the file.
+        Whether tifffile, ImageJ or an OME writer saved an array. Their colour tags are often only defaults.
     """
 
     model: str = "bands"
@@ -46,7 +47,7 @@ class Encoding:
     premultiplied: bool = False
     palette: np.ndarray | None = None
     profile: bytes | None = None
-    nodata: float | None = None
+    nodata: float | tuple[float | None, ...] | None = None
     lossy: bool = False
     from_array: bool = False
 
@@ -58,6 +59,7 @@ class Shown(NamedTuple):
     mask: np.ndarray | None
     color_space: str
     value_range: tuple[float, float] | None
+    bands: Sequence[int]  # The file's number of each channel.
 
 
 def show_samples(samples: np.ndarray, encoding: Encoding, channels: Sequence[int] | None = None) -> Shown:
@@ -78,15 +80,16 @@ def show_samples(samples: np.ndarray, encoding: Encoding, channels: Sequence[int
 
     data, white = _colors(samples, encoding, white)
     is_rgb = encoding.model not in ("bands", "negative", "unknown")
+    numbers = numbers if as_stored else [0, 1, 2]
     if channels is not None:
-        numbers = numbers if as_stored else [0, 1, 2]
         data = _pick(data, [numbers.index(channel) for channel in channels])
         is_rgb = is_rgb and list(channels) == [0, 1, 2]
 
     if is_rgb and data.shape[-1] == 3:
         value_range = None if white == _white(data.dtype) else (0, white)
-        return Shown(data, mask, "bgr" if encoding.model == "bgr" else "rgb", value_range)
-    return Shown(data, mask, "auto" if encoding.model == "unknown" and channels is None else "raw", None)
+        return Shown(data, mask, "bgr" if encoding.model == "bgr" else "rgb", value_range, channels or numbers)
+    color_space = "auto" if encoding.model == "unknown" and channels is None else "raw"
+    return Shown(data, mask, color_space, None, channels or numbers)
 
 
 def _pick(samples: np.ndarray, numbers: Sequence[int]) -> np.ndarray:
@@ -102,15 +105,21 @@ def _white(dtype: np.dtype, bits: int | None = None) -> int:
     return (1 << bits) - 1 if bits else int(np.iinfo(dtype).max)
 
 
-def _has_data(samples: np.ndarray, nodata: float | None, channels: Sequence[int] | None) -> np.ndarray | None:
+def _has_data(samples: np.ndarray, nodata: Any, channels: Sequence[int] | None) -> np.ndarray | None:
     if nodata is None:
         return None
-    with np.errstate(over="ignore"):
-        value = samples.dtype.type(nodata) if samples.dtype.kind == "f" else nodata
-    bands = list(np.moveaxis(np.isnan(samples) if np.isnan(value) else samples == value, -1, 0))
-    if nodata == 0 or samples.dtype == np.uint8:  # Also an honest reading in one band: pure red has no green.
+    values = nodata if isinstance(nodata, tuple) else [nodata]
+    bands = [_equals(band, value) for band, value in zip(np.moveaxis(samples, -1, 0), cycle(values))]
+    if nodata == 0 or samples.dtype == np.uint8:  # That may be a true value in one band: pure red has no green.
         return ~reduce(np.logical_and, bands)
     return ~reduce(np.logical_or, [bands[channel] for channel in channels] if channels else bands)
+
+
+def _equals(band: np.ndarray, value: float | None) -> np.ndarray:
+    if value is None:
+        return np.zeros(band.shape, bool)
+    with np.errstate(over="ignore"):
+        return np.isnan(band) if np.isnan(value) else band == value
 
 
 def _unmultiply(samples: np.ndarray, opacity: np.ndarray, white: int) -> np.ndarray:
@@ -141,7 +150,8 @@ def _colors(samples: np.ndarray, encoding: Encoding, white: int) -> tuple[np.nda
     if model == "cmyk":
         return color_models.from_cmyk(samples[..., :4], white, profile), white
     if model in ("lab", "icclab"):
-        return color_models.from_lab(samples[..., :3], signed=model == "lab"), white
+        rgb = color_models.from_lab(samples[..., :3], signed=model == "lab")
+        return rgb, _white(rgb.dtype)
     if model == "ycbcr":
         samples = color_models.from_ycbcr(samples[..., :3], white)
     return color_models.apply_profile(samples, profile) if profiled else samples, white

@@ -10,10 +10,11 @@ import tifffile
 from isal import isal_zlib
 
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.voxel_size import METRES
+from tomato_seg.files.units import METRES, converted
 
 _NODATA_ZERO = (42113, "s", 0, "0", True)
 _TIFF_UNITS = {"inch": "inch", "cm": "centimeter"}
+_OME_UNITS = {"inch": "in", "ftUS": "ft"}
 _CLASSIC_TIFF_BYTES = 2**32 - 2**25
 _STRIP_BYTES = 1 << 18
 
@@ -41,9 +42,11 @@ def save_tiff(
     sizes = dict(zip(spatial, like.spacing or (), strict=False))
     axes += "S" * is_rgb
 
-    tags: list[Any] = [(*tag, True) for tag in like.georeference]
-    if tags and array.dtype.kind == "i":  # Only in labels does 0 mean nothing.
-        tags.append(_NODATA_ZERO)
+    tags = []
+    if like.georeference:
+        from tomato_seg.files.gdal import geotiff_tags
+
+        tags = geotiff_tags(like.georeference) + [_NODATA_ZERO] * (array.dtype.kind == "i")  # Only labels have gaps.
     if name.lower().endswith((".ome.tif", ".ome.tiff")):
         dialect = _ome(axes, sizes, like)
     elif ndim == 2 and (like.georeference or not sizes):
@@ -76,7 +79,7 @@ def _deflated_strips(array: np.ndarray, ndim: int, rows: int) -> Iterator[bytes]
 
 
 def _ome(axes: str, sizes: dict[str, float], like: Picture) -> dict[str, Any]:
-    unit = "in" if like.unit == "inch" else like.unit if like.unit in METRES else "pixel"
+    unit = _OME_UNITS.get(like.unit, like.unit) if like.unit in METRES else "pixel"
     metadata: dict[str, Any] = {"axes": axes}
     for axis, size in sizes.items():
         metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": unit}
@@ -89,10 +92,22 @@ def _imagej(shape: tuple[int, ...], axes: str, sizes: dict[str, float], like: Pi
     """Describe the file as ImageJ does. It reads 32-bit integers, though tifffile's `imagej=True` refuses them."""
     notes: dict[str, Any] = {"finterval": like.frame_interval} if like.frame_interval and "T" in axes else {}
     options: dict[str, Any] = {"metadata": None}
+    unit_line = ""
     if sizes:
-        unit = like.unit or "pixel"
-        notes["unit"] = "".join(letter if " " <= letter <= "~" else f"\\u{ord(letter):04X}" for letter in unit)
+        sizes, unit = _within_fractions(sizes, like.unit or "pixel")
+        # Only some versions of tifffile escape what is not ASCII, so this line goes around it.
+        unit_line = "unit=" + "".join(each if " " <= each <= "~" else f"\\u{ord(each):04X}" for each in unit) + "\n"
         options |= {"resolution": (1 / sizes["X"], 1 / sizes["Y"]), "resolutionunit": _TIFF_UNITS.get(unit, "none")}
     if "Z" in sizes:
         notes["spacing"] = sizes["Z"]
-    return options | {"description": tifffile.imagej_description(shape, axes, rgb="S" in axes, **notes)}
+    return options | {"description": tifffile.imagej_description(shape, axes, rgb="S" in axes, **notes) + unit_line}
+
+
+def _within_fractions(sizes: dict[str, float], unit: str) -> tuple[dict[str, float], str]:
+    """Change to a unit near the pixel's size if TIFF's fractions of 32 bits would not hold the resolution."""
+    if all(1e-9 < sizes[axis] < 1e9 for axis in "YX"):
+        return sizes, unit
+    nearest = min(("m", "mm", "µm", "nm", "pm"), key=lambda new: abs(math.log(converted(sizes["X"], unit, new))))
+    if not all(1e-9 < converted(sizes[axis], unit, nearest) < 1e9 for axis in "YX"):
+        raise ValueError(f"a .tif file cannot hold a pixel size of {sizes['X']:g}; use .ome.tif, or another unit")
+    return {axis: converted(size, unit, nearest) for axis, size in sizes.items()}, nearest

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 Slices = tuple[slice, ...]
 SAMPLED_AT_ONCE = 1 << 26  # Values.
+LARGEST_CHUNK = 1 << 27  # Bytes. Every window has to decode the whole of each strip or tile that it touches.
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,7 @@ class Windows:
     dtype: np.dtype
     read: Callable[[Slices], np.ndarray] = field(repr=False)  # Takes a start and a stop within each axis.
     chunks: tuple[int, ...] | None = None  # What has to be decoded together.
+    stream: Callable[[], Iterator[np.ndarray]] | None = field(default=None, repr=False)  # A video's frames in order.
 
     @property
     def ndim(self) -> int:
@@ -49,8 +52,8 @@ class Windows:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __iter__(self) -> Iterator["Windows"]:
-        return (self.at({0: index}) for index in range(len(self)))
+    def __iter__(self) -> Iterator[Any]:
+        return self.stream() if self.stream else (self.at({0: index}) for index in range(len(self)))
 
     def at(self, places: dict[int, int]) -> "Windows":
         """Return the array without some axes, each fixed at one place."""
@@ -97,9 +100,11 @@ def shape_of(slices: Slices) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in slices)
 
 
-def mapped(path: Any, offset: int, shape: tuple[int, ...], dtype: np.dtype, order: str = "C") -> Windows:
-    """Return the uncompressed array at `offset` in a file."""
-    return Windows(shape, dtype.newbyteorder("="), partial(_read_mapped, path, offset, shape, dtype, order))
+def mapped(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, order: str = "C") -> Windows:
+    """Return the uncompressed array at `offset` in a file, or raise EOFError if the file is too short for it."""
+    if offset + math.prod(shape) * dtype.itemsize > path.stat().st_size:
+        raise EOFError("it ends before its pixels do")
+    return Windows(shape, dtype.newbyteorder("="), partial(_read_mapped, path.absolute(), offset, shape, dtype, order))
 
 
 def _read_mapped(

@@ -1,27 +1,16 @@
-"""Zarr arrays and OME-Zarr images, in versions 2 and 3 of the format."""
+"""The layout of OME-Zarr folders, for reading images and for adding labels to them."""
 
 import json
-import warnings
+import os
 from contextlib import suppress
-from functools import partial
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg.files.axes import bare_axes
-from tomato_seg.files.header import Header, Stored, UnreadableImageError
-from tomato_seg.files.samples import Encoding
-from tomato_seg.files.voxel_size import METRES
-from tomato_seg.files.windows import Slices, Windows
+from tomato_seg.files.messages import UnreadableImageError
 from tomato_seg.runtime.extras import needs_extra
-
-UNITS = {
-    **{"meter": "m", "centimeter": "cm", "millimeter": "mm", "micrometer": "µm", "nanometer": "nm"},
-    **{"angstrom": "Å", "picometer": "pm", "inch": "inch"},
-}
-_SECONDS = {"second": 1.0, "millisecond": 1e-3, "microsecond": 1e-6, "minute": 60.0, "hour": 3600.0}
-_PRIMARIES = ["FF0000", "00FF00", "0000FF"]
 
 
 def is_zarr(path: Path) -> bool:
@@ -56,7 +45,9 @@ class Pyramid(NamedTuple):
     @classmethod
     def at(cls, path: Path) -> "Pyramid":
         multiscale = ome_notes(path)["multiscales"][0]
-        shapes = [_open_array(path / level["path"]).shape for level in multiscale["datasets"]]
+        if "coordinateSystems" in multiscale:
+            multiscale = _from_version_06(multiscale)
+        shapes = [open_array(path / level["path"]).shape for level in multiscale["datasets"]]
         axes = multiscale.get("axes", list("tczyx"[-len(shapes[0]) :]))
         kinds = {"t": "time", "c": "channel"}
         axes = [{"name": axis, "type": kinds.get(axis, "space")} if isinstance(axis, str) else axis for axis in axes]
@@ -76,6 +67,19 @@ class Pyramid(NamedTuple):
         return scale, origin
 
 
+def _from_version_06(multiscale: dict[str, Any]) -> dict[str, Any]:
+    """Take the axes from the coordinate system that the levels lead to, and unpack their sequences of transforms."""
+    levels = []
+    for level in multiscale["datasets"]:
+        [transform] = level["coordinateTransformations"]
+        steps = [step for step in transform.get("transformations", [transform]) if step["type"] != "identity"]
+        if unknown := [step["type"] for step in steps if step["type"] not in step.keys() & {"scale", "translation"}]:
+            raise NotImplementedError(f"an OME-Zarr level with a transform of type {unknown[0]}")
+        levels.append({"path": level["path"], "coordinateTransformations": steps})
+    output, systems = transform["output"], {each["name"]: each["axes"] for each in multiscale["coordinateSystems"]}
+    return {"axes": systems[output["name"] if isinstance(output, dict) else output], "datasets": levels}
+
+
 def _letters(axes: list[dict[str, Any]]) -> str:
     """Name the axes by their type; those in space by their names if these are z, y and x, and else by their order."""
     kinds = [axis.get("type") or {"t": "time", "c": "channel"}.get(axis["name"].lower(), "space") for axis in axes]
@@ -87,74 +91,38 @@ def _letters(axes: list[dict[str, Any]]) -> str:
     return "".join(next(spatial) if kind == "space" else "T" if kind == "time" else "C" for kind in kinds)
 
 
+def scenes_in(path: Path) -> list[str]:
+    """Return the folders of the images in a plate, a well or bioformats2raw's output; else just "" for `path`."""
+    notes = ome_notes(path)
+    if "plate" in notes:
+        wells = [well["path"] for well in notes["plate"]["wells"]]
+        return [f"{well}/{field}" for well in wells for field in scenes_in(path / well) if field]
+    if "well" in notes:
+        return [image["path"] for image in notes["well"]["images"]]
+    if "bioformats2raw.layout" in notes:
+        return list(takewhile(lambda name: is_zarr(path / name), map(str, count())))
+    return [""]
+
+
 def has_several_scenes(path: Path) -> bool:
-    """Return whether bioformats2raw wrote more than one image into `path`."""
-    return is_zarr(path / "1") and "bioformats2raw.layout" in ome_notes(path)
+    """Return whether `path` is a Zarr folder that holds more than one image."""
+    return is_zarr(path) and len(scenes_in(path)) > 1
 
 
-def find_pyramid(path: Path, scene: int | None = None) -> Pyramid | None:
-    """Return the OME-Zarr image at `path`, or number `scene` of those that bioformats2raw wrote into it."""
-    notes = ome_notes(path) if is_zarr(path) else {}
-    if "bioformats2raw.layout" in notes and "plate" not in notes:
-        if scene is None and has_several_scenes(path):
-            warnings.warn("this is the first of several images in the file; scene picks another", stacklevel=2)
-        if not is_zarr(path / str(scene or 0)):
-            raise UnreadableImageError(f"scene must be that of an image in this file, not {scene}")
-        return Pyramid.at(path / str(scene or 0))
-    if scene:
-        raise UnreadableImageError(f"scene must be 0 for this file, not {scene}")
-    return Pyramid.at(path) if "multiscales" in notes else None
-
-
-def open_zarr(path: Path, scene: int | None = None) -> Stored:
-    """Open a Zarr array, or the finest level of an OME-Zarr image."""
-    pyramid = find_pyramid(path, scene)
-    where = (path if pyramid is None else pyramid.path / pyramid.multiscale["datasets"][0]["path"]).absolute()
-    array = _open_array(where)
-    if array.dtype.kind not in "biuf" or array.ndim < 2:
-        raise UnreadableImageError(f"an array of shape {array.shape} and type {array.dtype} is not an image")
-    windows = Windows(array.shape, array.dtype, partial(_read, where), array.chunks)
-    if pyramid is None:
-        header = Header(array.shape, array.dtype, bare_axes(array.shape), Encoding(model="unknown"))
-    else:
-        single = {axis: 0 for axis, letter in enumerate(pyramid.letters) if letter in "TCZ" and array.shape[axis] == 1}
-        windows = windows.at(single)
-        header = _header(pyramid, windows, [axis for axis in range(array.ndim) if axis not in single])
-    return Stored(header, windows.__array__, None, windows)
-
-
-def _header(pyramid: Pyramid, windows: Windows, kept: list[int]) -> Header:
-    letters = "".join(pyramid.letters[axis] for axis in kept)
-    units = dict(zip(pyramid.letters, (axis.get("unit") for axis in pyramid.multiscale["axes"]), strict=True))
-    unit = UNITS.get(units["X"])
-    in_unit = [METRES[UNITS[own]] / METRES[unit] if unit and own in UNITS else 1 for own in units.values()]
-    scales, places = (dict(zip(units, (values * in_unit).tolist(), strict=True)) for values in pyramid.placement)
-    sizes, origin = ({axis: values[axis] for axis in "ZYX" if axis in letters} for values in (scales, places))
-    # Three 8-bit channels are a colour image, unless the file tints them as stains.
-    tints = [str(each.get("color")).upper() for each in ome_notes(pyramid.path).get("omero", {}).get("channels", [])]
-    is_rgb = "C" in letters and windows.shape[letters.index("C")] == 3 and windows.dtype == np.uint8
-    is_rgb = is_rgb and tints in ([], _PRIMARIES)
-    return Header(
-        windows.shape,
-        windows.dtype,
-        letters.replace("C", "S") if is_rgb else letters,
-        Encoding(model="rgb" if is_rgb else "bands", from_array=True),
-        voxel_size=sizes if unit or set(sizes.values()) != {1} else {},
-        origin=origin if any(origin.values()) else {},
-        unit=unit,
-        frame_interval=scales["T"] * _SECONDS[units["T"]] if "T" in letters and units["T"] in _SECONDS else None,
-    )
-
-
-def _open_array(path: Path) -> Any:
+def open_array(path: Path) -> Any:
+    """Open a Zarr array for reading."""
     with needs_extra("tiled"):
         import zarr
 
     node = zarr.open(path, mode="r")
     if not isinstance(node, zarr.Array):
         raise UnreadableImageError("it is a Zarr group with no OME image of its own; name an image or array inside it")
+    if getattr(node.metadata, "dimension_separator", None) == "." and _has_nested_chunks(path):
+        return zarr.Array.from_dict(node.store_path, node.metadata.to_dict() | {"dimension_separator": "/"})
     return node
 
 
-def _read(path: Path, slices: Slices) -> np.ndarray:
-    return _open_array(path)[slices]
+def _has_nested_chunks(path: Path) -> bool:
+    """OME-Zarr 0.2 keeps chunks in folders without saying so, and zarr would take them all for blank."""
+    with os.scandir(path) as entries:
+        return next((entry.is_dir() for entry in entries if entry.name[0].isdigit()), False)

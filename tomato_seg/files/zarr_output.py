@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tomato_seg.files.header import scene_number
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.zarr_input import UNITS, Pyramid, find_pyramid, is_zarr, is_zarr_labels, ome_notes
+from tomato_seg.files.units import LONG_NAMES
+from tomato_seg.files.zarr_input import Pyramid, is_zarr, is_zarr_labels, ome_notes, scenes_in
 from tomato_seg.runtime.extras import needs_extra
 
 DEFAULT_NAME = "segments"
 SMALLEST_LEVEL = 256  # The longest side of the coarsest level.
-_UNIT_NAMES = {short: name for name, short in UNITS.items()}
 
 
 def is_zarr_target(path: Path) -> bool:
@@ -37,7 +38,7 @@ class Target(NamedTuple):
     host: Pyramid | None
 
     @classmethod
-    def find(cls, path: Path, sizes: Mapping[str, int], *, overwrite: bool, scene: int | None = None) -> "Target":
+    def find(cls, path: Path, sizes: Mapping[str, int], *, overwrite: bool, scene: int | str | None = None) -> "Target":
         """Return where labels go that have these `sizes` by axis letter, or raise an error if they would do harm."""
         folder, host = path.resolve(), None
         if _is_in_labels(folder):
@@ -120,11 +121,12 @@ class Target(NamedTuple):
         group.attrs.update(notes)
 
 
-def _host(path: Path, scene: int | None) -> Pyramid:
-    notes = ome_notes(path)
-    if not notes.keys() & {"multiscales", "bioformats2raw.layout"} or "plate" in notes:
+def _host(path: Path, scene: int | str | None) -> Pyramid:
+    scenes = scenes_in(path)
+    image = path / scenes[scene_number(scenes, scene) if scenes != [""] else 0]
+    if "multiscales" not in ome_notes(image):
         raise ValueError(f"{path} exists and is no OME-Zarr image, so labels cannot go into it; choose a new name")
-    return find_pyramid(path, scene if "bioformats2raw.layout" in notes else 0)  # type: ignore[return-value]
+    return Pyramid.at(image)
 
 
 def _like_host(path: Path, host: Pyramid) -> Pyramid:
@@ -150,7 +152,7 @@ def _halvings(path: Path, letters: str, shape: tuple[int, ...], like: Picture | 
     scale, origin = np.full(len(shape), like.frame_interval or 1.0), np.zeros(len(shape))
     spacing = None if like.georeference else like.spacing  # Viewers of OME-Zarr show a map in pixels.
     scale[is_space], origin[is_space] = spacing or 1, like.origin or 0
-    unit = {"unit": _UNIT_NAMES[like.unit]} if spacing and like.unit in _UNIT_NAMES else {}
+    unit = {"unit": LONG_NAMES[like.unit]} if spacing and like.unit in LONG_NAMES else {}
     time = {"name": "t", "type": "time"} | ({"unit": "second"} if like.frame_interval else {})
     axes = [time if letter == "T" else {"name": letter.lower(), "type": "space"} | unit for letter in letters]
 

@@ -18,6 +18,7 @@ from tomato_seg.tiled.graph import in_blocks, task
 from tomato_seg.tiled.runner import Runner
 
 ZARR_CHUNKS = {False: {"Y": 1024, "X": 1024}, True: {"Z": 64, "Y": 128, "X": 128}}  # By whether there is a depth.
+_BLOSC = {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 0}  # Fiji and QuPath cannot read bare Zstandard.
 
 
 def save_pyramid(
@@ -32,7 +33,7 @@ def save_pyramid(
 
     sides = ZARR_CHUNKS[dict(zip(pyramid.letters, labels.shape, strict=True)).get("Z", 1) > 1]
     chunk = [sides.get(letter, 1) for letter in pyramid.letters]
-    layout: dict[str, Any] = {"chunk_key_encoding": {"name": "v2", "separator": "/"}}
+    layout: dict[str, Any] = {"chunk_key_encoding": {"name": "v2", "separator": "/"}, "compressors": _BLOSC}
     if target.zarr_format == 3:
         layout = {"dimension_names": [axis["name"] for axis in pyramid.multiscale["axes"]]}
     paths = [draft / level["path"] for level in pyramid.multiscale["datasets"]]

@@ -1,6 +1,5 @@
 """JPEG, PNG, GIF, WebP and the other everyday formats."""
 
-import logging
 import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -14,56 +13,40 @@ import imagecodecs
 import numpy as np
 from PIL import Image
 
-from tomato_seg.files.header import Header, Stored
-from tomato_seg.files.picture import Picture
+from tomato_seg.files.formats.maps import with_map_data
+from tomato_seg.files.header import Header, Scene, Stored, only_scene
+from tomato_seg.files.messages import without_log
+from tomato_seg.files.picture import GREY_MODES, plain_mode
 from tomato_seg.files.samples import Encoding
 from tomato_seg.files.windows import mapped
 
 _ORIENTATION_TAG = 274
 _END_OF_JPEG = b"\xff\xd9"
-_GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F"}
-
-# libpng says this of every interlaced file, and then decodes it correctly.
-logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
+_GDAL_DRIVERS = {"Ppm": "PNM", "Avif": None}  # The others have Pillow's name, in capitals.
 
 
 @contextmanager
-def open_with_pillow(path: Path, plugin: str) -> Iterator[Stored]:
+def open_file(path: Path, plugin: str) -> Iterator[list[Scene]]:
     """Open a file with the Pillow plugin of this name."""
     # `Image.open` refuses a 200 MP photograph by a process-wide limit; here the available memory decides. The JPEG
     # plugin also sees only the photograph in a phone's MPO file, not its depth or gain maps.
     reader = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
     with path.open("rb") as file, reader(file) as image:
         frames = getattr(image, "n_frames", 1)
-        mode = _plain_mode(image, frames)
+        # Later frames may bring colours and holes that the first lacks.
+        mode = "RGBA" if frames > 1 else "CMYK" if image.mode == "CMYK" else plain_mode(image)
         header = _header(image, mode, frames)
         if plugin == "Png" and frames == 1:
-            yield _still_png(path, image, header)
+            stored = _still_png(path, image, header)
         elif plugin == "Jpeg" and mode != "CMYK":
-            yield Stored(header, partial(_decode_jpeg, path, file.tell(), image, header))
+            stored = Stored(header, partial(_decode_jpeg, path, file.tell(), image, header))
         elif plugin == "Ppm" and _is_deep_pnm(image):
-            yield _deep_pnm(path, image, header)
+            stored = _deep_pnm(path, image, header)
         else:
-            yield Stored(header, lambda: _decode(image, mode, header))
-
-
-def from_pillow(image: Image.Image) -> Picture:
-    """Return the colours of an open Pillow image, on its own grid of pixels: no EXIF turn or profile is applied."""
-    mode = "RGB" if image.mode == "CMYK" else _plain_mode(image, 1)
-    data = np.asarray(image if image.mode == mode else image.convert(mode))
-    mask = data[..., -1] > 0 if mode.endswith("A") else None
-    if mode.startswith("RGB"):
-        return Picture(data[..., :3], mask, channel_axis=-1, color_space="rgb")
-    return Picture(data[..., 0] if mode == "LA" else data, mask, channel_axis=None, color_space="raw")
-
-
-def _plain_mode(image: Any, frames: int) -> str:
-    """Return the mode that holds every frame with no palette, and with transparency as a sample."""
-    if frames > 1:  # Later frames may bring colours and holes that the first lacks.
-        return "RGBA"
-    if image.mode == "CMYK" or (image.mode in _GREY_MODES and image.mode[0] in "IF"):
-        return image.mode
-    return ("L" if image.mode in _GREY_MODES else "RGB") + "A" * image.has_transparency_data
+            stored = Stored(header, partial(_decode, image, mode, header))
+        if image.mode == "P" and frames == 1:
+            stored = stored._replace(decode_indices=lambda: np.asarray(image))
+        yield only_scene(with_map_data(stored, path, _GDAL_DRIVERS.get(plugin, plugin.upper())))
 
 
 def _header(image: Any, mode: str, frames: int) -> Header:
@@ -74,7 +57,7 @@ def _header(image: Any, mode: str, frames: int) -> Header:
         dtype=pixel.dtype,
         axes="T" * (frames > 1) + "YX" + "S" * len(samples),
         encoding=Encoding(
-            model="bands" if mode in _GREY_MODES else "cmyk" if mode == "CMYK" else "rgb",
+            model="bands" if mode in GREY_MODES else "cmyk" if mode == "CMYK" else "rgb",
             alpha=samples[0] - 1 if mode.endswith("A") else None,
             profile=image.info.get("icc_profile"),
             lossy=image.format == "JPEG",
@@ -105,6 +88,8 @@ def _decode_jpeg(path: Path, first_scan: int, image: Any, header: Header) -> np.
     content = path.read_bytes()
     if content.rfind(_END_OF_JPEG, first_scan) < 0:
         return _decode(image, image.mode, header)
+    if 8 * len(content) < header.count("YX") // 64 and b"\xff\xcc" not in content[:first_scan]:
+        raise EOFError("it is too short for the size that it claims")  # Huffman codes take a bit a block at least.
     return imagecodecs.jpeg8_decode(content)
 
 
@@ -127,7 +112,12 @@ def _still_png(path: Path, image: Any, header: Header) -> Stored:
             header.encoding, model="rgb" if is_color else "bands", alpha=samples - 1 if has_alpha else None
         ),
     )
-    return Stored(header, lambda: imagecodecs.png_decode(path.read_bytes()))
+    return Stored(header, partial(_decode_png, path))
+
+
+def _decode_png(path: Path) -> np.ndarray:
+    with without_log("imagecodecs", "Interlace handling"):  # libpng says so of every interlaced file.
+        return imagecodecs.png_decode(path.read_bytes())
 
 
 def _png_chunks(path: Path) -> dict[bytes, bytes]:
@@ -148,8 +138,8 @@ def _deep_pnm(path: Path, image: Any, header: Header) -> Stored:
     _, _, offset, (_, white) = image.tile[0]
     dtype, bits = np.dtype(np.uint16 if white > 255 else np.uint8), white.bit_length()
     encoding = replace(header.encoding, bits=None if bits == 8 * dtype.itemsize else bits)
-    windows = mapped(path.absolute(), offset, header.shape, dtype.newbyteorder(">"))
-    return Stored(replace(header, dtype=dtype, encoding=encoding), windows.__array__, None, windows)
+    windows = mapped(path, offset, header.shape, dtype.newbyteorder(">"))
+    return Stored(replace(header, dtype=dtype, encoding=encoding), windows.__array__, windows)
 
 
 def _is_deep_pnm(image: Any) -> bool:

@@ -1,7 +1,6 @@
 """Windows of a TIFF image, from just the tiles or strips that they touch."""
 
 import math
-from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
@@ -9,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg.files.windows import Slices, Windows, mapped, shape_of
-
-LARGEST_SEGMENT = 1 << 27  # Bytes. Every window would have to decode all of a strip that it touches.
+from tomato_seg.files.formats.tiff.series import open_scenes
+from tomato_seg.files.windows import LARGEST_CHUNK, Slices, Windows, mapped, shape_of
 
 
 class _Index(NamedTuple):
@@ -25,8 +23,8 @@ class _Index(NamedTuple):
     blank: np.ndarray  # what fills the segments that a sparse file leaves out
 
 
-def windows_of(series: Any, reopen: Callable[[Path], Any]) -> Windows | None:
-    """Return a tifffile series as windows, if its layout allows. `reopen` opens the same series in any process."""
+def windows_of(series: Any, source: Path, scene: int) -> Windows | None:
+    """Return the tifffile series of a scene of `source` as windows, if its layout allows."""
     page, path = series.keyframe, Path(series.parent.filehandle.path).absolute()
     if series.transform is not None:
         return None
@@ -37,13 +35,13 @@ def windows_of(series: Any, reopen: Callable[[Path], Any]) -> Windows | None:
     stored = [axis for axis, length in enumerate(page.shaped) if length > 1]
     leading, within = own[: len(own) - len(stored)], own[len(own) - len(stored) :]
     fits = [series.shape[axis] for axis in within] == [page.shaped[axis] for axis in stored]
-    if not fits or math.prod(segment) * series.dtype.itemsize > LARGEST_SEGMENT:
+    if not fits or math.prod(segment) * series.dtype.itemsize > LARGEST_CHUNK:
         return None
     places = dict(zip(stored, within, strict=True))
     chunks = np.ones(len(series.shape), int)
     chunks[within] = np.take(segment, stored)
     status = path.stat()
-    key = reopen, path, (status.st_ino, status.st_mtime_ns, status.st_size)
+    key = source.absolute(), scene, (status.st_ino, status.st_mtime_ns, status.st_size)
     read = partial(_read, key, {axis: series.shape[axis] for axis in leading}, places)
     return Windows(series.shape, series.dtype, read, tuple(chunks.tolist()))
 
@@ -55,8 +53,9 @@ def _segment_shape(page: Any) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=4)  # The tables of a slide take longer to parse than a window takes to decode.
-def _index(reopen: Callable[[Path], Any], path: Path, _version: tuple[int, ...]) -> _Index:
-    with reopen(path) as series:
+def _index(path: Path, scene: int, _version: tuple[int, ...]) -> _Index:
+    with open_scenes(path) as scenes:
+        series = scenes[scene][1]()
         page = series.keyframe
         spans = np.array([np.stack([each.dataoffsets, each.databytecounts], axis=1) for each in series], np.int64)
         files = [each.parent.filehandle.path for each in series]

@@ -1,21 +1,25 @@
 """JPEG 2000 through OpenJPEG. Pillow rescales the deep samples of satellite scenes, and takes four bands at most."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
 
-from tomato_seg.files.georeference import embedded_in_jp2
-from tomato_seg.files.header import Header, Stored
+from tomato_seg.files.formats.maps import with_map_data
+from tomato_seg.files.header import Header, Scene, Stored, only_scene
 from tomato_seg.files.samples import Encoding
 
 _SIZE_MARKER = b"\xff\x4f\xff\x51"
+_MAP_BOXES = (b"uuid" + bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03"), b"gml.root-instance")  # GeoJP2 and GML.
 _MODELS = {12: "cmyk", 17: "bands"}  # By the number of the colour space; the others decode to RGB.
 _OPACITIES = {1: False, 2: True}  # By the type of a channel: whether the colours are premultiplied.
 
 
-def open_jpeg_2000(path: Path) -> Stored:
+@contextmanager
+def open_file(path: Path) -> Iterator[list[Scene]]:
     """Open a `.jp2` file or a bare codestream."""
     content = path.read_bytes()
     start = content.index(_SIZE_MARKER)
@@ -35,9 +39,9 @@ def open_jpeg_2000(path: Path) -> Stored:
         dtype=dtype,
         axes="YXS" if samples > 1 else "YX",
         encoding=Encoding(model, None if is_signed or bits == 8 * dtype.itemsize else bits, alpha, _OPACITIES[kind]),
-        georeference=embedded_in_jp2(content),
     )
-    return Stored(header, lambda: imagecodecs.jpeg2k_decode(content, planar=False))
+    stored = Stored(header, lambda: imagecodecs.jpeg2k_decode(content, planar=False))
+    yield only_scene(with_map_data(stored, path, "JP2OpenJPEG", is_map=any(box in content for box in _MAP_BOXES)))
 
 
 def _header_boxes(content: bytes) -> dict[bytes, bytes]:

@@ -1,0 +1,147 @@
+"""One image from many files: a file per slice, time point or channel."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tomato_seg.files.axes import ChannelAxis, name_axes
+from tomato_seg.files.decode import decode_picture, lazy_picture, masked_data, outline
+from tomato_seg.files.formats import open_scene, open_scenes
+from tomato_seg.files.header import Header, Stored
+from tomato_seg.files.messages import UnreadableImageError
+from tomato_seg.files.picture import Picture
+from tomato_seg.files.position import check_same_grid
+from tomato_seg.files.samples import Encoding
+from tomato_seg.files.windows import Slices, Windows, shape_of
+
+
+class Opening(NamedTuple):
+    """How to open each file of a list."""
+
+    axes: str | None
+    channel_axis: ChannelAxis
+    scene: int | str | None
+
+    @contextmanager
+    def __call__(self, path: Path) -> Iterator[Stored]:
+        try:
+            with open_scenes(path) as scenes:
+                stored = open_scene(scenes, self.scene)
+                plain = name_axes(stored, None, "auto")
+                is_named = self.axes == plain.header.axes.removesuffix("S")  # A pixel's colours need no letter.
+                yield plain if is_named and self.channel_axis == "auto" else name_axes(stored, *self[:2])
+        except ValueError as error:
+            raise UnreadableImageError(f"{path}: {error}") from error
+
+
+def as_grid(files: Sequence[Any]) -> np.ndarray:
+    """Return a list of files, or nested lists, as an array of paths."""
+    rows: list[Any] = [Path(each) if isinstance(each, str | os.PathLike) else as_grid(each) for each in _as_list(files)]
+    if not rows:
+        raise ValueError("the list of files is empty")
+    longest = max(rows, key=lambda row: np.size(row))
+    for row in rows:
+        if np.shape(row) != np.shape(longest):
+            raise ValueError(
+                f"a file is missing: the list with {np.ravel(row)[0]} has {np.size(row)}, "
+                f"and the one with {np.ravel(longest)[0]} has {np.size(longest)}"
+            )
+    return np.array(rows, object)
+
+
+def _as_list(files: Any) -> list[Any]:
+    try:
+        return list(files)
+    except TypeError:
+        raise ValueError(f"expected a file name or a list of them, not {files!r}") from None
+
+
+def gather(files: np.ndarray, along: str | None, opening: Opening) -> Stored:
+    """Open files as one image, whose first axes are those of `files` and have the letters `along`."""
+    pictures = []
+    for path in files.flat:
+        with opening(path) as stored:
+            if "?" in stored.header.axes:
+                raise ValueError(f"the file does not say what the axes of its shape {stored.header.shape} are")
+            pictures.append(outline(stored))
+    first = pictures[0]
+    own = "T" * first.is_series + "ZYX"[first.is_series - len(first.shape) :]
+    along = _checked_letters(along or _usual_letter(first, own) * files.ndim, files.ndim, own)
+    for path, picture in zip(files.flat, pictures, strict=True):
+        _check_alike(path, picture, files.flat[0], first, may_differ_in_type="C" in along)
+
+    shape, dtype = files.shape + first.data.shape, np.result_type(*{each.data.dtype for each in pictures})
+    header = _header(pictures, files.shape, along, own, dtype)
+    chunks: Any = first.data.chunks  # type: ignore[attr-defined]
+    windows = Windows(shape, dtype, partial(_read, np.vectorize(Path.absolute)(files), opening, shape, dtype))
+    is_cheap_in_parts = chunks != first.data.shape or along != "C"
+    return Stored(
+        header,
+        lambda: windows[()],
+        replace(windows, chunks=chunks and (1,) * files.ndim + chunks) if is_cheap_in_parts else None,
+    )
+
+
+def _usual_letter(first: Picture, own: str) -> str:
+    """As with the pages of a TIFF file, grey planes are a volume and photographs a series."""
+    return next(letter for letter in ("TZC" if first.color_space in ("rgb", "bgr") else "ZTC") if letter not in own)
+
+
+def _checked_letters(along: str, depth: int, own: str) -> str:
+    if len(along) != depth or len(set(along)) != depth or not set(along) <= set("TZC") - set(own):
+        raise ValueError(
+            f"axes must start with one of T, Z and C for each of the {depth} levels of the list, "
+            f"and each file has the axes {own} itself; {along!r} does not fit"
+        )
+    return along
+
+
+def _check_alike(path: Path, picture: Picture, first_path: Path, first: Picture, *, may_differ_in_type: bool) -> None:
+    def facts(each: Picture) -> dict[str, Any]:
+        kind = {} if may_differ_in_type else {"type": each.data.dtype}
+        return {"shape": each.data.shape, "time axis": each.is_series, "channel axis": each.channel_axis, **kind}
+
+    for (name, value), expected in zip(facts(picture).items(), facts(first).values(), strict=True):
+        if value != expected:
+            raise UnreadableImageError(f"{path} has the {name} {value}, but {first_path} has {expected}")
+    if picture.georeference:
+        check_same_grid(str(path), picture, first, first.shape)
+
+
+def _header(pictures: list[Picture], counts: tuple[int, ...], along: str, own: str, dtype: np.dtype) -> Header:
+    first, space = pictures[0], own.removeprefix("T")
+    model = "bands" if "C" in along else {"raw": "bands", "auto": "unknown"}.get(first.color_space, first.color_space)
+    bits = int(first.value_range[1]).bit_length() if first.value_range else None
+    per_channel = np.array(pictures, object).reshape(counts)[tuple(slice(None if each == "C" else 1) for each in along)]
+    return Header(
+        shape=counts + first.data.shape,
+        dtype=dtype,
+        axes=along + own + "S" * (first.channel_axis is not None),
+        encoding=Encoding(model if first.channel_axis is not None else "bands", bits),
+        voxel_size=dict(zip(space, first.spacing or (), strict=False)),
+        origin=dict(zip(space, first.origin or (), strict=False)),
+        unit=first.unit,
+        frame_interval=first.frame_interval,
+        georeference=first.georeference,
+        scanner_grid=None if "Z" in along else first.scanner_grid,
+        channel_names=[name for each in per_channel.flat for name in each.channel_names or ()],
+    )
+
+
+def _read(files: np.ndarray, opening: Opening, shape: tuple[int, ...], dtype: np.dtype, slices: Slices) -> np.ndarray:
+    within = slices[files.ndim :]
+    is_whole = shape_of(within) == shape[files.ndim :]
+    values: np.ndarray = np.empty(shape_of(slices), dtype)
+    for place, path in np.ndenumerate(files[slices[: files.ndim]]):
+        with opening(path) as stored:
+            part = masked_data((decode_picture if is_whole else lazy_picture)(stored))[within]
+        if np.ma.is_masked(part):
+            values = np.ma.asarray(values)
+        values[place] = part
+    return values

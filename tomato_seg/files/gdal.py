@@ -1,0 +1,161 @@
+"""GDAL, through rasterio: the georeference, nodata and masks of any format, and the pixels of maps."""
+
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.enums import MaskFlags
+from rasterio.windows import Window
+
+from tomato_seg.files.georeference import Georeference
+from tomato_seg.files.header import Header, Stored
+from tomato_seg.files.messages import UnreadableImageError, decoding, warn
+from tomato_seg.files.samples import Encoding
+from tomato_seg.files.sidecars import check_aux_xml
+from tomato_seg.files.windows import LARGEST_CHUNK, Slices, Windows, shape_of
+from tomato_seg.runtime.cores import usable_cores
+
+GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
+_COLOR_MODELS: dict[tuple[str, ...], str] = {("red", "green", "blue"): "rgb", ("blue", "green", "red"): "bgr"}
+
+
+class _Dataset(rasterio.io.DatasetReader):
+    def _has_gcps_or_rpcs(self) -> bool:
+        return True  # Else rasterio warns of an image with no position, and warning filters are not thread-safe.
+
+
+@contextmanager
+def _open(name: str, driver: str, threads: int = 1) -> Iterator[Any]:
+    with rasterio.Env(GDAL_NUM_THREADS=str(threads)), _Dataset(name, driver=[driver]) as dataset:
+        yield dataset
+
+
+def with_gdal(stored: Stored, name: str, driver: str, sidecars: Mapping[str, Path]) -> Stored:
+    """Return an open image with all that GDAL knows of it, given GDAL's `name` for it."""
+    header = stored.header
+    if "aux" in sidecars:
+        check_aux_xml(sidecars["aux"])
+    with _open(name, driver) as dataset:
+        place = _georeference(dataset)
+        _check_sidecars_were_used(sidecars, dataset, place)
+        # GDAL sees one page of a stack, and converts inks and Lab in its own way.
+        is_plain = header.encoding.model in ("bands", "negative", "rgb", "palette")
+        has_same_bands = is_plain and dataset.count == header.count("S")
+        is_map = has_same_bands and driver in ("GTiff", "JP2OpenJPEG") and header.count("TZC?") == 1
+        is_map = is_map and dataset.shape == (header.count("Y"), header.count("X"))
+        encoding = _colors(header.encoding, dataset, is_placed=bool(place)) if is_map else header.encoding
+        header = replace(header, encoding=replace(encoding, nodata=_nodata(dataset) if has_same_bands else None))
+        if is_map and all(dataset.descriptions):
+            header = replace(header, channel_names=dataset.descriptions)
+        stored = stored._replace(header=_placed(header, place) if place else header)
+
+        block = dict(zip("YX", dataset.block_shapes[0], strict=True))
+        if bands := _bands_with_masks(dataset, has_same_bands):
+            what = f"its sidecar {sidecars['mask'].name}" if "mask" in sidecars else "the file"
+            read = partial(_read_mask, name, driver, bands, what)
+            stored = stored._replace(mask=Windows(dataset.shape, np.dtype(bool), read))
+    if not is_map:
+        return stored
+    chunks = tuple(min(block.get(axis, length), length) for axis, length in zip(header.axes, header.shape, strict=True))
+    read = partial(_read, name, driver, header.axes, header.dtype)
+    windows = Windows(header.shape, header.dtype, read, chunks)
+    return stored._replace(
+        decode=lambda: read(tuple(map(slice, [0] * len(chunks), header.shape)), usable_cores()),
+        windows=stored.windows if np.prod(chunks) * header.dtype.itemsize > LARGEST_CHUNK else windows,
+    )
+
+
+def _georeference(dataset: Any) -> Georeference | None:
+    (points, their_system), rpcs = dataset.gcps, dataset.rpcs
+    if not dataset.transform.is_identity:
+        return Georeference(dataset.transform, dataset.crs or None, rpcs=rpcs)
+    return Georeference(None, their_system or None, tuple(points), rpcs) if points or rpcs else None
+
+
+def _check_sidecars_were_used(sidecars: Mapping[str, Path], dataset: Any, place: Georeference | None) -> None:
+    """GDAL passes over a sidecar that it cannot read, and the results would lack the position or the mask."""
+    used = {
+        "world": place is not None,
+        "rpc": place is not None and place.rpcs is not None,
+        "mask": bool(_bands_with_masks(dataset, True)),
+    }
+    if "aux" in sidecars:
+        text = sidecars["aux"].read_bytes()
+        lacks_system = place is not None and place.crs is None and b"</SRS>" in text and b"></SRS>" not in text
+        used["aux"] = not lacks_system and (place is not None or b"<GeoTransform>" not in text)
+    for kind, path in sidecars.items():
+        if not used.get(kind, True):
+            raise UnreadableImageError(f"its sidecar {path.name} is damaged; mend or remove it")
+
+
+def _placed(header: Header, place: Georeference) -> Header:
+    """The transform is for the rows as they are stored, and GIS programs do not turn them."""
+    header = replace(header, georeference=place, orientation=1)
+    if place.transform is None:
+        return header
+    height, width = map(float, place.ground_spacing((header.count("Y") - 1) / 2, (header.count("X") - 1) / 2))
+    return replace(header, voxel_size={"Y": height, "X": width} if height and width else {}, unit=place.unit)
+
+
+def _colors(encoding: Encoding, dataset: Any, *, is_placed: bool) -> Encoding:
+    """Add the roles that GDAL notes for bands where the format's own tags cannot."""
+    roles = tuple(role.name for role in dataset.colorinterp)
+    model = _COLOR_MODELS.get(roles[:3], encoding.model)
+    if is_placed and model == "negative":  # A map's values are measurements, however they are shown.
+        model = "bands"
+    alpha = roles.index("alpha") if "alpha" in roles else None if is_placed else encoding.alpha
+    return replace(encoding, model=model, alpha=alpha)
+
+
+def _nodata(dataset: Any) -> float | tuple[float | None, ...] | None:
+    values = dataset.nodatavals
+    return values[0] if len(set(map(str, values))) == 1 else values  # As text, NaN equals NaN.
+
+
+def _bands_with_masks(dataset: Any, has_same_bands: bool) -> list[int]:
+    """Return the bands whose masks say more than our own look at alpha and nodata does."""
+    known = [[MaskFlags.all_valid], [MaskFlags.per_dataset, MaskFlags.alpha], *[[MaskFlags.nodata]] * has_same_bands]
+    flags = dataset.mask_flag_enums
+    bands = [band for band, own in zip(dataset.indexes, flags, strict=True) if list(own) not in known]
+    return bands[:1] if MaskFlags.per_dataset in flags[0] else bands
+
+
+def _read_mask(name: str, driver: str, bands: list[int], what: str, slices: Slices) -> np.ndarray:
+    with decoding(what), _open(name, driver) as dataset:
+        return dataset.read_masks(bands, window=Window.from_slices(*slices)).all(axis=0)
+
+
+def _read(name: str, driver: str, axes: str, dtype: np.dtype, slices: Slices, threads: int = 1) -> np.ndarray:
+    spans = {"S": slice(0, 1)} | dict(zip(axes, slices, strict=True))
+    order = [axis for axis in axes if axis in "SYX"] + ["S"] * ("S" not in axes)
+    with _open(name, driver, threads) as dataset:
+        values = np.empty(shape_of(tuple(spans[axis] for axis in order)), dataset.dtypes[0])
+        window = Window.from_slices(spans["Y"], spans["X"])
+        dataset.read(dataset.indexes[spans["S"]], window=window, out=values.transpose(*map(order.index, "SYX")))
+    return values.astype(dtype, copy=False).reshape(shape_of(slices))
+
+
+def geotiff_tags(place: Georeference) -> list[tuple[Any, ...]]:
+    """Return the TIFF tags in which GDAL writes a georeference. They fit any of our TIFF files, stacks included."""
+    import tifffile
+
+    given = {"transform": place.transform, "crs": place.crs, "gcps": list(place.gcps), "rpcs": place.rpcs}
+    for flavor in ("STANDARD", "ESRI_PE"):  # The second holds the systems for which GeoTIFF has no keys.
+        with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as file:
+            options = {"endianness": "little", "geotiff_keys_flavor": flavor}
+            file.open("GTiff", 1, 1, 1, dtype="uint8", **options, **given).close()
+            content = file.read()
+            with _open(file.name, "GTiff") as dataset:
+                kept = _georeference(dataset) or Georeference()
+        if bool(kept.crs) == bool(place.crs) and len(kept.gcps) == len(place.gcps):
+            break
+    else:
+        warn("a TIFF file cannot hold this coordinate system or these control points, so the result lacks them")
+    with tifffile.TiffFile(io.BytesIO(content)) as tiff:
+        return [tag.astuple() for tag in tiff.pages.first.tags if tag.code in GEOTIFF_TAGS]

@@ -1,0 +1,79 @@
+"""Whether two images lie in the same place, and whether a result can keep the place of its input."""
+
+import os
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from tomato_seg.files.georeference import Georeference
+
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+_LARGEST_SHIFT = 0.1  # In pixels: more than the rounding of coordinates, less than a confused centre and corner.
+
+
+@dataclass(frozen=True, eq=False)
+class ScannerGrid:
+    """Where the voxels of a medical image lie, as NIfTI states it. It holds nothing about the patient."""
+
+    shape: tuple[int, ...]  # NIfTI's three axes in space.
+    affine: np.ndarray  # 4x4, from indices along those axes to right, anterior and superior.
+    qform: tuple[np.ndarray | None, int]  # NIfTI's two transforms, each with its code.
+    sform: tuple[np.ndarray | None, int]
+    axes: str = "XYZT"  # The picture's letters for NIfTI's axes, in NIfTI's order.
+
+
+class Placed(Protocol):
+    """A picture, a header, or a mask from a file."""
+
+    @property
+    def georeference(self) -> Georeference | None: ...
+
+    @property
+    def scanner_grid(self) -> ScannerGrid | None: ...
+
+
+def keeps_position(path: str | os.PathLike[str], image: Placed) -> bool:
+    """Return False if `image` has a position, on a map or in a scanner, that a result of this name cannot hold."""
+    name = os.fspath(path).lower()
+    if image.georeference:
+        return name.endswith((".tif", ".tiff"))
+    return image.scanner_grid is None or name.endswith(NIFTI_SUFFIXES)
+
+
+def check_same_grid(what: str, other: object, image: Placed, shape: tuple[int, ...]) -> None:
+    """Raise ValueError if `other` and an image of this spatial shape both have a position, and not the same one."""
+    ours, theirs = image.georeference, getattr(other, "georeference", None)
+    grids = image.scanner_grid, getattr(other, "scanner_grid", None)
+    if ours and theirs and ours.transform and theirs.transform:
+        if ours.crs and theirs.crs and not _is_same_system(ours, theirs):
+            cause = f"its coordinate system is {theirs.crs}, and the image's {ours.crs}"
+        else:
+            cause = _shift(
+                np.reshape(ours.transform[:9], (3, 3)), np.reshape(theirs.transform[:9], (3, 3)), shape[:-3:-1]
+            )
+    else:
+        cause = _shift(grids[0].affine, grids[1].affine, grids[0].shape) if grids[0] and grids[1] else ""
+    if cause:
+        raise ValueError(f"{what} is on another grid: {cause}; resample it onto the image's grid")
+
+
+def _is_same_system(first: Georeference, second: Georeference) -> bool:
+    """Programs describe one system in many ways, so compare where the two put a point."""
+    if first.crs == second.crs:
+        return True
+    from rasterio.warp import transform
+
+    point, neighbor = first.to_map(0, 0), first.to_map(0, 1)
+    try:
+        moved = np.ravel(transform(first.crs, second.crs, *point[:, None]))
+    except Exception:  # PROJ knows no way from one to the other; its errors have no public type.
+        return False
+    return bool(np.hypot(*(moved - point)) <= _LARGEST_SHIFT * np.hypot(*(neighbor - point)))
+
+
+def _shift(ours: np.ndarray, theirs: np.ndarray, shape: tuple[int, ...]) -> str:
+    """Say how far the corners of two grids lie apart, if they do."""
+    corners = np.array([[*np.multiply(corner, shape), 1] for corner in np.ndindex(*[2] * len(shape))]).T
+    distance = np.abs(np.linalg.pinv(ours[:-1, :-1]) @ ((theirs - ours) @ corners)[:-1]).max()
+    return f"it lies up to {distance:,.1f} pixels from the image" if distance > _LARGEST_SHIFT else ""
