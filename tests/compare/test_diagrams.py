@@ -20,9 +20,7 @@ def test_points_move_to_each_other_or_to_the_diagonal(heights, expected):
     assert bottleneck(a, b) == bottleneck(a.diagram, b.diagram) == pytest.approx(expected, rel=1e-12, abs=0)
 
 
-@pytest.mark.parametrize("listed", [matching.LISTED, (2,)])
-def test_distances_equal_gudhis(monkeypatch, listed):
-    monkeypatch.setattr(matching, "LISTED", listed)
+def test_distances_equal_gudhis():
     rng = np.random.default_rng(0)
     for trial in range(300):
         a, b = (rng.exponential([1, 3], (rng.integers(60), 2)).round(trial % 4).cumsum(axis=1) for _ in range(2))
@@ -32,8 +30,23 @@ def test_distances_equal_gudhis(monkeypatch, listed):
         assert bottleneck(a, b) == pytest.approx(gudhi.bottleneck_distance(a, b))
 
 
-def test_a_crowd_that_shares_its_nearest_partners_needs_no_full_matching(monkeypatch):
-    monkeypatch.delattr(gudhi, "bottleneck_distance")
+@pytest.mark.parametrize(("lift", "shift", "digits"), [(0, 0, 9), (5, 0, 9), (5, 0.3, 9), (5, 0, 1), (0, 0.05, 2)])
+def test_crowded_diagrams_equal_gudhis(lift, shift, digits):
+    a, b = (np.random.default_rng(0).random((2, 1000, 2)).cumsum(axis=2) + np.array([0, lift])).round(digits)
+    assert bottleneck(a, b[:-1] + shift) == pytest.approx(gudhi.bottleneck_distance(a, b[:-1] + shift))
+    assert bottleneck(a, b + shift) == pytest.approx(gudhi.bottleneck_distance(a, b + shift))
+
+
+def test_the_limit_on_matching_counts_only_points_that_compete(monkeypatch):
+    monkeypatch.setattr(matching, "MOST_MATCHED", 100)
+    a, b = np.random.default_rng(0).random((2, 1000, 2)).cumsum(axis=2)
+    assert bottleneck(a, a + 1e-9) == pytest.approx(1e-9, rel=1e-3)
+    assert bottleneck(a, [*b, [0, 9]]) == 4.5
+    with pytest.raises(ValueError, match="limit of 100"):
+        bottleneck(a, b)
+
+
+def test_a_crowd_shares_out_its_partners():
     crowd = np.random.default_rng(0).uniform([0, 10], [0.01, 10.01], (2, 300, 2))
     assert bottleneck([*crowd[0], [50, 90]], [*crowd[1] + 1, [50, 92]]) == 2
 

@@ -154,4 +154,4 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     with pytest.raises(ModuleNotFoundError, match=r"pip install.*\[compare\]"):
         gromov_wasserstein(*random_pair(0))
     with pytest.raises(ModuleNotFoundError, match=r"pip install.*\[compare\]"):
-        bottleneck([], [])
+        random_pair(0)[0].barcodes()

@@ -25,7 +25,7 @@ def shapes():
 
 @given(seeds)
 def test_each_layer_is_a_lower_bound_on_the_next(seed):
-    x, y = map(search.Parts, random_pair(seed))
+    x, y = map(search.Decomposition, random_pair(seed))
     assert x.rough_bound(y) <= x.fine_bound(y, x.spectrum()) <= x.distance(y) + 1e-7
 
 

@@ -28,6 +28,13 @@ def lower_bounds(x: MetricSpace, y: MetricSpace) -> LowerBounds:
     LowerBounds
         Half of: the Wasserstein distance between the eccentricities (`first`); that between the distributions of
         distances (`second`); and the optimal transport whose cost is that between per-point distributions (`third`).
+
+    Examples
+    --------
+    >>> from tomato_seg.compare import MetricSpace, lower_bounds
+    >>> short, long = MetricSpace.from_points([0, 1]), MetricSpace.from_points([0, 3])
+    >>> lower_bounds(short, long)
+    LowerBounds(first=0.5, second=0.5, third=0.5)
     """
     check_spaces("lower_bounds", MOST_POINTS, x, y)
     costs = wasserstein(x.local_distributions(), y.local_distributions(), 1)

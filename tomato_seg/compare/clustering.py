@@ -25,6 +25,12 @@ def single_linkage(space: MetricSpace, *, clique: int = 2) -> MetricSpace:
         Points join through chains of overlapping groups of this many points, all within the scale of each other. With
         2 the result is the largest ultrametric that is nowhere above the distances; with more, thin chains stop
         joining dense clusters.
+
+    Examples
+    --------
+    >>> from tomato_seg.compare import MetricSpace, single_linkage
+    >>> single_linkage(MetricSpace.from_points([0, 1, 2, 6])).distances[0].tolist()
+    [0.0, 1.0, 1.0, 4.0]
     """
     _check(space, clique)
     if len(space) == 1:
@@ -40,6 +46,12 @@ def flat_clusters(space: MetricSpace, scale: float, *, clique: int = 2) -> np.nd
     """Return int32 labels 1..K of the `single_linkage` clusters at `scale`, which joins distances up to and with it.
 
     A point in no clique is a cluster of its own. Clustering one cluster again does not split it.
+
+    Examples
+    --------
+    >>> from tomato_seg.compare import MetricSpace, flat_clusters
+    >>> flat_clusters(MetricSpace.from_points([0, 1, 2, 6]), scale=1).tolist()
+    [1, 1, 1, 2]
     """
     _check(space, clique)
     scale = check_number("scale", scale)

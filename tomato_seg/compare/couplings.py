@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.compare.anchors import guesses, ordered
 from tomato_seg.compare.bounds import MOST_POINTS, transport
+from tomato_seg.compare.poses import ordered, pose_costs
 from tomato_seg.compare.space import MetricSpace, check_spaces, check_times
 from tomato_seg.runtime.extras import needs_extra
 
@@ -38,6 +38,13 @@ def gromov_wasserstein(x: MetricSpace, y: MetricSpace) -> float:
 
     The problem is not convex. A descent by POT's optimal transport starts from the best of several guessed poses, so
     the result is an upper bound; `lower_bounds` gives the other side. It has the units of the distances.
+
+    Examples
+    --------
+    >>> from tomato_seg.compare import MetricSpace, gromov_wasserstein
+    >>> short, long = MetricSpace.from_points([0, 1]), MetricSpace.from_points([0, 3])
+    >>> round(gromov_wasserstein(short, long), 3)
+    0.707
     """
     check_spaces("gromov_wasserstein", MOST_POINTS, x, y)
     x, y = ordered(x, y)
@@ -51,6 +58,13 @@ def spectral_gromov_wasserstein(x: MetricSpace, y: MetricSpace, *, times: Any = 
     Heat averages over all paths, so a thin short cut changes it less than it changes distances. The result has no
     unit. `times` are squared lengths; by default five that double, from 1/32 of the larger squared 2-diameter or, if
     that is more, the square of the widest gap between points.
+
+    Examples
+    --------
+    >>> from tomato_seg.compare import MetricSpace, spectral_gromov_wasserstein
+    >>> short, long = MetricSpace.from_points([0, 1]), MetricSpace.from_points([0, 3])
+    >>> spectral_gromov_wasserstein(short, long) > spectral_gromov_wasserstein(short, short)
+    True
     """
     check_spaces("spectral_gromov_wasserstein", MOST_POINTS, x, y)
     x, y = ordered(x, y)
@@ -59,7 +73,7 @@ def spectral_gromov_wasserstein(x: MetricSpace, y: MetricSpace, *, times: Any = 
 
 
 def _starts(x: MetricSpace, y: MetricSpace) -> list[np.ndarray]:
-    return [transport(x.weights, y.weights, misfit)[0] for misfit in guesses(x, y)]
+    return [transport(x.weights, y.weights, costs)[0] for costs in pose_costs(x, y)]
 
 
 def _descend(a: np.ndarray, b: np.ndarray, supply: np.ndarray, demand: np.ndarray, starts: list[np.ndarray]) -> float:

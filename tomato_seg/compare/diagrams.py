@@ -37,6 +37,12 @@ def bottleneck(a: Any, b: Any, *, floor: float | None = None) -> float:
         For hierarchies: the height at which components end, all but each tree's highest, and below which nothing
         counts. By default the lowest density in either tree, since the colour gate leaves many stray components and
         noise changes their number. With `-inf`, different numbers of components are infinitely far apart.
+
+    Examples
+    --------
+    >>> from tomato_seg.compare import bottleneck
+    >>> bottleneck([[0, 4], [1, 1.5]], [[0, 5]])
+    1.0
     """
     if isinstance(a, Hierarchy) != isinstance(b, Hierarchy):
         raise TypeError("bottleneck takes two hierarchies or two diagrams, not one of each")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.compare.anchors import guesses, ordered
 from tomato_seg.compare.diagrams import bottleneck
+from tomato_seg.compare.poses import ordered, pose_costs
 from tomato_seg.compare.space import MetricSpace, check_spaces
 from tomato_seg.runtime.jit import helper, kernel
 
@@ -29,19 +29,26 @@ def gromov_hausdorff(x: MetricSpace, y: MetricSpace) -> Interval:
     Weights play no part. The search is complete, so that `lower == upper`, for up to 7 points each and often for
     more; beyond that it stops after a fixed amount of work. `lower` is then at least half the bottleneck distance
     between the Vietoris-Rips diagrams of dimensions 0 and 1, and `upper` comes from an actual correspondence.
+
+    Examples
+    --------
+    >>> from tomato_seg.compare import MetricSpace, gromov_hausdorff
+    >>> short, long = MetricSpace.from_points([0, 1]), MetricSpace.from_points([0, 3])
+    >>> gromov_hausdorff(short, long)
+    Interval(lower=1.0, upper=1.0)
     """
     check_spaces("gromov_hausdorff", MOST_POINTS, x, y)
     x, y = ordered(MetricSpace(x.distances), MetricSpace(y.distances))
-    upper = min(_distortion(x.distances, y.distances, misfit) for misfit in guesses(x, y))
+    upper = min(_distortion(x.distances, y.distances, costs) for costs in pose_costs(x, y))
     lower, upper = _search(x.distances, y.distances, upper, np.inf if len(y) <= ALWAYS_EXACT else BUDGET)
     if lower < upper:
         lower = max(lower, *map(bottleneck, x.barcodes(), y.barcodes()))
     return Interval(float(min(lower, upper)) / 2, float(upper) / 2)
 
 
-def _distortion(a: np.ndarray, b: np.ndarray, misfit: np.ndarray) -> float:
+def _distortion(a: np.ndarray, b: np.ndarray, costs: np.ndarray) -> float:
     """Return the distortion of the correspondence that gives each point of both spaces its best fit."""
-    rows, columns = np.r_[: len(a), misfit.argmin(axis=0)], np.r_[misfit.argmin(axis=1), : len(b)]
+    rows, columns = np.r_[: len(a), costs.argmin(axis=0)], np.r_[costs.argmin(axis=1), : len(b)]
     return np.abs(a[np.ix_(rows, rows)] - b[np.ix_(columns, columns)]).max()
 
 

@@ -1,27 +1,33 @@
-"""The exact bottleneck distance between large diagrams, from each point's few nearest partners.
+"""The exact bottleneck distance between large diagrams, by augmenting paths through a k-d tree.
 
-An image has a peak for every twenty pixels or so, nearly all close to the diagonal. GUDHI matches them all, which is
-slow for megapixels. But a point that can reach the diagonal needs no partner, and the rest seldom look far.
+An image has a peak for every twenty pixels or so, nearly all close to the diagonal. A point that can reach the diagonal
+needs no partner, so only the rest are matched, and the edges between points are never listed.
 """
 
-from bisect import bisect_left
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import maximum_flow
 from scipy.spatial import KDTree
 
-from tomato_seg.runtime.extras import needs_extra
+from tomato_seg.density.kdtree import CHILD, PARENT, START, STOP, Layout, build_layout
+from tomato_seg.runtime.jit import helper, kernel
 
-LISTED = (2, 8, 32)  # Partners per point, round by round. Longer lists cost more than GUDHI does.
+MOST_MATCHED = 100_000
+LEAF = 16
+TURN = 4  # Partners that a point visits at a time. If it took all, one search would leave none for the others.
+NONE = -1
+
+
+class Remaining(NamedTuple):
+    """A subset of the points of a k-d tree."""
+
+    has: np.ndarray  # for each point
+    counts: np.ndarray  # under each node
+    stack: np.ndarray  # room for a search
 
 
 def bottleneck_distance(a: np.ndarray, b: np.ndarray) -> float:
     """Return the distance between two (n, 2) arrays of rising bars, which may never end."""
-    with needs_extra("compare"):
-        import gudhi
-
     endless_a, endless_b = (np.sort(bars[bars[:, 1] == np.inf, 0]) for bars in (a, b))
     if len(endless_a) != len(endless_b):
         return np.inf
@@ -30,56 +36,133 @@ def bottleneck_distance(a: np.ndarray, b: np.ndarray) -> float:
     if np.array_equal(a, b):
         return float(reach)
     # If the points of each side can be served, those of both can at once (Mendelsohn and Dulmage).
-    for points, partners in (a, b), (b, a):
-        reach, is_exact = _serve(points, partners, reach)
-        if not is_exact:  # Crowds of points want the same partners: the case that GUDHI is made for.
-            distance = max(reach, gudhi.bottleneck_distance(a, b))
-            return float(distance) if distance > np.finfo(float).tiny else 0.0  # Its zero is a tiny positive number.
+    reach, nearest_in_b = _nearest_partners(a, b, reach)
+    reach, nearest_in_a = _nearest_partners(b, a, reach)
+    for points, partners, nearest in (a, b, nearest_in_b), (b, a, nearest_in_a):
+        needy = _to_diagonal(points) > reach
+        if np.bincount(nearest[needy]).max(initial=0) > 1:
+            reach = _least_reach(points[needy], partners, reach)
     return float(reach)
 
 
-def _serve(points: np.ndarray, partners: np.ndarray, reach: float) -> tuple[float, bool]:
-    """Raise `reach` until each point has the diagonal or a partner of its own within it; say if that was finished.
+def _nearest_partners(points: np.ndarray, partners: np.ndarray, low: float) -> tuple[float, np.ndarray]:
+    """Return the distance if partners could be shared, at least `low`, and the nearest of each point that needs one."""
+    needy, nearest = _to_diagonal(points) > low, np.zeros(len(points), np.intp)
+    distinct = np.unique(partners @ [1, 1j])  # Many copies of a point would make the search slow.
+    distances, nearest[needy] = KDTree(np.c_[distinct.real, distinct.imag]).query(points[needy], p=np.inf)
+    return np.minimum(distances, _to_diagonal(points[needy])).max(initial=low), nearest
 
-    To excuse a point once all its listed partners are in reach gives a lower bound, which is exact if no point needs
-    the excuse. Otherwise the lists grow, and at last partners from further off may show that the bound is met.
+
+def _least_reach(points: np.ndarray, partners: np.ndarray, low: float) -> float:
+    """Return the least distance from `low` on within which each point has the diagonal or a partner of its own."""
+    if len(points) > MOST_MATCHED:
+        raise ValueError(
+            f"{len(points):,} points of a diagram compete for partners, over the limit of {MOST_MATCHED:,}; "
+            "keep its most prominent points, or reduce the image"
+        )
+    points, tree = build_layout(points, LEAF).points.T.copy(), build_layout(partners, LEAF)
+    to_diagonal, partial = _to_diagonal(points), np.full(len(points), NONE)
+    high, reach, failures = to_diagonal.max(), low, 0
+    while low < high:
+        chosen = partial.copy()  # What was matched at a smaller reach still holds.
+        if _match(points, to_diagonal > reach, tree, reach, chosen):
+            apart = np.abs(points - tree.points.T[chosen]).max(axis=1)
+            high, failures = np.where(chosen == NONE, to_diagonal, apart).max(), 0
+        else:
+            low, failures, partial = np.nextafter(reach, np.inf), failures + 1, chosen
+        # `high` is a distance that occurs. After some failures it is likely the answer; one try just below proves it.
+        below = np.nextafter(high, 0)
+        reach = below if failures == 3 else min((low + high) / 2, below)
+    return low
+
+
+def _to_diagonal(bars: np.ndarray) -> np.ndarray:
+    return (bars[:, 1] - bars[:, 0]) / 2
+
+
+@kernel
+def _match(points: np.ndarray, needy: np.ndarray, tree: Layout, reach: float, chosen: np.ndarray) -> bool:
+    """Return whether each `needy` point can have a partner within `reach`. `chosen` is the matching, before and after.
+
+    Each round searches breadth-first from all unmatched points at once, and visits each partner at most once.
     """
-    tree, to_diagonal = KDTree(partners), (points[:, 1] - points[:, 0]) / 2
-    for listed in LISTED:
-        points, to_diagonal = points[to_diagonal > reach], to_diagonal[to_diagonal > reach]
-        distances, near = tree.query(points, listed, p=np.inf)
-        excused = np.minimum(to_diagonal, distances[:, -1])
-        steps = np.unique(np.r_[reach, excused, distances[distances < excused[:, None]]].clip(reach))
-        reach = steps[bisect_left(steps, True, key=partial(_can_match, distances, near, excused))]
-        if _can_match(distances, near, to_diagonal, reach):
-            return reach, True
-    return reach, _can_match(*_scattered(points, partners, to_diagonal.max()), to_diagonal, reach)
+    owners = np.full(len(tree.ids), NONE)
+    for point, partner in enumerate(chosen):
+        if partner != NONE and needy[point]:
+            owners[partner] = point
+        else:
+            chosen[point] = NONE
+    free = _subset(tree, owners == NONE)
+    queue, found = np.empty(2 * len(chosen), np.int64), np.empty(TURN, np.int64)
+    roots, before, near_free = np.empty_like(chosen), np.empty_like(chosen), needy.copy()
+    while True:
+        unmatched = np.flatnonzero(needy & (chosen == NONE))
+        unseen, size, head, gained = _subset(tree, owners != NONE), len(unmatched), 0, False
+        for place in range(size):
+            point = unmatched[place]
+            queue[place], roots[point], before[point] = point, point, NONE
+        while head < size:
+            point, head = queue[head], head + 1
+            if chosen[roots[point]] != NONE:
+                continue
+            near_free[point] = near_free[point] and _take(tree, free, points[point], reach, found[:1]) > 0
+            if near_free[point]:
+                partner, gained = found[0], True
+                while point != NONE:  # Each point on the path hands its partner to the one before it.
+                    owners[partner] = point
+                    chosen[point], partner, point = partner, chosen[point], before[point]
+                continue
+            count = _take(tree, unseen, points[point], reach, found)
+            for partner in found[:count]:
+                owner = owners[partner]
+                queue[size], roots[owner], before[owner], size = owner, roots[point], point, size + 1
+            if count == TURN:
+                queue[size], size = point, size + 1
+        if not gained:
+            return len(unmatched) == 0
 
 
-def _scattered(points: np.ndarray, partners: np.ndarray, apart: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distances and indices of a few partners per point at every range, where a crowd shares its nearest.
-
-    Both sides are dealt into ever more heaps, which lie `apart` on a third axis, and a point looks in its own.
-    """
-    found = []
-    for heaps in 4 ** np.arange(7):
-        ours, theirs = (np.c_[bars, apart * (np.arange(len(bars)) % heaps)] for bars in (points, partners))
-        found.append(KDTree(theirs).query(ours, 4, p=np.inf))
-    distances, near = map(np.hstack, zip(*found, strict=True))
-    return distances, near
+@helper
+def _is_near(tree: Layout, partner: int, point: np.ndarray, reach: float) -> bool:
+    return max(abs(tree.points[0, partner] - point[0]), abs(tree.points[1, partner] - point[1])) <= reach
 
 
-def _can_match(distances: np.ndarray, near: np.ndarray, excused: np.ndarray, reach: float) -> bool:
-    """Return whether each point that is not `excused` within `reach` can have one of its `near` partners to itself."""
-    needy = excused > reach
-    edges = distances[needy] <= reach
-    if not edges.any(axis=1).all():
-        return False
-    wanted, columns = np.unique(near[needy][edges], return_inverse=True)
-    # A flow from a source through points and partners to a sink; `maximum_bipartite_matching` stalls on such graphs.
-    count, source = len(edges), len(edges) + len(wanted)
-    heads = np.r_[columns + count, np.full(len(wanted), source + 1), :count].astype(np.int32)
-    starts = np.r_[0, edges.sum(axis=1), np.ones(len(wanted)), count, 0].cumsum().astype(np.int32)
-    network = csr_array((np.ones_like(heads), heads, starts), shape=(source + 2, source + 2))
-    network.sum_duplicates()
-    return bool(maximum_flow(network, source, source + 1).flow_value == count)
+@helper
+def _subset(tree: Layout, has: np.ndarray) -> Remaining:
+    counts = np.zeros(len(tree.nodes), np.int64)
+    for node in range(len(counts) - 1, -1, -1):
+        child = tree.nodes[node, CHILD]
+        if child:
+            counts[node] = counts[child] + counts[child + 1]
+        else:
+            counts[node] = has[tree.nodes[node, START] : tree.nodes[node, STOP]].sum()
+    return Remaining(has, counts, np.empty(len(counts) + 1, np.int32))
+
+
+@helper
+def _take(tree: Layout, remaining: Remaining, point: np.ndarray, reach: float, out: np.ndarray) -> int:
+    """Move the remaining partners within `reach` of `point` to `out`, as many as fit, and return their number."""
+    has, counts, stack = remaining
+    stack[0], depth, size = 0, 1, 0
+    while depth and size < len(out):
+        depth -= 1
+        node = stack[depth]
+        if not counts[node]:
+            continue
+        across = max(tree.boxes[node, 0, 0] - point[0], point[0] - tree.boxes[node, 0, 1])
+        if max(across, tree.boxes[node, 1, 0] - point[1], point[1] - tree.boxes[node, 1, 1]) > reach:
+            continue
+        child = tree.nodes[node, CHILD]
+        if child:
+            stack[depth], stack[depth + 1], depth = child + 1, child, depth + 2
+            continue
+        first = size
+        for partner in range(tree.nodes[node, START], tree.nodes[node, STOP]):
+            if has[partner] and size < len(out) and _is_near(tree, partner, point, reach):
+                has[partner], out[size], size = False, partner, size + 1
+        while size > first:
+            counts[node] -= size - first
+            if not node:
+                break
+            node = tree.nodes[node, PARENT]
+    return size

@@ -11,7 +11,7 @@ from tomato_seg.runtime.jit import kernel
 MOST_POINTS = 5000
 
 
-class Cover(NamedTuple):
+class Samples(NamedTuple):
     """The samples so far, and what each point knows of them."""
 
     chosen: np.ndarray
@@ -22,38 +22,38 @@ class Cover(NamedTuple):
 
 
 def farthest_points(
-    space: np.ndarray | Callable[[int], np.ndarray], remoteness: np.ndarray, count: int, weights: Any = None
+    space: np.ndarray | Callable[[int], np.ndarray], eccentricity: np.ndarray, count: int, weights: Any = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return up to `count` samples, their distances and their cells' weights, starting from the most remote point.
 
     `space` is (d, n) coordinates, or gives the distances from a point. Ties go to the point with the largest summed
     distance, not to an index, so that a turned copy gets the same samples.
     """
-    count, cells = min(count, len(remoteness)), np.zeros(len(remoteness), np.int64)
-    cover = Cover(np.zeros(count, np.int64), np.zeros((count, count)), cells, cells + np.inf, remoteness.copy())
-    point, size = int(remoteness.argmax()), 0
+    count, cells = min(count, len(eccentricity)), np.zeros(len(eccentricity), np.int64)
+    samples = Samples(np.zeros(count, np.int64), np.zeros((count, count)), cells, cells + np.inf, eccentricity.copy())
+    point, size = int(eccentricity.argmax()), 0
     if callable(space):
         while size < count and point >= 0:
-            point, size = _claim(cover, size, point, space(point)), size + 1
+            point, size = _add_sample(samples, size, point, space(point)), size + 1
     else:
-        size = _claim_all(cover, point, np.ascontiguousarray(space))
-    return cover.chosen[:size], cover.matrix[:size, :size], np.bincount(cells, weights)
+        size = _add_all_samples(samples, point, np.ascontiguousarray(space))
+    return samples.chosen[:size], samples.matrix[:size, :size], np.bincount(cells, weights)
 
 
 @kernel
-def _claim_all(cover: Cover, point: int, points: np.ndarray) -> int:
+def _add_all_samples(samples: Samples, point: int, points: np.ndarray) -> int:
     """Sample coordinates in one call, which for a small segment is several times faster; return the count."""
     size = np.int64(0)
-    while size < len(cover.chosen) and point >= 0:
-        point = _claim(cover, size, point, straight(points, point))
+    while size < len(samples.chosen) and point >= 0:
+        point = _add_sample(samples, size, point, euclidean_row(points, point))
         size += 1
     return int(size)
 
 
 @kernel
-def _claim(cover: Cover, sample: int, point: int, row: np.ndarray) -> int:
+def _add_sample(samples: Samples, sample: int, point: int, row: np.ndarray) -> int:
     """Make a sample of `point`, whose distances are `row`. Return the next point, or -1 if none is left."""
-    chosen, matrix, cells, nearest, total = cover
+    chosen, matrix, cells, nearest, total = samples
     chosen[sample] = point
     for other in range(sample):
         matrix[sample, other] = matrix[other, sample] = row[chosen[other]]
@@ -69,7 +69,7 @@ def _claim(cover: Cover, sample: int, point: int, row: np.ndarray) -> int:
 
 
 @kernel
-def straight(points: np.ndarray, source: int) -> np.ndarray:
+def euclidean_row(points: np.ndarray, source: int) -> np.ndarray:
     """Return the Euclidean distances from one of (d, n) points."""
     row = np.zeros(points.shape[1])
     for axis in points:

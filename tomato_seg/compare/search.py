@@ -28,7 +28,7 @@ class Match(NamedTuple):
     image: int  # its image's place in `among`; 0 if there is only one
 
 
-class Parts:
+class Decomposition:
     """A space's distances as `mean + e(i) + e(k) + rest(i, k)`, where `e` and each row of `rest` average to zero.
 
     Under any coupling the three parts are orthogonal, so the loss is the sum of theirs, and each has its own bound.
@@ -46,11 +46,11 @@ class Parts:
         rest = self.space.distances - np.add.outer(self.eccentricity, self.eccentricity - self.mean)
         return np.linalg.eigvalsh(rest * np.outer(root, root))
 
-    def rough_bound(self, other: "Parts") -> float:
+    def rough_bound(self, other: "Decomposition") -> float:
         """Return a lower bound on the Gromov-Wasserstein distance from `mean` and `e` alone."""
         return math.sqrt((self.mean - other.mean) ** 2 + 2 * wasserstein(self.spread, other.spread, 2).item()) / 2
 
-    def fine_bound(self, other: "Parts", spectrum: np.ndarray) -> float:
+    def fine_bound(self, other: "Decomposition", spectrum: np.ndarray) -> float:
         """Add `rest`: two operators are at least as far apart as their sorted spectra (Hoffman and Wielandt).
 
         The caller keeps our own `spectrum`; in Python 3.11 a cached property would let one thread in at a time.
@@ -59,7 +59,7 @@ class Parts:
         theirs = np.sort(np.concatenate([other.spectrum(), np.zeros(len(self.space))]))
         return math.hypot(self.rough_bound(other), np.linalg.norm(ours - theirs) / 2)
 
-    def distance(self, other: "Parts") -> float:
+    def distance(self, other: "Decomposition") -> float:
         return gromov_wasserstein(self.space, other.space)
 
 
@@ -106,6 +106,15 @@ def similar_segments(
     -------
     list of Match
         Each has `label`, `distance` and `image`. Ties go to the earlier image, then the lower label.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tomato_seg.compare import similar_segments
+    >>> labels = np.zeros((30, 30), int)
+    >>> labels[:2, :12], labels[10:15, :5], labels[10:22, 20:22] = 1, 2, 3  # a bar, a square, and the bar turned
+    >>> [match.label for match in similar_segments(labels, 1)]
+    [3, 2]
     """
     labels, count = check_labels(labels), check_count("count", count)
     scale_free, exhaustive = check_flag("scale_free", scale_free), check_flag("exhaustive", exhaustive)
@@ -113,9 +122,9 @@ def similar_segments(
     if samples > MOST_POINTS:
         raise ValueError(f"samples must be at most {MOST_POINTS} for a search, not {samples}")
 
-    def describe(pixels: np.ndarray) -> Parts:
+    def describe(pixels: np.ndarray) -> Decomposition:
         space = MetricSpace(*sample_segment(pixels, *sampling))
-        return Parts(space.normalized() if scale_free else space)
+        return Decomposition(space.normalized() if scale_free else space)
 
     query = describe(pixels_of(labels, label))
     names, segments = [], []
@@ -127,7 +136,7 @@ def similar_segments(
                 segments.append(pixels)
 
     parts = lru_cache(KEPT_BYTES // (8 * samples**2))(lambda at: describe(segments[at]))
-    bounds: list[Callable[[Parts], float]]
+    bounds: list[Callable[[Decomposition], float]]
     bounds = [] if exhaustive else [query.rough_bound, partial(query.fine_bound, spectrum=query.spectrum())]
     diameter = query.space.diameter()
 
@@ -138,11 +147,11 @@ def similar_segments(
         return bound - 1e-6 * (bound + diameter)  # Rounding must not lift a bound over the distance.
 
     with Team(workers) as team:
-        found = islice(_rising(measure, len(segments), len(bounds) + 1, team, progress), count)
+        found = islice(_best_first(measure, len(segments), len(bounds) + 1, team, progress), count)
         return [Match(names[at][0], distance, names[at][1]) for distance, at in found]
 
 
-def _rising(
+def _best_first(
     measure: Callable[[int, int], float], size: int, layers: int, team: Team, progress: Callable[[float], object] | None
 ) -> Iterator[tuple[float, int]]:
     """Yield `(measure(at, last layer), at)` in rising order, where the earlier layers give lower bounds.

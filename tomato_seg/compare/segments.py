@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 
-from tomato_seg.compare.sampling import check_samples, farthest_points, straight
+from tomato_seg.compare.sampling import check_samples, euclidean_row, farthest_points
 from tomato_seg.image.measure import as_segments
 from tomato_seg.image.options import WINDOW
 from tomato_seg.runtime.checks import check_choice
@@ -71,9 +71,9 @@ def sample_segment(
     sides = spacing / unit
     points = np.ascontiguousarray(pixels * sides[:, None])
     size = pixels.shape[1]
-    remoteness = np.linalg.norm((size * pixels - pixels.sum(axis=1, keepdims=True)) * sides[:, None], axis=0) / size
+    eccentricity = np.linalg.norm((size * pixels - pixels.sum(axis=1, keepdims=True)) * sides[:, None], axis=0) / size
     if window is None:
-        _, matrix, weights = farthest_points(points, remoteness, count)
+        _, matrix, weights = farthest_points(points, eccentricity, count)
         return matrix * unit, weights
 
     radius = window // 2
@@ -86,12 +86,12 @@ def sample_segment(
     flat, pieces = box.ravel(), np.empty(size, np.intp)
 
     def along(source: int) -> np.ndarray:
-        row = _walk(flat, places, offsets, lengths, source)
+        row = _shortest_paths(flat, places, offsets, lengths, source)
         reached = row < np.inf
         pieces[source] = reached.argmax()
-        return row if reached.all() else np.where(reached, row, straight(points, source))
+        return row if reached.all() else np.where(reached, row, euclidean_row(points, source))
 
-    chosen, matrix, weights = farthest_points(along, remoteness, count)
+    chosen, matrix, weights = farthest_points(along, eccentricity, count)
     apart = pieces[chosen, None] != pieces[chosen]
     return (_bridge(matrix, apart) if apart.any() else matrix) * unit, weights
 
@@ -103,7 +103,9 @@ def _bridge(matrix: np.ndarray, apart: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _walk(box: np.ndarray, places: np.ndarray, offsets: np.ndarray, lengths: np.ndarray, source: int) -> np.ndarray:
+def _shortest_paths(
+    box: np.ndarray, places: np.ndarray, offsets: np.ndarray, lengths: np.ndarray, source: int
+) -> np.ndarray:
     """Return the shortest paths to `places` in a `box` that is -inf elsewhere.
 
     This is Dijkstra's method without a heap: all of the front within one shortest step of its minimum is final.

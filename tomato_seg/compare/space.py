@@ -43,6 +43,13 @@ class MetricSpace:
         Finite, not negative and symmetric, with zeros on the diagonal. The triangle inequality is not checked.
     weights : (n,) array, optional
         Positive; they are scaled to sum to 1. Equal by default.
+
+    Examples
+    --------
+    >>> from tomato_seg.compare import MetricSpace
+    >>> space = MetricSpace([[0, 2], [2, 0]], weights=[3, 1])
+    >>> space.diameter(), space.eccentricity().tolist()
+    (2.0, [0.5, 1.5])
     """
 
     distances: np.ndarray
@@ -79,7 +86,14 @@ class MetricSpace:
 
     @classmethod
     def from_points(cls, points: Any, weights: Any = None, *, samples: int | None = None) -> Self:
-        """Return (n, d) points under the Euclidean distance: all of them, or so many farthest-point `samples`."""
+        """Return (n, d) points under the Euclidean distance: all of them, or so many farthest-point `samples`.
+
+        Examples
+        --------
+        >>> from tomato_seg.compare import MetricSpace
+        >>> MetricSpace.from_points([[0, 0], [3, 4], [3, 0]])
+        <MetricSpace of 3 points, diameter 5>
+        """
         points = np.asarray(points, np.float64)
         points = points[:, None] if points.ndim == 1 else points
         if points.ndim != 2 or not points.size or not np.isfinite(points).all():
@@ -90,8 +104,8 @@ class MetricSpace:
             check_size("MetricSpace", MOST_POINTS, len(points))
             return cls(squareform(pdist(points)) * unit, weights)
         weights = _check_weights(weights, len(points))
-        remoteness = np.linalg.norm(points - weights @ points, axis=1)
-        _, distances, weights = farthest_points(points.T, remoteness, check_samples(samples), weights)
+        eccentricity = np.linalg.norm(points - weights @ points, axis=1)
+        _, distances, weights = farthest_points(points.T, eccentricity, check_samples(samples), weights)
         return cls(distances * unit, weights)
 
     @classmethod
@@ -122,6 +136,12 @@ class MetricSpace:
         window : int, optional
             For "geodesic": pixels are neighbours if they share a window of this odd width; 5, or 3 in 3-D. Pieces that
             it does not connect are joined by the shortest straight bridges.
+
+        Examples
+        --------
+        >>> from tomato_seg.compare import MetricSpace
+        >>> MetricSpace.from_segment([[0, 7, 7, 7, 7]], 7, spacing=(1, 0.5))
+        <MetricSpace of 4 points, diameter 1.5>
         """
         labels = check_labels(labels)
         return cls(*sample_segment(pixels_of(labels, label), *check_sampling(labels, samples, metric, spacing, window)))

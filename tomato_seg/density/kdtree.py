@@ -35,7 +35,7 @@ class KdTree:
         self.points, self._team = points, team
         # A power of two changes no digit, and keeps squares from overflowing or vanishing.
         self._unit = math.ldexp(0.5, math.frexp(max(points.max(), -points.min(), 1e-300))[1])
-        self._layout = Layout(*_build(np.divide(points.T, self._unit, order="C")))
+        self._layout = build_layout(points / self._unit, LEAF)
 
     def nearest(self, count: int, queries: np.ndarray | None = None) -> Nearest:
         """Return the `count` points nearest to each query, or to each point itself."""
@@ -58,8 +58,13 @@ class KdTree:
         return np.divide(queries.T, self._unit, order="C")
 
 
+def build_layout(points: np.ndarray, leaf: int) -> Layout:
+    """Return the tree of (n, axes) points, with at most `leaf` of them in a leaf."""
+    return Layout(*_build(points.T.copy(), leaf))
+
+
 @kernel
-def _build(points: np.ndarray) -> tuple[np.ndarray, ...]:
+def _build(points: np.ndarray, leaf: int) -> tuple[np.ndarray, ...]:
     """Split each node at the mean of its widest axis, reordering `points` in place."""
     axes, size = points.shape
     ids = np.arange(size, dtype=np.int32)
@@ -78,8 +83,8 @@ def _build(points: np.ndarray) -> tuple[np.ndarray, ...]:
             boxes[node, axis, 0], boxes[node, axis, 1] = least, greatest
             if greatest - least > width:
                 widest, width, mean = axis, greatest - least, total / (stop - start)
-        nodes[node, CHILD] = count if stop - start > LEAF else 0
-        if stop - start > LEAF:
+        nodes[node, CHILD] = count if stop - start > leaf else 0
+        if stop - start > leaf:
             middle = _partition(points, ids, start, stop, widest, mean)
             middle = middle if start < middle < stop else (start + stop) // 2
             for low, high in ((start, np.int32(middle)), (np.int32(middle), stop)):
