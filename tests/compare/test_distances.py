@@ -150,7 +150,7 @@ def test_large_spaces_and_bare_arrays_are_refused(compare):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "ot", None)
-    monkeypatch.setitem(sys.modules, "gudhi", None)
+    monkeypatch.setitem(sys.modules, "gudhi.sklearn.rips_persistence", None)
     with pytest.raises(ModuleNotFoundError, match=r"pip install.*\[compare\]"):
         gromov_wasserstein(*random_pair(0))
     with pytest.raises(ModuleNotFoundError, match=r"pip install.*\[compare\]"):
