@@ -244,7 +244,7 @@ def test_enlarging_matches_a_vote_counted_pixel_by_pixel():
     st.sampled_from([0.3, 0.7, 1]),
     st.booleans(),
 )
-@pytest.mark.filterwarnings("ignore:n_segments")
+@pytest.mark.filterwarnings("ignore:n_segments", "ignore:every cluster")
 def test_any_shape_and_mask_gives_whole_connected_segments(seed, shape, share, reduce):
     rng = np.random.default_rng(seed)
     image, mask = rng.random(shape), rng.random(shape) < share
@@ -252,11 +252,24 @@ def test_any_shape_and_mask_gives_whole_connected_segments(seed, shape, share, r
         if reduce:
             patch.setattr(working, "WORKING_PIXELS", dict.fromkeys((1, 2, 3), 20))
         tree = ts.build_hierarchy(image, method="regions", mask=mask, channel_axis=None)
-    for options in ({"tau": 0}, {"tau": 0.05}, {"n_segments": 1}):
-        labels = tree.cut(**options)
-        assert np.array_equal(labels > 0, mask)
-        assert_connected(labels, labels.max())
-    assert labels.max() == label(mask, connectivity=1).max()
+    islands = label(mask, connectivity=1)
+    for min_size in (1, tree.default_min_size):
+        kept = mask & (np.bincount(islands.ravel())[islands] >= min(min_size, mask.sum()))
+        for options in ({"tau": 0}, {"tau": 0.05}, {"n_segments": 1}):
+            labels = tree.cut(min_size=min_size, **options)
+            assert np.array_equal(labels > 0, kept)
+            assert_connected(labels, labels.max())
+        assert labels.max() == label(kept, connectivity=1).max()
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_specks_of_a_mask_do_not_use_up_the_count(any_photo):
+    mask = np.ones(any_photo.shape[:2], bool)
+    mask[:, :101] = False
+    mask[:, :96] = (np.indices((len(mask), 96)) % 8 < 5).all(axis=0)
+    labels = ts.segment(any_photo, method="regions", mask=mask, n_segments=12, min_size=500)
+    assert np.unique(labels[:, 101:]).tolist() == list(range(1, 13))
+    assert not labels[:, :101].any()
 
 
 def test_regions_never_depend_on_the_thread_count(any_photo):

@@ -89,6 +89,7 @@ def test_regions_are_identical(photo, options):
     image = ndimage.zoom(photo, (6, 6, 1), order=1)
     mask = np.ones(image.shape[:2], bool)
     mask[200:330, 250:700] = False
+    mask[290:310, 410:425] = mask[250, 300] = True  # Islands, one of them in four tiles.
     assert assert_identical(image, (301, 417), method="regions", mask=mask, **options).max() > 2
 
 

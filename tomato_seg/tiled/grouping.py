@@ -16,7 +16,17 @@ from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Tiling
 from tomato_seg.tiled.graph import Task, task
 from tomato_seg.tiled.labels import Result, number
-from tomato_seg.tiled.parts import Parts, PendingTile, Seams, SizeFilter, cut_seams, first_rows, sew, wholes_by_tile
+from tomato_seg.tiled.parts import (
+    DROPPED,
+    Parts,
+    PendingTile,
+    Seams,
+    SizeFilter,
+    cut_seams,
+    first_rows,
+    sew,
+    wholes_by_tile,
+)
 from tomato_seg.tiled.pieces import measure_pieces
 from tomato_seg.tiled.spill import SpillStore
 from tomato_seg.tiled.stitcher import Stitcher, settled
@@ -53,7 +63,8 @@ class TiledGroups:
     def partition(self, **cut: Any) -> Result:
         """Cut the hierarchy, and hand each tile the labels of its pieces."""
         labels, tau, min_size = self._tree.partition(**cut)
-        wholes = wholes_by_tile(self._wholes._replace(key=labels.astype(np.int64)), self._piece, self._firsts)
+        keys = np.where(labels > 0, labels, DROPPED).astype(np.int64)
+        wholes = wholes_by_tile(self._wholes._replace(key=keys), self._piece, self._firsts)
         self._stitcher.valid = int(self._tree.merges.size.sum())
         used = self._tree.parameters | {"tau": tau, "min_size": min_size}
         return number(settled(self._pending, wholes), used, self._stitcher)._replace(stage=None)

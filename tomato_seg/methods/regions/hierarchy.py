@@ -41,14 +41,19 @@ class RegionHierarchy(ImageHierarchy):
         return Patches.of(labels, np.empty((0, self.grid.size), np.float32), self.grid, team)
 
     def _partition(self, request: Request, merge: bool, connected: bool) -> Cut:
-        """Segments are always merged and connected. Cuts with the same `min_size` are nested."""
+        """Segments are always merged and connected. Cuts with the same `min_size` are nested.
+
+        What stays under `min_size` is an island of the mask, and gets label 0, unless it is all that there is.
+        """
         # A merge whose smaller side is under the minimum always happens, whatever the level.
         level = np.where((self._reached < request.min_size) & (self.merges.level < np.inf), 0, self.merges.level)
         with Team(self.workers) as team:
             tree = replace(self, merges=self.merges._replace(level=level))
-            clusters, reached = tree._select(request._replace(min_size=1), team)
-            labels = self._paint(clusters, np.ones(len(clusters.roots), bool), team)
-        self._warn(request, len(clusters.roots))
+            least = min(request.min_size, max(int(self.merges.size.sum()), 1))
+            clusters, reached = tree._select(request._replace(min_size=least), team)
+            shown = clusters.sizes >= least
+            labels = self._paint(clusters, shown, team)
+        self._warn(request, int(shown.sum()))
         return Cut(labels, reached, request.min_size)
 
     def boundary_strength(self) -> np.ndarray:
