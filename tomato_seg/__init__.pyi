@@ -15,13 +15,13 @@ from .image.confidence import hierarchy_confidence as hierarchy_confidence
 from .image.editing import merge_segment as merge_segment
 from .image.editing import split_segment as split_segment
 from .image.hierarchy import ImageHierarchy as ImageHierarchy
-from .image.measure import touching_segments as touching_segments
+from .image.measure.neighbors import touching_segments as touching_segments
+from .outputs.mean_color import mean_color as mean_color
+from .outputs.overlay import overlay as overlay
+from .outputs.table import region_table as region_table
 from .points import ToMATo as ToMATo
 from .render.false_color import false_color as false_color
 from .render.plots import plot_hierarchy as plot_hierarchy
-from .results import mean_color as mean_color
-from .results import overlay as overlay
-from .results import region_table as region_table
 from .tiled import write_tiled as write_tiled
 
 __version__: str

@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import shutil
 import threading
 from pathlib import Path
@@ -37,6 +38,39 @@ def test_a_folder_means_its_images_and_nothing_else(command):
     Path("in/notes.txt").write_text("words")
     outcome = command("in ./in/bare --mask in/mask.png")
     assert (outcome.status, outcome.created) == (0, {"Größe 1.segments.png", "bare.segments.png"})
+    assert outcome.errors == ["passed over 2 files: not images (2)"]
+
+
+def test_odd_entries_cost_a_line_each_and_stop_nothing(command):
+    copy_to("in/a.png", "in/folder.png/b.png", "in/z.png")
+    Path("in/loop.png").symlink_to("loop.png")
+    Path("in/gone.tif").symlink_to("nowhere")
+    Path("in/up").symlink_to("..")
+    os.mkfifo("in/pipe.jpg")
+    os.mkfifo("in/pipe")
+    Path("in/bad.zarr").mkdir()
+    Path("in/bad.zarr/zarr.json").write_text("[1]")
+    status, out, errors, _ = command("in -o out --mask a.png")
+    assert (status, len(out), errors[0], errors[-1]) == (
+        1,
+        2,
+        "passed over 1 file: not images (1)",
+        "4 of 6 images failed",
+    )
+    assert sorted(line.split(": ")[1] for line in errors[1:-1]) == [
+        "in/bad.zarr",
+        "in/gone.tif",
+        "in/loop.png",
+        "in/pipe.jpg",
+    ]
+
+
+def test_subfolders_are_entered_on_request_and_each_once(command):
+    copy_to("in/a.png", "in/x/a.png", "in/x/y/b.png", "in/.hidden/c.png")
+    Path("in/x/again").symlink_to("..")
+    for created in ({"in/out/a.segments.png", "in/out/x_a.segments.png", "in/out/b.segments.png"}, set()):
+        outcome = command("in --recursive -o in/out")
+        assert (outcome.status, len(outcome.out), outcome.created) == (0, 3, created)
 
 
 def test_a_bad_file_is_reported_and_the_rest_finish(command):

@@ -14,7 +14,7 @@ from PIL import Image
 
 import tomato_seg as ts
 from tomato_seg.cli import flags
-from tomato_seg.files import write
+from tomato_seg.files import csv_output
 
 
 def test_a_photograph_gives_a_picture_and_one_line(command, photo):
@@ -178,6 +178,10 @@ def test_an_ambiguous_array_asks_for_its_channel_axis(command, photo):
         ("a.png --taus 1", "--taus"),
         ("a.png --labels l.jpg", "--labels l.jpg must end in .tif"),
         ("a.png -o out", "must end in"),
+        ("a.png --table t.parquet", "--table t.parquet must end in .csv"),
+        ("a.png stack.tif --labels out.json", "--labels out.json must end in .tif"),
+        ("a.png --measure shape", "--measure needs --table"),
+        ("a.png --table t.csv --measure size", "'shape', 'intensity', 'neighbors', not 'size'"),
         ("a.png -o x.png --labels ./x.png", "same file"),
         ("a.png -o text.png/x.png", "is not a folder"),
         ("stack.tif -o x.png", "cannot hold a stack"),
@@ -225,11 +229,11 @@ def test_too_many_labels_for_png_write_nothing_at_all(command):
 
 @pytest.mark.parametrize(("error", "status"), [(OSError(28, "No space left on device"), 1), (KeyboardInterrupt(), 130)])
 def test_a_failure_in_the_last_result_leaves_none(command, monkeypatch, error, status):
-    def fail(draft, table):
+    def fail(draft, tables):
         draft.write_text("half")
         raise error
 
-    monkeypatch.setattr(write, "save_table", fail)
+    monkeypatch.setattr(csv_output, "save_rows", fail)
     outcome = command("a.png --labels l.tif --table t.csv")
     assert (outcome.status, outcome.created) == (status, set())
     assert ("t.csv: no space left" if status == 1 else "interrupted") in outcome.errors[-1]

@@ -46,7 +46,7 @@ def test_a_photograph_loads_only_what_it_needs(photo):
 
 
 def test_compiling_is_announced_once(capsys):
-    with Report(1, 0, quiet=False, as_json=False) as report:
+    with Report(1, {}, quiet=False, as_json=False) as report:
         for number in range(2):
             report.announce_compiling()
             numba.njit(lambda value: value + 1)(number)
@@ -54,15 +54,17 @@ def test_compiling_is_announced_once(capsys):
 
 
 @posix
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_folder_has_only_whole_results(photo, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1"])
+def test_an_interrupted_folder_has_only_whole_results(photo, name):
+    number = getattr(signal, name)
     Path("in").mkdir()
     for index in range(3000):
         os.link("a.png", f"in/{index}.png")
     # A shell starts its background jobs, which may include these tests, with SIGINT ignored.
     process = start("in", "-o", "out", "--labels", "out", preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
     process.stdout.readline()
-    process.send_signal(number)
+    for _ in range(20):
+        process.send_signal(number)
     assert process.communicate()[1].endswith("only finished results were kept\n")
     assert process.returncode == 130
     results = list(Path("out").iterdir())

@@ -1,4 +1,6 @@
 import csv
+import os
+import threading
 
 import numpy as np
 import pytest
@@ -8,9 +10,9 @@ from PIL import Image
 from rasterio import Affine
 
 import tomato_seg as ts
-from tomato_seg.files.atomic import atomic_path
+from tomato_seg.files.atomic import Drafts, atomic_path
 from tomato_seg.files.georeference import Georeference
-from tomato_seg.files.write import is_result_file
+from tomato_seg.files.marks import is_result_file
 
 
 @pytest.mark.parametrize(("name", "largest"), [("a.png", 65_535), ("a.TIF", 2**31 - 1), ("a.npy", 2**40)])
@@ -72,7 +74,7 @@ def test_pictures_open_in_pillow(tmp_path, suffix):
     ts.write_picture(path, rgb)
     with Image.open(path) as saved:
         assert_allclose(saved, rgb.astype(int), atol=2 if suffix == "jpg" else 0)
-    assert is_result_file(path) == (suffix in ("png", "tif", "jpg"))
+    assert is_result_file(path)
 
 
 def test_a_table_is_plain_csv(tmp_path):
@@ -127,3 +129,69 @@ def test_a_result_of_another_size_does_not_take_a_maps_place(tmp_path):
 def test_a_table_takes_lists_as_columns(tmp_path):
     ts.write_table(tmp_path / "a.csv", {"label": [1, 2], "kind": ["wheat, dry", "rye"]})
     assert (tmp_path / "a.csv").read_text() == 'label,kind\n1,"wheat, dry"\n2,rye\n'
+
+
+def test_a_table_is_not_written_under_the_name_of_another_format(tmp_path):
+    with pytest.raises(ValueError, match=r"must end in \.csv"):
+        ts.write_table(tmp_path / "t.parquet", {"label": [1]})
+    assert not list(tmp_path.iterdir())
+
+
+def test_text_in_a_table_stays_text(tmp_path):
+    texts = ["=A1", "+cmd", "-x", "@x", " =1", "\t1", "a;=1", 'say "hi"\n', "-12", "a=b"]
+    ts.write_table(tmp_path / "a.csv", {"=head": texts, "objects": np.array(texts, object)})
+    with (tmp_path / "a.csv").open(newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["'=head", "objects"]
+    assert rows == [[f"'{text}"] * 2 for text in texts[:6]] + [[text] * 2 for text in texts[6:]]
+    assert '"a;=1"' in (tmp_path / "a.csv").read_text()
+
+
+@pytest.mark.parametrize("failing", range(5))
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), PermissionError(13, "It is open in another program")])
+def test_drafts_take_their_places_together_or_not_at_all(tmp_path, monkeypatch, failing, error):
+    old = {"a.tif": "old a", "a.tif.ovr": "old overviews", "c": "old c"}
+    for name, text in old.items():
+        (tmp_path / name).write_text(text)
+    calls, rename = iter(range(99)), type(tmp_path).replace
+
+    def replace(source, target):
+        if next(calls) == failing:
+            raise error
+        rename(source, target)
+
+    def write():
+        with Drafts() as drafts:
+            for name in ("a.tif", "b", "c"):
+                drafts.add(tmp_path / name, lambda: None).write_text("new")
+
+    monkeypatch.setattr(type(tmp_path), "replace", replace)
+    with pytest.raises(type(error)):
+        write()
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == old
+    write()
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(("a.tif", "b", "c"), "new")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs locks on folders")
+def test_a_second_run_waits_until_the_first_has_placed_all_its_files(tmp_path):
+    def run(text, check):
+        with Drafts() as drafts:
+            drafts.add(tmp_path / "a", check).write_text(text)
+            drafts.add(tmp_path / "b", lambda: None).write_text(text)
+
+    seen = []
+    second = threading.Thread(target=run, args=("second", lambda: seen.append((tmp_path / "b").read_text())))
+    run("first", lambda: (second.start(), second.join(0.1)))
+    second.join()
+    assert (seen, [path.read_text() for path in tmp_path.iterdir()]) == (["first"], ["second"] * 2)
+
+
+def test_replaced_labels_leave_no_stale_sidecar_and_others_keep_theirs(tmp_path):
+    ts.write_labels(tmp_path / "a.tif", np.ones((2, 2), int))
+    others = {"a.jpg", "a.jgw", "a.wld", "a.jpg.aux.xml"}
+    for name in others | {"a.tif.ovr", "a.tif.aux.xml", "a.tif.msk", "a.tfw"}:
+        (tmp_path / name).touch()
+    ts.write_labels(tmp_path / "a.tif", np.ones((3, 3), int), overwrite=True)
+    ts.write_picture(tmp_path / "a.jpg", np.ones((3, 3, 3), np.uint8))
+    assert {path.name for path in tmp_path.iterdir()} == others | {"a.tif"}

@@ -5,6 +5,10 @@ import logging
 import os
 import signal
 import sys
+import time
+
+_FATAL_SIGNALS = "INT TERM HUP QUIT ABRT BREAK USR1 USR2 ALRM VTALRM PROF XCPU PWR IO STKFLT"
+_CLEAN_UP_SECONDS = 2
 
 
 def main() -> None:
@@ -14,10 +18,32 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)
     logging.disable()  # Decoders log what they meet in a damaged file; one line of ours says what matters.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
+    signals = _interrupt_on_signals()
 
     from tomato_seg.cli.command import run
 
-    status = run()
+    try:
+        status = run()
+    finally:
+        for number in signals:  # Nothing may cut the last clean-up short.
+            signal.signal(number, signal.SIG_IGN)
     gc.freeze()
     sys.exit(status)
+
+
+def _interrupt_on_signals() -> list[int]:
+    """Let every signal that would end the process act as Ctrl-C does, and return them. `nohup` is respected."""
+    quiet_until = 0.0
+
+    def interrupt(*_: object) -> None:
+        nonlocal quiet_until
+        if time.monotonic() > quiet_until:  # A closing terminal sends several.
+            quiet_until = time.monotonic() + _CLEAN_UP_SECONDS
+            raise KeyboardInterrupt
+
+    named = [getattr(signal, f"SIG{name}") for name in _FATAL_SIGNALS.split() if hasattr(signal, f"SIG{name}")]
+    real_time = [number for number in signal.valid_signals() if number >= getattr(signal, "SIGRTMIN", signal.NSIG)]
+    signals = [number for number in named + real_time if signal.getsignal(number) not in (signal.SIG_IGN, None)]
+    for number in signals:
+        signal.signal(number, interrupt)
+    return signals

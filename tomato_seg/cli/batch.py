@@ -1,19 +1,24 @@
 """Many images in one process: side by side as far as the memory allows, and none stopped by another's failure."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import cached_property
-from pathlib import Path
+from importlib import import_module
 from threading import Condition, Event
 from typing import Any
 
+from tomato_seg.cli.checks import check_needs
 from tomato_seg.cli.plan import Plan
-from tomato_seg.cli.report import Report
+from tomato_seg.cli.report import Report, describe
+from tomato_seg.cli.shared_files import SharedFiles
+from tomato_seg.cli.sources import Input
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.memory import TRIFLE, available_bytes, bytes_to_read, bytes_to_segment, check_memory
 from tomato_seg.files.read import open_image
+from tomato_seg.outputs.base import Job
 from tomato_seg.runtime.extras import needs_extra
+from tomato_seg.runtime.progress import Progress
 from tomato_seg.runtime.threads import Team
 
 
@@ -68,45 +73,67 @@ def connect(address: str | None) -> AbstractContextManager[object]:
         raise ValueError(f"--scheduler {address}: no dask scheduler answers there ({error})") from error
 
 
-def _tiled_job(header: Header) -> Callable[..., dict[str, Any]]:
+def _check_tiles(plan: Plan, header: Header) -> None:
+    check_needs(plan.given, on_tiles=True)
     try:
-        with needs_extra("tiled"):
-            from tomato_seg.cli.tiled_job import segment_in_tiles
+        import_module("tomato_seg.run.tiled")
     except ModuleNotFoundError as error:
         need = f"it needs about {bytes_to_segment(header) / 1e9:,.1f} GB of memory, or else tiles, for which {error}"
         raise ModuleNotFoundError(need, name=error.name) from error
-    return segment_in_tiles
 
 
 def run_batch(plan: Plan, report: Report) -> None:
     """Segment every image of the plan. A whole image per thread also spreads the decoding and the writing."""
-    budget, stopping = MemoryBudget(), Event()
-    lanes = min(plan.workers, len(plan.sources))
+    budget, stopping, shared = MemoryBudget(), Event(), SharedFiles(plan.targets.shared, plan.given)
+    lanes = min(plan.workers, len(plan.inputs))
 
-    def checkpoint() -> None:
-        if stopping.is_set():
-            raise KeyboardInterrupt
-
-    def process(source: Path) -> None:
-        with report.about(source), open_image(source, **plan.opening) as stored:
-            is_tiled = bool(plan.tile_size or plan.scheduler) or budget.needs_tiles(stored)
-            name, scene = plan.sources[source], plan.opening.get("scene")
-            paths = plan.targets.for_image(name, stored.header, scene, is_tiled=is_tiled)
-            with budget.reserve(stored.header, everything=is_tiled) as is_alone:
+    def segment(image: Input, names: dict[str, str]) -> dict[str, Any]:
+        if image.error:
+            raise image.error
+        opening = {**plan.opening, **image.opening}
+        with open_image(image.files or image.path, **opening) as stored:
+            is_tiled = bool(plan.tile_size or "scheduler" in plan.given) or budget.needs_tiles(stored)
+            if is_tiled:
+                _check_tiles(plan, stored.header)
+            job = Job(
+                image.path,
+                opening.get("scene"),
+                stored.header,
+                names if plan.targets.shared or image.fields else {},
+                plan.given,
+                is_tiled,
+            )
+            outputs = plan.targets.open(image.name, job)
+            with (
+                budget.reserve(stored.header, everything=is_tiled) as is_alone,
+                report.progress_of(image, stopping, is_shown=is_tiled or "T" in stored.header.axes) as progress,
+            ):
                 report.announce_compiling()  # Only now, so that a refusal does not wait for numba.
                 start = time.perf_counter()
-                if is_tiled:
-                    with report.progress_of(source, checkpoint) as progress:
-                        facts = _tiled_job(stored.header)(stored, paths, plan, progress)
-                else:
-                    from tomato_seg.cli.job import segment_file
+                from tomato_seg.cli.job import run_job
 
-                    workers = plan.workers if is_alone else -(-plan.workers // lanes)
-                    facts = segment_file(stored, paths, plan, workers, checkpoint)
-                report.done(source, facts | {"seconds": round(time.perf_counter() - start, 4)})
+                job.progress, job.workers = Progress(progress), plan.workers if is_alone else -(-plan.workers // lanes)
+                facts, parts = run_job(image, stored, plan, job, outputs)
+            report.done(image, facts | {"seconds": round(time.perf_counter() - start, 4)})
+            return parts
 
-    with Team(lanes) as team:
+    def process(numbered: tuple[int, Input]) -> None:
+        number, image = numbered
+        names = {"file": image.path.as_posix(), **image.fields}
+        with report.about(image):
+            try:
+                shared.add(number, segment(image, names))
+            except Exception as error:
+                shared.add_failure(number, names, error, describe(error, image.path))
+                raise
+
+    with closing(shared):
+        with Team(lanes) as team:
+            try:
+                team.map(process, enumerate(plan.inputs))
+            finally:
+                stopping.set()  # After Ctrl-C, the other threads drop their drafts.
         try:
-            team.map(process, plan.sources)
-        finally:
-            stopping.set()  # After Ctrl-C, the other threads drop their drafts.
+            shared.save()
+        except (OSError, ValueError) as error:
+            report.fail_run(error)

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from tomato_seg.files.axes import are_axes
+from tomato_seg.image.options import CUT
 from tomato_seg.image.pixels import as_pixels
-from tomato_seg.methods import METHOD, METHODS
+from tomato_seg.methods import BUILD, METHOD, METHODS
+from tomato_seg.outputs import OUTPUTS
 from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.checks import check_count
 
 _RIVALS = (("tau", "n_segments"), ("axes", "channel_axis"), ("output", "no_picture"))
-_NOT_ON_TILES = ("diagram", "confidence")
 
 
 def check_flags(given: Mapping[str, Any]) -> None:
@@ -21,12 +22,12 @@ def check_flags(given: Mapping[str, Any]) -> None:
     _check_together(given)
     on_tiles = "tile_size" in given or "scheduler" in given
     Settings.of({name: value for name, value in given.items() if name != "channel_axis"}, on_tiles=on_tiles)
+    check_needs(given, on_tiles=on_tiles)
     for name, least in (("tile_size", 1), ("channels", 0)):
         for number in given.get(name, ()):
             check_count(name, number, least)
     if on_tiles:
         import_module("tomato_seg.run.tiled")  # Names the extra if it is missing.
-        check_results_on_tiles(given)
     if len(given.get("tile_size", ())) > 3:
         raise ValueError("--tile-size takes one number, or one for each spatial axis")
     if not are_axes(given.get("axes", "YX").upper()):
@@ -38,16 +39,28 @@ def check_flags(given: Mapping[str, Any]) -> None:
     as_pixels(np.zeros(shape, np.uint8), channel_axis=-1, **layout)
 
 
-def check_results_on_tiles(kinds: Mapping[str, Any]) -> None:
-    """Raise ValueError if one of these results cannot be made tile by tile."""
-    for kind in _NOT_ON_TILES:
-        if kind in kinds:
-            raise ValueError(f"--{kind} needs the whole hierarchy, which is not kept on tiles; use it on a crop")
+def check_needs(given: Mapping[str, Any], *, on_tiles: bool) -> None:
+    """Raise ValueError if an output that was asked for needs what this run does not have."""
+    method = METHODS[given.get("method", METHOD.default)]
+    for output in (output for output in OUTPUTS if output.name in given):
+        flag = f"--{output.name.replace('_', '-')}"
+        if "hierarchy" in output.needs and "from_labels" in given:
+            raise ValueError(f"{flag} needs a hierarchy, and existing labels have none")
+        if "hierarchy" in output.needs and on_tiles:
+            raise ValueError(f"{flag} needs the whole hierarchy, which is not kept on tiles; use it on a crop")
+        if "diagram" in output.needs and not method.has_diagram:
+            raise ValueError(f"{flag} needs a persistence diagram, and --method {method.name} has none")
 
 
 def _check_together(given: Mapping[str, Any]) -> None:
     for first, second in _RIVALS:
         if first in given and second in given:
             raise ValueError(f"give --{first} or --{second.replace('_', '-')}, not both")
-    if "confidence" in given and not METHODS[given.get("method", METHOD.default)].has_diagram:
-        raise ValueError(f"--confidence needs a persistence diagram, and --method {given['method']} has none")
+    for option in (METHOD, *BUILD, *CUT) if "from_labels" in given else ():
+        if option.name in given:
+            raise ValueError(f"{option.flag} has no effect with --from-labels, which segments nothing")
+    if "pattern" in given:
+        from tomato_seg.outputs.own_table import is_column
+
+        for name in filter(is_column, given["pattern"].fields):
+            raise ValueError(f"--pattern: the table has a column {name} already; give that field another name")

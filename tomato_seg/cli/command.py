@@ -14,13 +14,15 @@ FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 _HELP = """Segment images by topological persistence (ToMATo).
 
-Each INPUT is an image file or a folder of them. With several images, each result flag names a folder."""
+Each INPUT is an image file or a folder of them. With several images, each result flag names a folder;
+but one table can hold them all."""
 _EXAMPLES = """Examples:
   segment-image photo.jpg
   segment-image photo.jpg -o out.png --labels out.tif --tau 1.5
   segment-image photo.jpg --diagram plot.png --overlay lines.png
   segment-image photos/ -o results/ --method regions --n-segments 12
   segment-image stack.tif --method peaks --channels 0 --table nuclei.csv
+  segment-image plate/ --pattern "{well}_w{c}.tif" --method peaks --channels 0 --table all.csv
   segment-image scene.tif --small merge --labels fields.tif
   segment-image slide.svs --labels slide.labels.zarr"""
 
@@ -63,12 +65,12 @@ def segment_image(inputs: tuple[str, ...], **values: Any) -> int:
 
     try:
         plan = make_plan(inputs, given)
-        cluster = connect(plan.scheduler)
+        cluster = connect(given.get("scheduler"))
     except (OSError, ValueError, MemoryError, ImportError) as error:
         raise click.UsageError(describe(error)) from error
-    with cluster, Report(len(plan.sources), plan.skipped, quiet="quiet" in given, as_json="json" in given) as report:
+    with cluster, Report(len(plan.inputs), plan.passed_over, quiet="quiet" in given, as_json="json" in given) as report:
         run_batch(plan, report)
-    return FAILED if report.failures else 0
+    return FAILED if report.failures or report.is_incomplete else 0
 
 
 def run(arguments: list[str] | None = None) -> int:

@@ -5,20 +5,21 @@ from typing import Any
 import click
 
 from tomato_seg import methods
+from tomato_seg.cli.pattern import Pattern
 from tomato_seg.cli.values import Numbers, OptionValue
 from tomato_seg.image import options
 from tomato_seg.methods import METHOD, METHODS
+from tomato_seg.outputs import BY_NAME
+from tomato_seg.outputs.base import Output
 from tomato_seg.runtime.options import Option
 
-_INDEX = click.IntRange(0)
+
+def _scene(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 def _flag(names: str, kind: Any, metavar: str, text: str) -> click.Option:
     return click.Option(names.split(), type=kind, metavar=metavar, help=text)
-
-
-def _choice(name: str, choices: str, text: str) -> click.Option:
-    return click.Option([name], type=click.Choice(choices.split(), case_sensitive=False), help=text)
 
 
 def _switch(names: str, text: str) -> click.Option:
@@ -37,31 +38,37 @@ def flag_of(option: Option) -> click.Option:
     return _flag(option.flag, OptionValue(option), metavar, text)
 
 
+def _output_flag(output: type[Output]) -> click.Option:
+    return _flag("-o " * (output.name == "output") + f"--{output.name.replace('_', '-')}", str, "PATH", output.help)
+
+
+_OUTPUTS = [outputs[0] for outputs in BY_NAME.values()]
 OUTPUT = [
-    _flag(
-        "-o --output",
-        str,
-        "PATH",
-        "False-colour picture. Default: NAME.segments.png in the current folder, or .tif for a stack or a map.",
-    ),
-    _flag("--labels", str, "PATH", "Integer labels, as .tif, .png, .npy or .zarr; 0 is not segmented."),
-    _flag("--overlay", str, "PATH", "The image with the boundaries drawn on it."),
-    _flag("--mean-color", str, "PATH", "Each segment in its mean colour."),
-    _flag("--table", str, "PATH", "CSV of each segment's area, centroid, bounding box, means, peak and prominence."),
-    _flag("--diagram", str, "PATH", "Persistence diagram and histogram of prominences, as .png, .svg or .pdf."),
-    _flag("--confidence", str, "PATH", "How firmly each pixel keeps its segment under noise, as .tif, .npy or .png."),
-    _choice("--label-format", "tif png npy zarr", "Format of labels that go into a folder. Default: tif."),
+    *map(_output_flag, _OUTPUTS),
+    *map(flag_of, {option.name: option for output in _OUTPUTS for option in output.options}.values()),
     _switch("--no-picture", "Leave out the false-colour picture."),
-    _switch("--overwrite", "Replace existing label files."),
+    _switch("--overwrite", "Replace labels, and files that this program did not write."),
 ]
 CUT = [flag_of(option) for option in options.CUT]
 BUILD = [flag_of(METHOD), *map(flag_of, methods.BUILD)]
 INPUT = [
-    _flag("--channels", Numbers(int), "I,J,...", "The bands to use, counted from 0."),
+    _flag(
+        "--pattern",
+        Pattern,
+        "NAME",
+        "File names such as {well}_w{c}.tif. {c}, {z} and {t} gather files into one image; other fields name it.",
+    ),
+    _switch("--recursive", "Enter subfolders."),
+    _flag(
+        "--from-labels", str, "PATH", "Measure, draw or export these labels instead of segmenting: a file or folder."
+    ),
+    _flag("--channels", Numbers(int), "I,J,...", "The bands to segment, counted from 0. The table has all."),
     _flag(
         "--axes", str, "LETTERS", "The stored axes, such as ZCYX or TYX, if the file names them wrongly or not at all."
     ),
-    _flag("--scene", _INDEX, "N", "Which image of a TIFF file that holds several, counted from 0."),
+    _flag(
+        "--scene", _scene, "N|NAME|all", "Which image of a file that holds several, counted from 0; or each in turn."
+    ),
     *map(flag_of, options.LAYOUT),
 ]
 RUN = [

@@ -7,8 +7,9 @@ from typing import Any
 
 from tomato_seg.cli import flags
 from tomato_seg.cli.checks import check_flags
-from tomato_seg.cli.report import describe
-from tomato_seg.cli.sources import find_sources, is_folder, result_names
+from tomato_seg.cli.existing_labels import with_labels
+from tomato_seg.cli.report import describe, passed_over_text
+from tomato_seg.cli.sources import Input, find_inputs, is_folder
 from tomato_seg.cli.targets import Targets, find_targets
 from tomato_seg.files.masks import read_mask_lazily
 from tomato_seg.files.read import read_image
@@ -20,21 +21,19 @@ from tomato_seg.runtime.cores import usable_cores
 class Plan:
     """Everything that is settled before the first image is opened."""
 
-    sources: Mapping[Path, str]  # Each image, and the start of its results' names.
-    skipped: int
+    given: Mapping[str, Any]  # The flags.
+    inputs: Sequence[Input]
+    passed_over: Mapping[str, int]  # Files in the folders, by reason.
     targets: Targets
     opening: Mapping[str, Any]  # For `open_image`.
-    channels: Sequence[int] | None
     mask: Any  # An array, which may stay in its file, or None.
     tags: Mapping[str, Any]  # Fields of the `Picture` that the user overrules.
     options: Mapping[str, Any]  # For `Settings.of`.
-    given_workers: int | None
     tile_size: int | Sequence[int] | None
-    scheduler: str | None
 
     @property
     def workers(self) -> int:
-        return self.given_workers or usable_cores()
+        return self.given.get("workers") or usable_cores()
 
 
 def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
@@ -49,15 +48,21 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         raise ValueError("an input's name is empty")
 
     named = [Path(text) for text in inputs]
-    sources, skipped = find_sources(named, helpers.values())
-    if not sources:
-        but = (
-            f" but {skipped} earlier results; name a file to segment it"
-            if skipped
-            else " (subfolders are not searched)"
-        )
-        raise ValueError(f"no images in {', '.join(inputs)}{but}")
-    targets = find_targets(given, len(named) > 1 or is_folder(named[0]), [*sources, *helpers.values()])
+    existing = [Path(given["from_labels"])] if "from_labels" in given else []
+    images, files, passed_over = find_inputs(named, given, [*helpers.values(), *existing])
+    if not images:
+        but = f"; {passed_over_text(passed_over)}" if passed_over else ""
+        hint = "" if "recursive" in given else " (--recursive enters subfolders)"
+        raise ValueError(f"no images in {', '.join(inputs)}{hint}{but}")
+    for place in existing:
+        images = with_labels(images, place)
+    is_one_stack = "pattern" in given and not given["pattern"].fields
+    is_batch = len(images) > 1 or given.get("scene") == "all"
+    is_batch |= not is_one_stack and (len(named) > 1 or is_folder(named[0]))
+    protected = [*files, *helpers.values(), *(image.labels for image in images if image.labels)]
+    targets = find_targets(
+        given, is_batch, protected, files[0] if len(files) == 1 and not is_folder(named[0]) else None
+    )
 
     opening, options = pick("axes", "channel_axis", "scene"), pick(*(flag.name for flag in flags.BUILD + flags.CUT))
     if opening.get("channel_axis") == "none":
@@ -66,17 +71,15 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         options[name] = _read(OPTIONS[name].flag, helpers[name], lambda path: read_image(path).data)
     sides = given.get("tile_size", ())
     return Plan(
-        sources=dict(zip(sources, result_names(sources), strict=True)),
-        skipped=skipped,
+        given=given,
+        inputs=images,
+        passed_over=passed_over,
         targets=targets,
         opening=opening,
-        channels=given.get("channels"),
         mask=_read("--mask", helpers["mask"], read_mask_lazily) if "mask" in helpers else None,
         tags={name: value for name, value in pick("color_space", "spacing", "value_range").items() if value != "auto"},
         options=options,
-        given_workers=given.get("workers"),
         tile_size=sides[0] if len(sides) == 1 else sides or None,
-        scheduler=given.get("scheduler"),
     )
 
 

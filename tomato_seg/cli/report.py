@@ -9,10 +9,14 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
-from threading import RLock
-from typing import Any, Self, TextIO
+from threading import Event, RLock
+from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from tomato_seg.cli import flags
+from tomato_seg.methods import METHODS
+
+if TYPE_CHECKING:
+    from tomato_seg.cli.sources import Input
 
 _SUMMARISED = ("bandwidth", "color_threshold", "object_size", "tau", "min_size")
 _NAMES = [str(flag.name) for flag in flags.ALL]
@@ -53,9 +57,11 @@ def summary(facts: Mapping[str, Any]) -> str:
     """Return the line about one finished image."""
     size, used = "x".join(map(str, reversed(facts["shape"]))), facts["parameters"]
     parts = [size if facts["frames"] == 1 else f"{facts['frames']} frames of {size}"]
-    parts += [f"{facts['segments']:,} segment{'s' * (facts['segments'] != 1)}", f"{facts['discarded']:.1%} discarded"]
+    parts.append(f"{facts['segments']:,} segment{'s' * (facts['segments'] != 1)}")
+    if used:
+        parts.append(f"{facts['discarded']:.1%} discarded")
     if facts["masked"]:
-        parts.append(f"{facts['masked']:.1%} {'background' if used['method'] == 'peaks' else 'masked'}")
+        parts.append(f"{facts['masked']:.1%} {'background' if METHODS[used['method']].has_background else 'masked'}")
     if "tile_size" in facts:
         parts.append(f"tiles of {'x'.join(map(str, reversed(facts['tile_size'])))}")
     if facts.get("picture_step", 1) > 1:
@@ -65,8 +71,20 @@ def summary(facts: Mapping[str, Any]) -> str:
         for name in _SUMMARISED
         if used.get(name) is not None
     ]
-    line = f"{', '.join(parts)}; {', '.join([used['method'], *values])}; {facts['seconds']:.2f} s"
+    line = (
+        f"{', '.join(parts)}; {', '.join([used.get('method', 'existing labels'), *values])}; {facts['seconds']:.2f} s"
+    )
     return f"{line} -> {', '.join(facts['outputs'].values())}" if facts["outputs"] else line
+
+
+def passed_over_text(counts: Mapping[str, int]) -> str:
+    """Return a line about the files that are not part of the run, given their count by reason."""
+    total, reasons = sum(counts.values()), ", ".join(f"{reason} ({count:,})" for reason, count in counts.items())
+    return f"passed over {total:,} file{'s' * (total > 1)}: {reasons}"
+
+
+def _identity(image: "Input") -> dict[str, Any]:
+    return {"input": str(image.path)} | ({"fields": image.fields} if image.fields else {})
 
 
 def _plain(value: Any) -> Any:
@@ -83,9 +101,9 @@ def _plain(value: Any) -> Any:
 class Report:
     """The messages and the progress bar of a run, as a context manager. Any thread may call it."""
 
-    def __init__(self, total: int, skipped: int, *, quiet: bool, as_json: bool) -> None:
-        self.total, self.skipped, self.quiet, self.as_json = total, skipped, quiet, as_json
-        self.failures = 0
+    def __init__(self, total: int, passed_over: Mapping[str, int], *, quiet: bool, as_json: bool) -> None:
+        self.total, self.passed_over, self.quiet, self.as_json = total, passed_over, quiet, as_json
+        self.failures, self.is_incomplete = 0, False
         self._lock = RLock()
         self._exits = ExitStack()
         self._finished = 0
@@ -95,8 +113,8 @@ class Report:
         self._exits.enter_context(warnings.catch_warnings())
         warnings.simplefilter("always", UserWarning)  # The same warning may hold for several images.
         warnings.showwarning = self._warn
-        if self.skipped:
-            self._note(f"skipping {self.skipped} result{'s' * (self.skipped > 1)} of earlier runs")
+        if self.passed_over:
+            self._note(passed_over_text(self.passed_over))
         if self.total > 1 and self._bar:
             self._images = self._bar.add_task("Segmenting", total=self.total, count=f"0/{self.total}")
         return self
@@ -119,13 +137,14 @@ class Report:
         return self._exits.enter_context(bar)
 
     @contextmanager
-    def progress_of(self, source: Path, checkpoint: Callable[[], None]) -> Iterator[Callable[[float], None]]:
-        """Yield a function that shows the share done of one large image, and calls `checkpoint`."""
-        bar = self._bar
-        row = bar and bar.add_task(one_line(source.name), total=1, count="")
+    def progress_of(self, image: "Input", stopping: Event, *, is_shown: bool) -> Iterator[Callable[[float], None]]:
+        """Yield a function that takes the share done of one image, and abandons it once `stopping` is set."""
+        bar = self._bar if is_shown else None
+        row = bar and bar.add_task(one_line(image.path.name), total=1, count="")
 
         def show(share: float) -> None:
-            checkpoint()
+            if stopping.is_set():
+                raise KeyboardInterrupt
             if bar:
                 bar.update(row, completed=share)
 
@@ -141,7 +160,7 @@ class Report:
             self._print(f"{self.failures} of {self.total} images failed", sys.stderr)
 
     @contextmanager
-    def about(self, source: Path) -> Iterator[None]:
+    def about(self, image: "Input") -> Iterator[None]:
         """Attach this thread's warnings to an image, and report its failure instead of raising it."""
         messages: list[str] = []
         token = _current_warnings.set(messages)
@@ -152,8 +171,8 @@ class Report:
         except Exception as error:
             with self._lock:
                 self.failures += 1
-            self._print(f"error: {source}: {describe(error, source)}", sys.stderr)
-            self._print_json({"input": str(source), "error": describe(error, source)})
+            self._print(f"error: {image}: {describe(error, image.path)}", sys.stderr)
+            self._print_json({**_identity(image), "error": describe(error, image.path)})
         finally:
             _current_warnings.reset(token)
         if self.total > 1 and self._bar:
@@ -161,14 +180,19 @@ class Report:
                 self._finished += 1
                 self._bar.update(self._images, completed=self._finished, count=f"{self._finished}/{self.total}")
 
-    def done(self, source: Path, facts: Mapping[str, Any]) -> None:
+    def done(self, image: "Input", facts: Mapping[str, Any]) -> None:
         """Report a finished image, from within `about`."""
         messages = list(dict.fromkeys(_current_warnings.get() or ()))
         for message in messages:
-            self._print(f"warning: {source}: {message}", sys.stderr)
-        self._print_json({"input": str(source), **facts, "warnings": messages})
+            self._print(f"warning: {image}: {message}", sys.stderr)
+        self._print_json({**_identity(image), **facts, "warnings": messages})
         if not self.quiet and not self.as_json:
-            self._print(f"{source}: {summary(facts)}", sys.stdout)
+            self._print(f"{image}: {summary(facts)}", sys.stdout)
+
+    def fail_run(self, error: Exception) -> None:
+        """Report a failure that is no one image's."""
+        self.is_incomplete = True
+        self._print(f"error: {describe(error)}", sys.stderr)
 
     def announce_compiling(self) -> None:
         """From now on, say so once if numba compiles instead of loading from its cache."""

@@ -1,97 +1,193 @@
-"""Which files a run segments, and a name for each under which its results meet no other's."""
+"""Which images a run segments, and a name for each under which its results meet no other's."""
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
-from tomato_seg.files.formats import is_image_file
-from tomato_seg.files.write import is_result_file
+from tomato_seg.cli.pattern import Pattern, natural
+from tomato_seg.files.formats import files_of_image, is_image_file, open_scenes
+from tomato_seg.files.marks import is_result_file
 from tomato_seg.files.zarr_input import is_zarr
+from tomato_seg.outputs import BY_NAME
 
-_RESULT_NAME = re.compile(
-    r"(?P<source>.+)\.(?P<kind>segments|labels|overlay|mean-color|diagram|confidence)\.\w+", re.IGNORECASE
-)
+_KINDS = "|".join(name.replace("_", "-") for name in ("segments", *BY_NAME) if name != "output")
+_RESULT_NAME = re.compile(rf"(?P<source>.+)\.(?P<kind>{_KINDS})\.\w+", re.IGNORECASE)
+NOT_IMAGES, RESULTS, OTHER_NAMES = "not images", "results of earlier runs", "not matching --pattern"
 
 
-def find_sources(inputs: Sequence[Path], helpers: Iterable[Path]) -> tuple[list[Path], int]:
-    """Return each image once, and how many results of earlier runs were passed over.
+@dataclass(frozen=True, eq=False)
+class Input:
+    """One image of a run."""
 
-    A folder stands for the images directly in it, but for `helpers` such as the mask.
+    path: Path  # its first file
+    name: str = ""  # the start of its results' names
+    files: Any = None  # what `open_image` takes, if that is not `path`
+    opening: Mapping[str, Any] = field(default_factory=dict)  # what else it takes
+    fields: Mapping[str, str] = field(default_factory=dict)  # columns besides `file` that name it
+    channel_names: tuple[str, ...] | None = None
+    labels: Path | None = None  # for `--from-labels`
+    error: Exception | None = None  # why it cannot be opened, if that is known already
+
+    def __str__(self) -> str:
+        return f"{self.path} (scene {self.fields['scene']})" if "scene" in self.fields else str(self.path)
+
+
+def find_inputs(
+    named: Sequence[Path], given: Mapping[str, Any], helpers: Iterable[Path]
+) -> tuple[list[Input], list[Path], Counter[str]]:
+    """Return each image once, all their files, and how many files were passed over for each reason.
+
+    A folder stands for the images in it, but for `helpers` such as the mask.
     """
-    unwanted = {path.resolve() for path in helpers}
+    pattern: Pattern | None = given.get("pattern")
+    depth = -1 if "recursive" in given else pattern.depth if pattern else 0
+    unwanted = set(map(os.path.realpath, helpers))
     found: dict[Path, tuple[Path, bool]] = {}
-    for named in inputs:
-        is_listed = is_folder(named)
-        for path in _images_in(named) if is_listed else [named]:
-            if not (is_listed and unwanted and path.resolve() in unwanted):
-                found.setdefault(Path(os.path.realpath(path.parent), path.name), (path, is_listed))
-    names = {name.casefold() for path, _ in found.values() for name in (path.name, _short_name(path))}
-    sources = [path for path, is_listed in found.values() if not _is_earlier_result(path, is_listed, names)]
-    return sources, len(found) - len(sources)
+    passed_over, broken = Counter[str](), list[Input]()
+    for root in named:
+        is_listed = is_folder(root)
+        for path in _files_in(root, depth, unwanted, broken) if is_listed else [root]:
+            found.setdefault(Path(os.path.realpath(path.parent), path.name), (path, is_listed))
+    names = {name.casefold() for path, _ in found.values() for name in (path.name, short_name(path))}
+    files = []
+    for path, is_listed in found.values():
+        if is_listed and not is_image(path):
+            passed_over[NOT_IMAGES] += 1
+        elif _is_earlier_result(path, is_listed, names if pattern is None else None):
+            passed_over[RESULTS] += 1
+        elif pattern and not pattern.match(path):
+            passed_over[OTHER_NAMES] += 1
+        else:
+            files.append(path)
+    inputs = list(_gathered(pattern, files) if pattern else _named(files))
+    files += [path for image in inputs if image.files and not pattern for path in image.files]
+    inputs = list(_with_distinct_names(inputs))
+    if given.get("scene") == "all":
+        inputs = list(_with_distinct_names([scene for image in inputs for scene in _scenes(image)]))
+    return [*inputs, *broken], files, passed_over
 
 
 def is_folder(path: Path) -> bool:
     """Return whether `path` is a folder of images. A Zarr folder is one image."""
-    return path.is_dir() and not is_zarr(path)
+    with suppress(OSError):
+        return path.is_dir() and not is_zarr(path)
+    return os.path.isdir(path)  # noqa: PTH112 (This one raises no error.)
 
 
-def _images_in(folder: Path) -> list[Path]:
-    with os.scandir(folder) as entries:
-        files = [folder / entry.name for entry in entries if not entry.name.startswith(".")]
-    return sorted(path for path in files if not is_folder(path) and is_image_file(path))
+def _files_in(folder: Path, depth: int, unwanted: set[str], broken: list[Input]) -> Iterator[Path]:
+    """Yield what is not hidden, down to `depth` levels of subfolders, each of which is entered once."""
+    unwanted.add(os.path.realpath(folder))
+    try:
+        paths = [folder / name for name in sorted(os.listdir(folder), key=natural) if not name.startswith(".")]  # noqa: PTH208
+    except OSError as error:
+        broken.append(Input(folder, folder.name, error=error))
+        return
+    for path in paths:
+        if os.path.realpath(path) in unwanted:
+            continue
+        if not is_folder(path):
+            yield path
+        elif depth:
+            yield from _files_in(path, depth - 1, unwanted, broken)
 
 
-def _is_earlier_result(path: Path, is_listed: bool, names: set[str]) -> bool:
+def is_image(path: Path) -> bool:
+    """Return whether an entry of a folder is an image, or claims to be one."""
+    with suppress(OSError):
+        return is_image_file(path)
+    return False
+
+
+def _is_earlier_result(path: Path, is_listed: bool, names: set[str] | None) -> bool:
     """A file that the user names counts only beside its source, which is what `*.png` gives in a second run."""
     match = _RESULT_NAME.fullmatch(path.name)
-    if match and (match["source"].casefold() in names or (is_listed and match["kind"] == "labels")):
+    if match and (names is None or match["source"].casefold() in names or (is_listed and match["kind"] == "labels")):
         return True
     return is_listed and is_result_file(path)
 
 
-def result_names(sources: Sequence[Path]) -> list[str]:
-    """Return the start of each source's result names, distinct even where file names ignore case.
+def _gathered(pattern: Pattern, files: Sequence[Path]) -> Iterator[Input]:
+    for image in pattern.gather(files):
+        opening, error = {"along": image.axes} if image.axes else {}, ValueError(image.error) if image.error else None
+        yield Input(image.first, image.stem, image.files, opening, image.fields, image.channel_names, error=error)
 
-    `a.jpg` is `a`, or `a.jpg` if its folder also holds `a.png`, whether or not that is part of this run. Namesakes from
-    different folders start with those folders' names.
-    """
-    listings = {folder: _group_by_short_name(folder) for folder in {path.parent for path in sources}}
-    names = [path.name if _has_namesake(path, listings[path.parent]) else _short_name(path) for path in sources]
+
+def _named(files: Sequence[Path]) -> Iterator[Input]:
+    """`a.jpg` is `a`, or `a.jpg` if its folder also holds `a.png`, whether or not that is part of this run."""
+    listings = {folder: _group_by_short_name(folder) for folder in {path.parent for path in files}}
+    claimed: set[str] = set()
+    for path in files:
+        if claimed and os.path.realpath(path) in claimed:
+            continue
+        if len(members := files_of_image(path)) > 1:  # An OME-TIFF set or a DICOM series counts once.
+            claimed.update(map(os.path.realpath, members))
+        name = path.name if _has_namesake(path, listings[path.parent]) else short_name(path)
+        yield Input(path, name, members if len(members) > 1 else None)
+
+
+def _scenes(image: Input) -> list[Input]:
+    """Return each image of a file as an input of its own."""
+    if image.error:
+        return [image]
+    try:
+        with open_scenes(
+            *([image.path] if image.opening or not isinstance(image.files, list) else image.files)
+        ) as scenes:
+            names = [scene.name for scene in scenes]
+    except Exception as error:
+        return [replace(image, error=error)]
+    return [
+        replace(
+            image,
+            name=f"{image.name}.{re.sub(r'[^-_A-Za-z0-9]+', '_', name)[:80]}",
+            opening={**image.opening, "scene": number},
+            fields={**image.fields, "scene": name},
+        )
+        for number, name in enumerate(names)
+    ]
+
+
+def _with_distinct_names(inputs: Sequence[Input]) -> Iterator[Input]:
+    """Namesakes from different folders start with those folders' names. File names may ignore case."""
+    names = [each.name for each in inputs]
     rivals: dict[str, list[int]] = {}
     for index, name in enumerate(names):
         rivals.setdefault(name.casefold(), []).append(index)
     for group in rivals.values():
         if len(group) > 1:
-            folders = [sources[index].parent.resolve().parts for index in group]
+            folders = [inputs[index].path.parent.resolve().parts for index in group]
             shared = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))))
             for index, folder in zip(group, folders, strict=True):
                 names[index] = "_".join([*folder[max(shared, 1) :], names[index]])
 
     taken: set[str] = set()
-    for index, name in enumerate(names):
-        number = 1
-        while names[index].casefold() in taken:
+    for each, stem in zip(inputs, names, strict=True):
+        name, number = stem, 1
+        while name.casefold() in taken:
             number += 1
-            names[index] = f"{name}-{number}"
-        taken.add(names[index].casefold())
-    return names
+            name = f"{stem}-{number}"
+        taken.add(name.casefold())
+        yield replace(each, name=name)
 
 
-def _short_name(path: Path) -> str:
-    return path.stem.removesuffix(".ome")
+def short_name(path: Path) -> str:
+    return path.stem.removesuffix(".ome").removesuffix(".nii")
 
 
 def _group_by_short_name(folder: Path) -> dict[str, list[Path]]:
     groups: dict[str, list[Path]] = {}
     with suppress(OSError):  # A file may be readable in a folder that is not.
         for path in folder.iterdir():
-            groups.setdefault(_short_name(path).casefold(), []).append(path)
+            groups.setdefault(short_name(path).casefold(), []).append(path)
     return groups
 
 
 def _has_namesake(path: Path, groups: dict[str, list[Path]]) -> bool:
-    others = (other for other in groups.get(_short_name(path).casefold(), ()) if other.name != path.name)
-    return any(not is_folder(other) and is_image_file(other) and not is_result_file(other) for other in others)
+    others = (other for other in groups.get(short_name(path).casefold(), ()) if other.name != path.name)
+    return any(not is_folder(other) and is_image(other) and not is_result_file(other) for other in others)

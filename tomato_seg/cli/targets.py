@@ -1,127 +1,111 @@
-"""Where each result goes, and the checks that keep it from destroying anything."""
+"""Where each result goes, and the checks that keep it from destroying an input."""
 
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from tomato_seg.files.atomic import check_folder, check_target
-from tomato_seg.files.axes import swaps_sides
-from tomato_seg.files.header import Header
-from tomato_seg.files.read import open_image
-from tomato_seg.files.write import LABEL_SUFFIXES, PICTURE_SUFFIXES, check_format, is_result_file
+from tomato_seg.files.atomic import check_folder
+from tomato_seg.files.write import wrong_suffix
 from tomato_seg.files.zarr_input import is_zarr
-from tomato_seg.files.zarr_output import Target, is_zarr_target
-from tomato_seg.runtime.extras import needs_extra
+from tomato_seg.outputs import BY_NAME
+from tomato_seg.outputs.base import Flags, Job, Joint, Output
 
-SUFFIXES = {
-    "output": PICTURE_SUFFIXES,
-    "labels": (*LABEL_SUFFIXES, ".zarr"),
-    "overlay": PICTURE_SUFFIXES,
-    "mean_color": PICTURE_SUFFIXES,
-    "table": (".csv", ".txt"),
-    "diagram": (".png", ".svg", ".pdf", ".jpg"),
-    "confidence": LABEL_SUFFIXES,
-}
-_IN_FOLDER = {"output": "segments", "mean_color": "mean-color"}
+_FILE_TYPE = re.compile(
+    r"\.(?!v\d+$)[a-z][a-z0-9]{0,7}"
+)  # `out.json` is meant as a file; `tau0.5` and `out.v2` are not.
 
 
 @dataclass(frozen=True)
 class Targets:
-    """The result flags of a run, each as a file or a folder."""
+    """The result flags of a run, by name."""
 
-    files: Mapping[str, Path]
+    files: Mapping[str, Path]  # of the only image
     folders: Mapping[str, Path]
-    label_format: str
-    overwrite: bool
+    shared: Mapping[str, Path]  # files that hold all images
     protected: Mapping[tuple[int, int], Path]  # The inputs, by device and inode: no link or spelling gets around that.
 
-    def for_image(self, name: str, header: Header, scene: int | None, *, is_tiled: bool) -> dict[str, Path]:
-        """Return the path of each result of one image, or raise an error if any of them cannot be written."""
-        is_stack = not set("TZ?").isdisjoint(header.axes)
-        picture = "tif" if is_stack or header.georeference else "png"
-        suffixes = {"labels": self.label_format, "table": "csv", "diagram": "png", "confidence": "tif"}
-        paths = dict(self.files) | {
-            kind: folder / f"{name}.{_IN_FOLDER.get(kind, kind)}.{suffixes.get(kind, picture)}"
-            for kind, folder in self.folders.items()
-        }
-        if "labels" in paths and is_zarr_target(paths["labels"]):
-            paths["labels"] = self._zarr_folder(paths["labels"], header, scene)
-        if len({os.path.realpath(path) for path in paths.values()}) < len(paths):
+    @property
+    def needs(self) -> set[str]:
+        """What any of the outputs needs."""
+        return {need for name in (*self.files, *self.folders, *self.shared) for need in BY_NAME[name][0].needs}
+
+    def open(self, name: str, job: Job) -> list[Output]:
+        """Return the outputs of one image, or raise an error if any of them cannot be written."""
+        paths = {**self.files, **self.shared}
+        for flag, folder in self.folders.items():
+            paths[flag] = folder / f"{name}{BY_NAME[flag][0].ending(job.header, job.given)}"
+        self.check_apart(list(paths.values()))
+        outputs = [output_for(flag, paths[flag])(paths[flag], job) for flag in BY_NAME if flag in paths]
+        for folder in (output.path.resolve() for output in outputs if output.is_folder and output.path.exists()):
+            for source in self.protected.values():
+                if source.resolve().is_relative_to(folder):
+                    raise ValueError(f"{folder} would replace the input {source}; choose another name")
+        return outputs
+
+    def check_apart(self, paths: Sequence[Path]) -> None:
+        """Raise ValueError if a result would replace another, or an input file."""
+        if len(set(map(os.path.realpath, paths))) < len(paths):
             raise ValueError("two results would go to the same file; give each its own name")
-        shape = tuple(length for length, axis in zip(header.shape, header.axes, strict=True) if axis in "TZYX")
-        for kind, path in paths.items():
-            if source := self.protected.get(_identity(path)):
+        for path in paths:
+            if (source := self.protected.get(_identity(path))) and not path.is_dir():
                 raise ValueError(f"{path} would replace the input {source}; choose another name")
-            if not (kind == "labels" and is_zarr_target(path)):
-                sides = (1,) * len(shape) if is_tiled and kind != "labels" else shape  # Its pictures are reduced.
-                check_format(path, SUFFIXES[kind], () if kind in ("table", "diagram") else sides)
-                check_target(path, overwrite=self.may_replace(kind) and not self._hides_labels(kind, path))
-        return {kind: paths[kind] for kind in SUFFIXES if kind in paths}
-
-    def _zarr_folder(self, path: Path, header: Header, scene: int | None) -> Path:
-        with needs_extra("tiled"):
-            import_module("zarr")
-        sizes = {axis: header.count(axis) for axis in "TZYX"}
-        if swaps_sides(header.orientation):
-            sizes["Y"], sizes["X"] = sizes["X"], sizes["Y"]
-        folder = Target.find(path, sizes, overwrite=self.overwrite, scene=scene).folder
-        for source in self.protected.values():
-            if source.resolve().is_relative_to(folder):
-                raise ValueError(f"{path} would replace the input {source}; choose another name")
-        return path if folder == path.resolve() else path / folder.relative_to(path.resolve())
-
-    def _hides_labels(self, kind: str, path: Path) -> bool:
-        """Return whether another result would replace, unasked, an image that may hold labels."""
-        if not self.overwrite and path.is_file():
-            with suppress(OSError, ValueError), open_image(path, scene=0) as stored:
-                header, model = stored.header, stored.header.encoding.model
-                if kind == "confidence" and header.dtype in (np.float32, np.uint8):  # Our labels have neither type.
-                    return not (is_result_file(path) or (model, header.dtype) == ("unknown", np.float32))
-                if model == "unknown":
-                    return not (header.dtype == np.uint8 and len(header.shape) > 2 and header.shape[-1] == 3)
-                return model in ("bands", "negative", "palette")
-        return False
-
-    def may_replace(self, kind: str) -> bool:
-        """Return whether a result of this kind may take the place of an existing file."""
-        return self.overwrite or kind != "labels"
 
 
-def find_targets(given: Mapping[str, Any], is_batch: bool, inputs: Iterable[Path]) -> Targets:
-    """Sort the result flags into files and folders."""
-    named = {kind: given[kind] for kind in SUFFIXES if kind in given}
-    if "no_picture" not in given:
-        named.setdefault("output", ".")
-    files, folders = {}, {}
-    for kind, text in named.items():
-        path, flag = Path(text), f"--{kind.replace('_', '-')}"
-        if kind == "labels" and is_zarr_target(path) and not is_batch:
-            files[kind] = path
-        elif is_zarr(path) and text != ".":
-            raise ValueError(f"{flag} {path} is a Zarr folder, which takes only the labels of one image")
-        elif path.is_dir() or text.endswith(("/", os.sep)) or (is_batch and path.suffix.lower() not in SUFFIXES[kind]):
-            if path.exists() and not path.is_dir():
-                raise ValueError(f"{flag} {path} is not a folder")
-            check_folder(path)
-            folders[kind] = path
-        elif is_batch:
-            raise ValueError(f"with several images, {flag} names a folder, not a file such as {path}")
-        else:
+def output_for(name: str, path: Path) -> type[Output]:
+    """Return the output of a flag that writes this format, or raise ValueError."""
+    for output in BY_NAME[name]:
+        if output.claims(path):
+            return output
+    raise wrong_suffix(path, [suffix for output in BY_NAME[name] for suffix in output.suffixes])
+
+
+def find_targets(given: Flags, is_batch: bool, inputs: Sequence[Path], plate: Path | None) -> Targets:
+    """Sort the result flags into files and folders. A `plate` holds all images, and may take their labels."""
+    places: dict[str, dict[str, Path]] = {"files": {}, "folders": {}, "shared": {}}
+    for name, outputs in BY_NAME.items():
+        if (text := given.get(name, outputs[0].unasked(given, places["shared"]))) is not None:
             try:
-                check_format(path, SUFFIXES[kind])
+                places[_place(name, text, is_batch, plate)][name] = Path(text)
             except ValueError as error:
-                raise ValueError(f"{flag} {error}, or in / for a folder") from None
-            files[kind] = path
-    if "label_format" in given and "labels" not in folders:
+                raise ValueError(f"--{name.replace('_', '-')} {error}") from None
+    if "label_format" in given and not any(output.name in places["folders"] for output in _takers("label_format")):
         raise ValueError("--label-format needs --labels with a folder")
-    protected = {identity: path for path in inputs if any(identity := _identity(path))}
-    return Targets(files, folders, given.get("label_format", "tif"), "overwrite" in given, protected)
+    for option in (option for outputs in BY_NAME.values() for option in outputs[0].options if option.name in given):
+        if not any(output.name in given for output in _takers(option.name)):
+            raise ValueError(f"{option.flag} needs --{_takers(option.name)[0].name}")
+    targets = Targets(**places, protected={identity: path for path in inputs if any(identity := _identity(path))})
+    targets.check_apart(list(targets.shared.values()))
+    for name, path in targets.shared.items():
+        output_for(name, path).check_place(path, given)
+    return targets
+
+
+def _takers(option: str) -> list[type[Output]]:
+    return [first for first, *_ in BY_NAME.values() if any(own.name == option for own in first.options)]
+
+
+def _place(name: str, text: str, is_batch: bool, plate: Path | None) -> str:
+    path = Path(text)
+    output = next((output for output in BY_NAME[name] if output.claims(path)), None)
+    if output and output.is_folder and (not is_batch or (plate and _identity(plate) == _identity(path))):
+        return "files"
+    if is_zarr(path) and text != ".":
+        raise ValueError(f"{path} is a Zarr folder, which takes only the labels of one image")
+    if path.is_dir() or text.endswith(("/", os.sep)) or (is_batch and not _FILE_TYPE.fullmatch(path.suffix.lower())):
+        if path.exists() and not path.is_dir():
+            raise ValueError(f"{path} is not a folder")
+        check_folder(path)
+        return "folders"
+    try:
+        output = output_for(name, path)
+    except ValueError as error:
+        raise ValueError(f"{error}, or in / for a folder") from None
+    if is_batch and not issubclass(output, Joint):
+        raise ValueError(f"names a folder when there are several images, not a file such as {path}")
+    return "shared" if is_batch else "files"
 
 
 def _identity(path: Path) -> tuple[int, int]:

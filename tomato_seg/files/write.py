@@ -1,20 +1,21 @@
 """Writing labels, pictures and tables so that they land on their input."""
 
-import csv
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tomato_seg.files.atomic import atomic_path
+from tomato_seg.files.csv_output import TABLE_SUFFIXES, as_rows, save_rows
+from tomato_seg.files.marks import SIGNATURE
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.png_output import save_png
+from tomato_seg.files.position import keeps_position
 from tomato_seg.files.read import FilePath
-from tomato_seg.files.zarr_input import is_zarr_labels, ome_notes
+from tomato_seg.runtime.warn import warn
 
-SIGNATURE = "Result of tomato_seg"  # In every picture and label image, so that a folder run can pass over them.
 TIFF_SUFFIXES = (".tif", ".tiff")
 LABEL_SUFFIXES = (*TIFF_SUFFIXES, ".png", ".npy")
 PICTURE_SUFFIXES = (".png", *TIFF_SUFFIXES, ".jpg", ".jpeg", ".webp", ".bmp", ".npy")
@@ -22,47 +23,58 @@ PICTURE_SUFFIXES = (".png", *TIFF_SUFFIXES, ".jpg", ".jpeg", ".webp", ".bmp", ".
 _LARGEST_PNG_LABEL = 65_535
 _LONGEST_SIDES = {".jpg": 65_500, ".jpeg": 65_500, ".webp": 16_383, ".png": 1_000_000}
 _JPEG = {"format": "jpeg", "quality": 95, "subsampling": 0, "comment": SIGNATURE}
-_WEBP = {"format": "webp", "lossless": True, "quality": 0, "method": 0}  # For lossless WebP, both set the effort.
+_XMP = f'<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="{SIGNATURE}"/>'.encode()
+_WEBP = {"format": "webp", "lossless": True, "quality": 0, "method": 0, "xmp": _XMP}  # Both zeros set the effort.
 _PILLOW_OPTIONS: dict[str, Any] = {".jpg": _JPEG, ".jpeg": _JPEG, ".webp": _WEBP, ".bmp": {"format": "bmp"}}
 
 
-def write_labels(path: FilePath, labels: np.ndarray, *, like: Picture | None = None, overwrite: bool = False) -> None:
+def write_labels(path: FilePath, labels: ArrayLike, *, like: Picture | None = None, overwrite: bool = False) -> None:
     """Write a label image, atomically.
 
     Parameters
     ----------
     path : str or path
         Ends in `.tif` (32 bits), `.ome.tif`, `.png` (16 bits, one plane) or `.npy`.
-    labels : ndarray of int
-        Axes (T)(Z)YX.
+    labels : ([T,] [Z,] Y, X) array of int
     like : Picture, optional
         The input. A TIFF file takes over its georeference, voxel size and axes.
     overwrite : bool
-        Whether to replace an existing file, which someone may have corrected by hand.
+        Whether to replace an existing file, which someone may have corrected by hand, and remove its GIS sidecars.
 
     Raises
     ------
     ValueError
         If the format cannot hold these labels. Nothing is written.
+
+    Examples
+    --------
+    >>> import tomato_seg as ts
+    >>> ts.write_labels("labels.tif", [[1, 1], [0, 2]])
+    >>> ts.read_image("labels.tif").data.tolist()
+    [[1, 1], [0, 2]]
     """
     path, labels = Path(path), np.asarray(labels)
     check_labels(path, labels)
     check_like(like, labels.shape)
-    with atomic_path(path, overwrite=overwrite) as draft:
-        save_labels(draft, path.name, labels, like)
+    with atomic_path(path, overwrite=overwrite, sidecars=True) as draft:
+        save_labels(draft, path, labels, like)
 
 
-def write_picture(path: FilePath, rgb: np.ndarray, *, like: Picture | None = None) -> None:
+def write_picture(path: FilePath, rgb: ArrayLike, *, like: Picture | None = None) -> None:
     """Write the result of `false_color`, `overlay` or `mean_color`, atomically.
 
     Parameters
     ----------
     path : str or path
         Ends in `.png`, `.tif`, `.jpg`, `.webp`, `.bmp` or `.npy`. A stack needs `.tif` or `.npy`.
-    rgb : ndarray of uint8
-        Axes (T)(Z)YX, then red, green and blue.
+    rgb : ([T,] [Z,] Y, X, 3) array of uint8
     like : Picture, optional
         The input. A TIFF file takes over its georeference, voxel size and axes.
+
+    Examples
+    --------
+    >>> import tomato_seg as ts
+    >>> ts.write_picture("segments.png", ts.false_color([[1, 1], [0, 2]]))
     """
     path, rgb = Path(path), np.asarray(rgb)
     if rgb.dtype != np.uint8 or rgb.ndim < 3 or rgb.shape[-1] != 3:
@@ -70,31 +82,42 @@ def write_picture(path: FilePath, rgb: np.ndarray, *, like: Picture | None = Non
     check_format(path, PICTURE_SUFFIXES, rgb.shape[:-1])
     check_like(like, rgb.shape[:-1])
     with atomic_path(path) as draft:
-        save_picture(draft, path.name, rgb, like)
+        save_picture(draft, path, rgb, like)
 
 
-def write_table(path: FilePath, table: Mapping[str, np.ndarray]) -> None:
-    """Write the result of `region_table` as CSV, atomically. NaN becomes an empty field."""
+def write_table(path: FilePath, table: Mapping[str, ArrayLike]) -> None:
+    """Write the result of `region_table` as CSV, atomically.
+
+    Parameters
+    ----------
+    path : str or path
+        Ends in `.csv` or `.txt`.
+    table : mapping of (n,) arrays
+        NaN becomes an empty field. Text that a spreadsheet would run as a formula gets an apostrophe in front.
+
+    Examples
+    --------
+    >>> import pathlib, tomato_seg as ts
+    >>> ts.write_table("table.csv", {"label": [1, 2], "note": ["=1+1", "round"]})
+    >>> pathlib.Path("table.csv").read_text().split()
+    ['label,note', "1,'=1+1", '2,round']
+    """
+    check_format(Path(path), TABLE_SUFFIXES)
+    rows = as_rows(table)
     with atomic_path(Path(path)) as draft:
-        save_table(draft, table)
+        save_rows(draft, [rows])
 
 
-def is_result_file(path: Path) -> bool:
-    """Return whether this package wrote the image at `path`."""
-    if is_zarr_labels(path):
-        return SIGNATURE in str(ome_notes(path))
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return SIGNATURE.encode() in file.read(1 << 16)
-    return False
+def wrong_suffix(path: Path, suffixes: Sequence[str]) -> ValueError:
+    *others, last = suffixes
+    return ValueError(f"{path} must end in {', '.join(others)} or {last}")
 
 
 def check_format(path: Path, suffixes: tuple[str, ...], shape: tuple[int, ...] = ()) -> None:
     """Raise ValueError unless `path` ends in one of `suffixes` and that format holds an image of this spatial shape."""
     suffix = path.suffix.lower()
     if suffix not in suffixes:
-        raise ValueError(f"{path} must end in {', '.join(suffixes[:-1])} or {suffixes[-1]}")
+        raise wrong_suffix(path, suffixes)
     if len(shape) > 2 and suffix not in (*TIFF_SUFFIXES, ".npy"):
         raise ValueError(f"{path} cannot hold a stack of shape {shape}; use .tif")
     if suffix in _LONGEST_SIDES and max(shape, default=0) > _LONGEST_SIDES[suffix]:
@@ -120,47 +143,37 @@ def check_like(like: Picture | None, shape: tuple[int, ...]) -> None:
         raise ValueError(f"a result of shape {shape} would lie in the wrong place on a map of shape {like.shape}")
 
 
-def save_labels(draft: Path, name: str, labels: np.ndarray, like: Picture | None) -> None:
-    """Write checked labels to `draft`, in the format that `name` asks for."""
-    suffix = Path(name).suffix.lower()
+def warn_of_lost_position(path: Path, like: Picture | None) -> None:
+    """Say so if a result at `path` cannot hold the input's place on the map or in the scanner."""
+    if like is not None and not keeps_position(path, like):
+        place, suffix = ("on the map", ".tif") if like.georeference else ("in the scanner", ".nii.gz")
+        warn(f"{path} cannot keep the position {place}; labels in a {suffix} file do")
+
+
+def save_labels(draft: Path, path: Path, labels: np.ndarray, like: Picture | None) -> None:
+    """Write checked labels to `draft`, in the format that `path` asks for."""
+    suffix = path.suffix.lower()
     dtype = labels.dtype if suffix == ".npy" else np.uint16 if suffix == ".png" else np.int32
-    _save(draft, name, labels.astype(dtype, copy=False), like, is_rgb=False)
+    _save(draft, path, labels.astype(dtype, copy=False), like, is_rgb=False)
 
 
-def save_picture(draft: Path, name: str, rgb: np.ndarray, like: Picture | None) -> None:
-    """Write a checked picture to `draft`, in the format that `name` asks for."""
-    _save(draft, name, rgb, like, is_rgb=True)
+def save_picture(draft: Path, path: Path, array: np.ndarray, like: Picture | None, *, is_rgb: bool = True) -> None:
+    """Write a checked picture to `draft`, in the format that `path` asks for, with our mark."""
+    _save(draft, path, array, like, is_rgb=is_rgb)
+    if path.suffix.lower() in (".bmp", ".npy"):  # These have no place for a note, but readers ignore what follows.
+        with draft.open("ab") as file:
+            file.write(SIGNATURE.encode())
 
 
-def save_shares(draft: Path, name: str, shares: np.ndarray, like: Picture | None) -> None:
-    """Write values from 0 to 1 to `draft`: as they are, or as 8-bit grey if `name` asks for PNG."""
-    is_png = Path(name).suffix.lower() == ".png"
-    _save(draft, name, np.rint(shares * 255).astype(np.uint8) if is_png else shares, like, is_rgb=False)
-
-
-def save_table(draft: Path, table: Mapping[str, np.ndarray]) -> None:
-    """Write columns to `draft` as CSV."""
-    with draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(table)
-        writer.writerows(zip(*map(_fields, table.values()), strict=True))
-
-
-def _fields(values: Any) -> list[Any]:
-    column = np.asarray(values)
-    if column.dtype.kind != "f":
-        return column.tolist()
-    return ["" if value != value else f"{value:.12g}" for value in column.tolist()]
-
-
-def _save(draft: Path, name: str, array: np.ndarray, like: Picture | None, *, is_rgb: bool) -> None:
-    suffix = Path(name).suffix.lower()
+def _save(draft: Path, path: Path, array: np.ndarray, like: Picture | None, *, is_rgb: bool) -> None:
+    warn_of_lost_position(path, like)
+    suffix = path.suffix.lower()
     if suffix == ".png":
         save_png(draft, array, software=SIGNATURE)
     elif suffix in TIFF_SUFFIXES:
         from tomato_seg.files.tiff_output import save_tiff
 
-        save_tiff(draft, name, array, like, is_rgb=is_rgb, software=SIGNATURE)
+        save_tiff(draft, path.name, array, like, is_rgb=is_rgb, software=SIGNATURE)
     elif suffix == ".npy":
         with draft.open("wb") as file:
             np.save(file, array)

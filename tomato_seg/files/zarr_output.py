@@ -1,11 +1,8 @@
-"""OME-Zarr labels: where they go, what describes them, and how they appear whole or not at all."""
+"""OME-Zarr labels: where they go, and what describes them."""
 
 import errno
 import math
-import os
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -80,31 +77,13 @@ class Target(NamedTuple):
         multiscale = pyramid.multiscale | version | {"name": self.folder.name, "metadata": {"software": signature}}
         self._note(pyramid.path, {"multiscales": [multiscale], "image-label": version | source})
 
-    @contextmanager
-    def draft(self, *, overwrite: bool) -> Iterator[Path]:
-        """Yield a hidden folder, which becomes the label image if the block ends well and is removed if not."""
-        beside = self.host.path if self.host else self.folder.parent
-        draft, old = (beside / f".{os.urandom(6).hex()}.part" for _ in range(2))
-        draft.mkdir(parents=True)
-        try:
-            yield draft
-            self.check(overwrite)
-            self.folder.parent.mkdir(exist_ok=True)
-            if self.folder.exists():
-                self.folder.rename(old)
-            draft.rename(self.folder)
-        finally:
-            if old.exists() and not self.folder.exists():
-                old.rename(self.folder)
-            for folder in (draft, old):
-                shutil.rmtree(folder, ignore_errors=True)
-        if self.host:
-            self._register(self.host.path)
-
-    def _register(self, host: Path) -> None:
+    def register(self) -> None:
         """List the labels beside the host's others, and in any copy of the metadata that readers would trust."""
+        if self.host is None:
+            return
         import zarr
 
+        host = self.host.path
         names = ome_notes(host / "labels").get("labels", [])
         self._note(host / "labels", {"labels": list(dict.fromkeys([*names, self.folder.name]))})
         for group in takewhile(is_zarr, (host / "labels", host, *host.parents)):

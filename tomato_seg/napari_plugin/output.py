@@ -8,11 +8,11 @@ from napari.utils.colormaps import CyclicLabelColormap
 from napari.utils.notifications import show_info
 from qtpy.QtCore import QObject, QSignalBlocker, Signal
 
+from tomato_seg.image.measure.tile import Table
 from tomato_seg.napari_plugin.placement import Placement
 from tomato_seg.napari_plugin.segmentation import Cuts, checksum
 from tomato_seg.napari_plugin.selection import Selection
 from tomato_seg.render.palette import palette
-from tomato_seg.results import Table
 
 SPLIT_KEY, MERGE_KEY = "S", "J"
 _SPARE_COLORS = 256  # For the labels that splits and the brush add.

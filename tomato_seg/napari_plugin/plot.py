@@ -10,8 +10,8 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
+from tomato_seg.image.measure.tile import Table
 from tomato_seg.render.plots import MERGED, diagram_points, plot_counts, plot_diagram, plot_prominences
-from tomato_seg.results import Table
 
 _REACH = 8  # Screen pixels within which a click hits a point.
 _SLACK = 3  # Screen pixels that the mouse may slip during a click.

@@ -13,7 +13,8 @@ from tomato_seg.files.picture import Picture
 from tomato_seg.image.confidence import hierarchy_confidence
 from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.lineage import Lineage
-from tomato_seg.results import Table, region_table
+from tomato_seg.image.measure.tile import Table
+from tomato_seg.outputs.table import region_table
 
 Progress = Callable[[float], None]
 

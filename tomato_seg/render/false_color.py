@@ -1,8 +1,7 @@
 """False colours: a graph colouring in which neighbours must not merely differ, but differ clearly."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tomato_seg.image.contacts import RECENT, as_pairs
 from tomato_seg.image.measure import Segments, as_segments
@@ -16,23 +15,28 @@ LEAST_CONTRAST = 12
 _DIRECTIONS = ((0, 0, 1), (0, 1, 0), (1, 0, 0), (0, 1, 1), (0, 1, -1))
 
 
-def false_color(labels: Any, *, workers: int | None = None) -> np.ndarray:
+def false_color(labels: ArrayLike, *, workers: int | None = None) -> np.ndarray:
     """Give each segment a bright colour that differs clearly from those of the segments next to it.
 
     Parameters
     ----------
-    labels : ndarray of int
-        2-D, 3-D, or a time series of volumes.
+    labels : ([T,] [Z,] Y, X) array of int
     workers : int, optional
         Threads; by default all usable cores. The colours depend on `labels` alone.
 
     Returns
     -------
-    ndarray of uint8
-        The shape of `labels` with a last axis for red, green and blue. Label 0 is black.
+    ([T,] [Z,] Y, X, 3) ndarray of uint8
+        Label 0 is black.
+
+    Examples
+    --------
+    >>> import tomato_seg as ts
+    >>> ts.false_color([[1, 0, 2]])[0].tolist()
+    [[225, 75, 75], [0, 0, 0], [75, 160, 225]]
     """
     if np.ndim(labels) == 4:
-        return np.stack([false_color(frame, workers=workers) for frame in labels])
+        return np.stack([false_color(frame, workers=workers) for frame in np.asanyarray(labels)])
     segments = as_segments(labels)
     with Team(workers) as team:
         return paint(segments, segment_colors(segments, team), team)

@@ -1,8 +1,11 @@
 """Pictures that show the segments in the image's own colours."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from tomato_seg.image.measure import Segments, segment_means
+from tomato_seg.image.measure import Segments
+from tomato_seg.image.measure.basic import segment_means
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.render.display import find_display
 from tomato_seg.render.false_color import paint
@@ -19,7 +22,9 @@ def paint_means(segments: Segments, pixels: Pixels, team: Team) -> np.ndarray:
     return paint(segments, table, team)
 
 
-def draw_boundaries(segments: Segments, pixels: Pixels, color: np.ndarray, width: int | None, team: Team) -> np.ndarray:
+def draw_boundaries(
+    segments: Segments, pixels: Pixels, color: Sequence[int], width: int | None, team: Team
+) -> np.ndarray:
     """Return the image with lines where the label changes within a plane. Pixels that took no part are black."""
     display = find_display(pixels, team)
     width = min(width or 1 + max(segments.volume.shape[1:]) // _PIXELS_PER_LINE_WIDTH, 2 * max(segments.shape))
@@ -31,7 +36,7 @@ def draw_boundaries(segments: Segments, pixels: Pixels, color: np.ndarray, width
         rows[...] = display.to_rgb(values)
         if valid is not None:
             rows *= valid.repeat(3).reshape(rows.shape)
-        _draw_lines(start, stop, segments.volume, width, color, rgb)
+        _draw_lines(start, stop, segments.volume, width, np.array(color, np.uint8), rgb)
 
     team.split(draw, 0, len(rgb), cost=4 * segments.shape[-1])
     return rgb.reshape(*segments.shape, 3)

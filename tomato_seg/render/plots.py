@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
     from matplotlib.lines import Line2D
 
+    from tomato_seg.core.hierarchy import Hierarchy
+
 KEPT, MERGED, THRESHOLD = "#e5492f", "#8a97a3", "#2e8bd8"
 _CELLS = 600  # Per side of the diagram. Points that share a cell are drawn once, so millions plot as fast as thousands.
 
 
-def plot_hierarchy(tree: Any, tau: float | None = None, *, figure: "FigureBase | None" = None) -> "FigureBase":
+def plot_hierarchy(tree: "Hierarchy", tau: float | None = None, *, figure: "FigureBase | None" = None) -> "FigureBase":
     """Plot the persistence diagram beside the histogram of prominences.
 
     For `method="regions"`, which has no diagram, plot the segment count against the level.
@@ -33,6 +35,12 @@ def plot_hierarchy(tree: Any, tau: float | None = None, *, figure: "FigureBase |
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np, tomato_seg as ts
+    >>> tree = ts.build_hierarchy(np.random.default_rng(0).random((40, 40)))
+    >>> ts.plot_hierarchy(tree, tau=1.0).savefig("diagram.png")
     """
     if tau is not None:
         check_number("tau", tau, finite=False)

@@ -35,6 +35,7 @@ def segment_frames(image: Any, settings: Settings, progress: Progress) -> Iterat
         with progress.part(0, 0.95):
             tree = build_tree(frame, own, progress)
         yield Frame(frame, own, tree, tree.partition(**own.cut))
+        del tree  # It is large, and the next is about to be built.
 
 
 def build_tree(image: Any, settings: Settings, progress: Progress) -> ImageHierarchy:

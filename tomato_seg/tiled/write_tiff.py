@@ -7,9 +7,9 @@ import dask.array as da
 import numpy as np
 from isal import isal_zlib
 
+from tomato_seg.files.marks import SIGNATURE
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.tiff_output import Tiles, save_tiff
-from tomato_seg.files.write import SIGNATURE
 from tomato_seg.tiled.graph import in_blocks, task
 from tomato_seg.tiled.runner import Runner
 

@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 import zarr
 
+from tomato_seg.files.marks import SIGNATURE
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.write import SIGNATURE
 from tomato_seg.files.zarr_input import is_zarr
 from tomato_seg.files.zarr_output import Target
 from tomato_seg.tiled.boxes import Box, Tiling

@@ -8,6 +8,7 @@ PEAKS = Method(
     "peaks",
     "Nuclei",
     "nuclei and other round things, split where they touch",
+    has_background=True,
     options=(
         WINDOW,
         SIGMA,

@@ -1,0 +1,108 @@
+"""The time points of one image with their labels: segmented, or read from a file."""
+
+import ctypes
+import math
+import platform
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from tomato_seg.cli.existing_labels import read_existing
+from tomato_seg.cli.plan import Plan
+from tomato_seg.cli.sources import Input
+from tomato_seg.files.decode import decode_picture, lazy_picture
+from tomato_seg.files.header import Stored
+from tomato_seg.files.masks import fit_mask
+from tomato_seg.files.picture import Picture
+from tomato_seg.image.contacts import distinct
+from tomato_seg.outputs.base import KEEPING_IDS, Job
+from tomato_seg.outputs.frame import Frame, frames_of
+from tomato_seg.run import memory
+from tomato_seg.run.series import frame_count
+from tomato_seg.run.settings import Settings
+
+
+def read_frames(image: Input, stored: Stored, plan: Plan, job: Job) -> Iterator[Frame]:
+    """Decode the image into `job.picture`, and yield its time points."""
+    job.picture, whole = _pictures(stored, plan, job.is_tiled)
+    mask = None if plan.mask is None else fit_mask(plan.mask, job.picture)
+    if mask is not None and not job.is_tiled:
+        mask = np.asarray(mask)
+    options = {**plan.options, "mask": mask, "spacing": plan.tags.get("spacing"), "workers": job.workers}
+    labels = image.labels and read_existing(image.labels, job.picture, lazily=job.is_tiled)
+    others = whole.frames() if whole else repeat(None)
+    for frame in (_on_tiles if job.is_tiled else _in_memory)(labels, options, plan, job):
+        frame.all_channels, frame.nodata = next(others), stored.header.encoding.nodata
+        frame.channel_names = image.channel_names or (whole or job.picture).channel_names
+        yield frame
+        del frame  # Its hierarchy is large.
+
+
+def _pictures(stored: Stored, plan: Plan, is_tiled: bool) -> tuple[Picture, Picture | None]:
+    """Return the channels to segment; and all of the file's, if those are others and an output needs them."""
+    read, channels = lazy_picture if is_tiled else decode_picture, plan.given.get("channels")
+    if channels is None or "channels" not in plan.targets.needs:
+        return replace(read(stored, channels), **plan.tags), None
+    stored = stored._replace(decode=cache(stored.decode))
+    picked, alpha = read(stored, channels), stored.header.encoding.alpha
+    whole = read(stored, range(stored.header.count("CS")) if alpha in channels else None)  # Picked alpha is data.
+    return replace(picked, **plan.tags), replace(whole, color_space="raw")
+
+
+def _in_memory(labels: Any, options: dict[str, Any], plan: Plan, job: Job) -> Iterator[Frame]:
+    if labels is not None:
+        for frame in frames_of(labels, job.picture, options):
+            frame.count, frame.valid = _count(frame.labels), frame.labels.size
+            yield frame
+        return
+    for one in memory.segment_frames(job.picture, Settings.of(options), job.progress):
+        labels, valid = one.cut.labels, int(one.tree.merges.size.sum())
+        count = int(labels.max()) if plan.given.keys().isdisjoint(KEEPING_IDS) else _count(labels)
+        yield Frame(labels, one.image, one.settings, one.tree, one.parameters, valid, count)
+        del one
+
+
+def _count(labels: np.ndarray) -> int:
+    flat = labels.ravel()
+    return int(np.count_nonzero(distinct(flat[np.append(True, flat[1:] != flat[:-1])])))
+
+
+def _on_tiles(labels: Any, options: dict[str, Any], plan: Plan, job: Job) -> Iterator[Frame]:
+    from tomato_seg.outputs.tiled_frame import TiledFrame
+    from tomato_seg.run.tiled import segment_frames
+    from tomato_seg.tiled.measure import as_tiles, count_segments, preview_step
+    from tomato_seg.tiled.runner import Runner
+    from tomato_seg.tiled.source import Source
+
+    _reuse_freed_memory()
+    runner, count = Runner(plan.given.get("workers"), job.progress), frame_count(job.picture)
+    results = None
+    if labels is None:
+        with runner.part(0, 0.9):
+            results = segment_frames(job.picture, Settings.of(options, on_tiles=True), plan.tile_size, runner)
+    job.workers = runner.workers
+    for index, frame in enumerate(frames_of([None] * count if labels is None else labels, job.picture, options)):
+        with runner.part(0.9 + 0.1 * index / count, 0.9 + 0.1 * (index + 1) / count):
+            facts: dict[str, Any]
+            if results:
+                source, result = results[index]
+                facts = {"parameters": result.parameters, "valid": result.valid, "count": result.segments}
+                facts |= {"labels": result.labels, "result": result}
+            else:
+                source = Source.open(frame.image, plan.tile_size, **frame.settings.layout).with_color_space(runner)
+                tiles = as_tiles(frame.labels, source)
+                facts = {"labels": tiles, "valid": math.prod(source.shape), "count": count_segments(tiles, runner)}
+            facts |= {"step": preview_step(source.shape, count), "with_pixels": "pixels" in plan.targets.needs}
+            yield TiledFrame(image=frame.image, settings=frame.settings, source=source, runner=runner, **facts)
+
+
+def _reuse_freed_memory() -> None:
+    """glibc would hand each tile's arrays back, for the system to zero them for the next: a sixth of the whole run."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        for parameter, value in {trim_threshold: 1 << 30, mmap_threshold: 1 << 27, arena_max: 1}.items():
+            ctypes.CDLL(None).mallopt(parameter, value)

@@ -1,0 +1,77 @@
+"""The table of one time point, from the measures of its segments and what the file says."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tomato_seg.files.georeference import Georeference
+from tomato_seg.files.picture import Picture
+from tomato_seg.image.measure import basic, peaks
+from tomato_seg.image.measure.groups import GROUPS, Measuring
+from tomato_seg.image.measure.tile import Table, Totals, axes_pattern, per_axis
+from tomato_seg.image.pixels import check_spacing
+from tomato_seg.outputs.frame import Frame
+
+_SEPARATORS = str.maketrans(',;"', "   ")
+_UNITS = f"(,physical_area)?(,map_x,map_y)?({axes_pattern('physical_centroid')})?"
+
+
+def header_pattern(channel: str) -> str:
+    """Return a regular expression for the columns after `label`, given that for a channel's number or name."""
+    groups = "".join(f"({group.HEADER})?" for group in GROUPS.values())
+    return f"{basic.HEADER}{peaks.HEADER}{_UNITS}(,unit)?{groups}".replace("{channel}", channel)
+
+
+def frame_table(
+    frame: Frame, groups: Sequence[str], channel_names: bool | Sequence[str], *, has_text: bool = False
+) -> Table:
+    """Return the columns that `region_table` describes. The basic table is all numbers, unless it `has_text` anyway."""
+    picture = frame.image if isinstance(frame.image, Picture) else Picture(np.empty(0))
+    place = picture.georeference if picture.georeference and picture.georeference.transform else None
+    given = frame.settings.layout["spacing"]
+    degrees = place if place and place.crs and place.crs.is_geographic and not given else None
+    areas = degrees.pixel_areas if degrees else None
+    totals = frame.totals(Measuring(groups, areas, bool(frame.all_channels), frame.nodata))
+    totals = replace(totals, channels=_channel_names(frame, channel_names, totals.channels))
+    if given or picture.spacing or degrees:
+        spacing = np.tile(check_spacing(given or picture.spacing, len(totals.shape)), (len(totals.labels), 1))
+        if degrees:
+            spacing[:, -2], spacing[:, -1] = degrees.ground_spacing(*totals.centroids.T[-2:])
+        totals = replace(totals, spacing=spacing)
+    table = {"label": totals.labels} | basic.columns(totals) | frame.peaks(totals.labels) | _in_units(totals, place)
+    if totals.spacing is not None and picture.unit and (groups or has_text):
+        table["unit"] = np.full(len(totals.labels), picture.unit)
+    for name in groups:
+        table |= GROUPS[name].columns(totals)
+    return table
+
+
+def join_frames(tables: Sequence[Table]) -> Table:
+    """Return the tables of successive time points as one, with a `frame` column."""
+    frame = np.repeat(np.arange(len(tables)), [len(table["label"]) for table in tables])
+    return {"frame": frame} | {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def _in_units(totals: Totals, place: Georeference | None) -> Table:
+    table, centroids = {}, totals.centroids
+    if totals.spacing is not None and "ground_area" in totals.values:
+        table["physical_area"] = totals["ground_area"] * totals.spacing[:, :-2].prod(axis=1)
+    elif totals.spacing is not None:
+        table["physical_area"] = totals["area"] * totals.spacing.prod(axis=1)
+    if place:
+        table["map_x"], table["map_y"] = place.to_map(*centroids.T[-2:])
+    elif totals.spacing is not None:
+        table |= per_axis("physical_centroid", centroids * totals.spacing)
+    return table
+
+
+def _channel_names(frame: Frame, wanted: bool | Sequence[str], numbers: Sequence[str]) -> Sequence[str]:
+    """Return distinct names. A channel that has none keeps its number."""
+    if isinstance(wanted, bool):
+        names = (wanted and frame.channel_names) or ()
+    elif isinstance(wanted, str) or len(names := wanted) != len(numbers):
+        raise ValueError(f"channel_names must be True, or a name for each of the {len(numbers)} channels")
+    own = dict(zip(numbers, (" ".join(str(name).translate(_SEPARATORS).split()) for name in names), strict=False))
+    names = [own.get(number) or number for number in numbers]
+    return names if len(set(names)) == len(names) else list(map("{}_{}".format, names, numbers))

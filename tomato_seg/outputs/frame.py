@@ -1,0 +1,110 @@
+"""One segmented time point, as outputs see it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tomato_seg.files.picture import Picture, without_pillow
+from tomato_seg.image.measure import Segments, as_segments
+from tomato_seg.image.pixels import Pixels
+from tomato_seg.run.memory import interpret
+from tomato_seg.run.series import each_frame, frame_count, is_series
+from tomato_seg.run.settings import Settings
+from tomato_seg.runtime.progress import Progress
+from tomato_seg.runtime.threads import Team
+
+if TYPE_CHECKING:
+    from tomato_seg.image.measure.groups import Measuring
+    from tomato_seg.image.measure.tile import Totals
+
+
+@dataclass(eq=False)
+class Frame:
+    """Labels in memory, with their image. `TiledFrame` answers the same questions tile by tile."""
+
+    labels: Any
+    image: Any  # an array, a Picture or None
+    settings: Settings
+    tree: Any = None
+    parameters: dict[str, Any] = field(default_factory=dict)  # the values really used; none for existing labels
+    valid: int = 0  # pixels that took part
+    count: int = 0  # segments
+    all_channels: Picture | None = None  # what the table measures, if `image` has only some of the file's channels
+    nodata: Any = None  # of `all_channels`
+    channel_names: Sequence[str] | None = None  # of the channels that the table measures
+    step: int = 1  # `preview` has every so many pixels along each axis
+    _segments: Segments | None = field(default=None, init=False)
+
+    @property
+    def workers(self) -> int | None:
+        return self.settings.workers
+
+    def team(self) -> Team:
+        return Team(self.workers)
+
+    @property
+    def segments(self) -> Segments:
+        self._segments = self._segments or as_segments(self.labels)
+        return self._segments
+
+    def pixels(self) -> Pixels:
+        """Interpret the image as `segment` does, except that the labels tell whether it has channels."""
+        image, layout, shape = without_pillow(self.image), self.settings.layout, self.segments.shape
+        own = np.shape(image.data if isinstance(image, Picture) else image)
+        if layout["channel_axis"] == "auto":
+            layout = layout | {"channel_axis": None if len(own) == len(shape) else -1}
+        if (pixels := interpret(image, **layout)).shape != shape:
+            raise ValueError(
+                f"the labels have shape {shape}, and the image {own}; labels come first, or check channel_axis"
+            )
+        return pixels
+
+    def preview(self) -> "Frame":
+        """Return a copy that is small enough to draw."""
+        return self
+
+    def totals(self, measuring: "Measuring") -> "Totals":
+        """Return the measures of the segments, in `all_channels` if there are such."""
+        from tomato_seg.image.measure.tile import Totals
+
+        pixels = interpret(self.all_channels) if self.all_channels else None if self.image is None else self.pixels()
+        with self.team() as team:
+            return Totals.of([measuring.parts(self.segments, pixels, team)], self.segments.shape)
+
+    def peaks(self, labels: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the columns that the hierarchy adds for these labels."""
+        from tomato_seg.image.measure.peaks import peak_columns
+
+        return {} if self.tree is None else peak_columns(self.segments, labels, self.tree)
+
+    def labelled(self) -> int:
+        """Return how many pixels are in a segment."""
+        return int(np.count_nonzero(self.labels))
+
+    def facts(self) -> dict[str, Any]:
+        """Return what else the summary says of how the image was processed."""
+        return {}
+
+
+def frames_of(labels: Any, image: Any, options: Mapping[str, Any]) -> Iterator[Frame]:
+    """Yield the time points of the arguments of a public function."""
+    count, trees = frame_count(image), options.get("tree")
+    if not is_series(image):
+        labels, trees = [labels], [trees]
+    elif len(labels) != count:
+        raise ValueError(f"the image has {count} time points, and the labels {len(labels)}")
+    elif trees is not None and (not isinstance(trees, Sequence) or len(trees) != count):
+        raise ValueError(f"tree must be a list with a hierarchy for each of the {count} time points")
+    for index, (frame, settings) in enumerate(each_frame(image, Settings.of(options), Progress())):
+        tree, names = None if trees is None else trees[index], getattr(image, "channel_names", None)
+        yield Frame(labels[index], frame, settings, tree, channel_names=names)
+
+
+def reduced(picture: Picture, step: int) -> Picture:
+    """Return the picture with the calibration of a copy that has every `step`th pixel."""
+    if step == 1:
+        return picture
+    spacing = picture.spacing and tuple(size * step for size in picture.spacing)
+    return replace(picture, spacing=spacing, georeference=picture.georeference and picture.georeference.coarser(step))

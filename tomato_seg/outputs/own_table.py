@@ -1,0 +1,44 @@
+"""Telling a table of ours from one that somebody has worked on. CSV has no room for a mark, so its layout must do."""
+
+import re
+from itertools import groupby
+from pathlib import Path
+
+from tomato_seg.outputs.base import KEEPING_IDS, Flags
+from tomato_seg.outputs.columns import header_pattern
+
+TEXT = r'(?:"(?:[^"]|"")*+"|[^,"\r\n]*+)'
+_NUMBER = r"(?:-?(?:0|[1-9]\d*+|inf)(?:\.\d*[1-9])?(?:e[-+]\d+)?|True|False)?"  # Other programs write 30.0 for our 30.
+
+
+def name_pattern(given: Flags) -> str:
+    """Return a regular expression for the columns that name the image, each before a comma."""
+    fields = given["pattern"].fields if "pattern" in given else ()
+    return "".join(f"(?:{re.escape(name)},)?" for name in ("file", *fields, "scene"))
+
+
+def is_column(name: str) -> bool:
+    """Return whether our tables may have a column of this name."""
+    return name in ("file", "scene", "frame", "label", "segments", "error", *re.findall(r"\w+", header_pattern("0")))
+
+
+def read_header(path: Path) -> list[str]:
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        return file.readline(1 << 20).removesuffix("\n").split(",")
+
+
+def is_own_table(path: Path, given: Flags) -> bool:
+    """Return whether a file has our columns in our order, our way of writing numbers, and all of its rows."""
+    columns, channel = read_header(path), r"[^,\r]+" if "channel_names" in given else r"\d+"
+    if not re.fullmatch(f"{name_pattern(given)}(frame,)?label{header_pattern(channel)}", ",".join(columns)):
+        return False
+    first, may_skip = columns.index("label"), not given.keys().isdisjoint(KEEPING_IDS)
+    cells = ",".join(TEXT if name == "unit" else _NUMBER for name in columns[first + 1 :])
+    row = re.compile(rf"((?:{TEXT},){{{first}}})(\d+),{cells}\n")
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        file.readline()
+        for names, rows in groupby(map(row.fullmatch, file), lambda match: match and match[1]):
+            labels = [int(match[2]) for match in rows if match]
+            if names is None or labels != (sorted(labels) if may_skip else [*range(1, len(labels) + 1)]):
+                return False
+    return True

@@ -1,0 +1,93 @@
+"""Outputs that are an image: a plane or a volume for each time point, saved as one array."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tomato_seg.outputs.base import Flags, Job, Output
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from tomato_seg.files.header import Header
+    from tomato_seg.outputs.frame import Frame
+
+
+class Raster(Output):
+    """A subclass draws one time point. On tiles, that is a reduced copy."""
+
+    suffixes: ClassVar[tuple[str, ...]] = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".webp", ".bmp", ".npy")
+    is_rgb = True
+
+    def __init__(self, path: Path, job: Job) -> None:
+        from tomato_seg.files.write import check_format
+
+        shape = stored_shape(job.header)
+        check_format(path, self.suffixes, (1,) * len(shape) if job.is_tiled else shape)
+        super().__init__(path, job)
+        self._stack, self._step = Stack(job), 1
+
+    def draw(self, frame: Frame) -> np.ndarray:
+        raise NotImplementedError
+
+    def add(self, frame: Frame) -> None:
+        self._step = frame.step
+        self._stack.add(self.draw(frame.preview()))
+
+    def finish(self) -> None:
+        from tomato_seg.files.write import save_picture
+        from tomato_seg.outputs.frame import reduced
+
+        like = reduced(self.job.picture, self._step)
+        save_picture(self.draft(), self.path, self._stack.take(), like, is_rgb=self.is_rgb)
+
+    @classmethod
+    def is_own(cls, path: Path, given: Flags) -> bool:
+        from tomato_seg.files.marks import is_own_picture
+        from tomato_seg.outputs.false_color import has_only_false_colors
+
+        return is_own_picture(path) or has_only_false_colors(path)
+
+    @classmethod
+    def ending(cls, header: Header, given: Flags) -> str:
+        needs_tiff = header.georeference or not set("TZ?").isdisjoint(header.axes)
+        return super().ending(header, given).replace(".png", ".tif" if needs_tiff else ".png")
+
+
+class Stack:
+    """The arrays of an image's time points. Those of a long series wait on disk."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._count = job, 0
+        self._array: Any = None
+
+    def add(self, array: np.ndarray) -> None:
+        import tempfile
+
+        import numpy as np
+
+        from tomato_seg.files.memory import TRIFLE
+
+        if not self._job.picture.is_series:
+            self._array = array
+            return
+        if self._array is None:
+            shape = (len(self._job.picture.data), *array.shape)
+            if shape[0] * array.nbytes <= TRIFLE:
+                self._array = np.empty(shape, array.dtype)
+            else:
+                with tempfile.TemporaryFile() as file:  # The mapping keeps it alive.
+                    self._array = np.memmap(file, array.dtype, "w+", shape=shape)
+        self._array[self._count] = array
+        self._count += 1
+
+    def take(self) -> np.ndarray:
+        """Return the whole array, and let go of it."""
+        array, self._array = self._array, None
+        return array
+
+
+def stored_shape(header: Header) -> tuple[int, ...]:
+    """Return the shape of the labels, as far as a header tells it."""
+    return tuple(length for length, axis in zip(header.shape, header.axes, strict=True) if axis in "TZYX")
