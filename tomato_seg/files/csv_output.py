@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-TABLE_SUFFIXES = (".csv", ".txt")
 _FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-=+@]|[\t\r])")
 _ROWS_AT_ONCE = 1 << 14
 

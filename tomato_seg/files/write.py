@@ -8,17 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tomato_seg.files.atomic import atomic_path
-from tomato_seg.files.csv_output import TABLE_SUFFIXES, as_rows, save_rows
+from tomato_seg.files.csv_output import as_rows, save_rows
 from tomato_seg.files.marks import SIGNATURE
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.png_output import save_png
 from tomato_seg.files.position import keeps_position
 from tomato_seg.files.read import FilePath
+from tomato_seg.files.suffixes import LABEL_SUFFIXES, PICTURE_SUFFIXES, TABLE_SUFFIXES, TIFF_SUFFIXES
 from tomato_seg.runtime.warn import warn
-
-TIFF_SUFFIXES = (".tif", ".tiff")
-LABEL_SUFFIXES = (*TIFF_SUFFIXES, ".png", ".npy")
-PICTURE_SUFFIXES = (".png", *TIFF_SUFFIXES, ".jpg", ".jpeg", ".webp", ".bmp", ".npy")
 
 _LARGEST_PNG_LABEL = 65_535
 _LONGEST_SIDES = {".jpg": 65_500, ".jpeg": 65_500, ".webp": 16_383, ".png": 1_000_000}
@@ -116,7 +113,7 @@ def wrong_suffix(path: Path, suffixes: Sequence[str]) -> ValueError:
 def check_format(path: Path, suffixes: tuple[str, ...], shape: tuple[int, ...] = ()) -> None:
     """Raise ValueError unless `path` ends in one of `suffixes` and that format holds an image of this spatial shape."""
     suffix = path.suffix.lower()
-    if suffix not in suffixes:
+    if not path.name.lower().endswith(suffixes):
         raise wrong_suffix(path, suffixes)
     if len(shape) > 2 and suffix not in (*TIFF_SUFFIXES, ".npy"):
         raise ValueError(f"{path} cannot hold a stack of shape {shape}; use .tif")

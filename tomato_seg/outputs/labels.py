@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tomato_seg.files.atomic import check_target
+from tomato_seg.files.suffixes import LABEL_SUFFIXES, TIFF_SUFFIXES
 from tomato_seg.outputs.base import Flags, Job, Output
 from tomato_seg.outputs.raster import Stack, stored_shape
 from tomato_seg.runtime.extras import needs_extra
@@ -23,7 +24,7 @@ LABEL_FORMAT = choice(
 class Labels(Output):
     name = "labels"
     help = "Integer labels, as .tif, .png, .npy or .zarr; 0 is not segmented."
-    suffixes: ClassVar[tuple[str, ...]] = (".tif", ".tiff", ".png", ".npy")
+    suffixes: ClassVar[tuple[str, ...]] = LABEL_SUFFIXES
     options = (LABEL_FORMAT,)
 
     def __init__(self, path: Path, job: Job) -> None:
@@ -34,7 +35,7 @@ class Labels(Output):
     def place(self, path: Path, job: Job) -> Path:
         """Return the result's path, or raise an error if its format cannot hold the labels."""
         from tomato_seg.files.memory import check_memory
-        from tomato_seg.files.write import TIFF_SUFFIXES, check_format
+        from tomato_seg.files.write import check_format
 
         check_format(path, self.suffixes, stored_shape(job.header))
         self._is_streamed = job.is_tiled and path.suffix.lower() in TIFF_SUFFIXES

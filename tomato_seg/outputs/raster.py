@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from tomato_seg.files.suffixes import PICTURE_SUFFIXES
 from tomato_seg.outputs.base import Flags, Job, Output
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 class Raster(Output):
     """A subclass draws one time point. On tiles, that is a reduced copy."""
 
-    suffixes: ClassVar[tuple[str, ...]] = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".webp", ".bmp", ".npy")
+    suffixes: ClassVar[tuple[str, ...]] = PICTURE_SUFFIXES
     is_rgb = True
 
     def __init__(self, path: Path, job: Job) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tomato_seg.files.suffixes import TABLE_SUFFIXES
 from tomato_seg.outputs.base import Flags, Job, Joint
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 class Summary(Joint):
     name = "summary"
     help = "CSV with the count of segments in each image. Default: beside a table of several images."
-    suffixes = (".csv", ".txt")
+    suffixes = TABLE_SUFFIXES
 
     def __init__(self, path: Path, job: Job) -> None:
         super().__init__(path, job)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from tomato_seg.files.suffixes import TABLE_SUFFIXES
 from tomato_seg.image.options import CHANNEL_AXIS, COLOR_SPACE, MASK, SPACING, VALUE_RANGE, WORKERS
 from tomato_seg.outputs.base import Flags, Job, Joint, not_ours
 from tomato_seg.runtime.options import Option, public, switch
@@ -40,7 +41,7 @@ CHANNEL_NAMES = switch("channel_names", "Head the table's channels with their na
 class RegionTable(Joint):
     name = "table"
     help = "CSV of each segment's area, centroid, bounding box, means, peak and prominence; one for all images."
-    suffixes = (".csv", ".txt")
+    suffixes = TABLE_SUFFIXES
     options = (MEASURE, CHANNEL_NAMES)
     needs = ("channels",)
 

@@ -9,7 +9,8 @@ import dask.array as da
 from tomato_seg.files.atomic import Drafts, check_target, writing
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.read import FilePath
-from tomato_seg.files.write import TIFF_SUFFIXES, check_format, check_like, warn_of_lost_position
+from tomato_seg.files.suffixes import TIFF_SUFFIXES
+from tomato_seg.files.write import check_format, check_like, warn_of_lost_position
 from tomato_seg.files.zarr_input import has_several_scenes
 from tomato_seg.files.zarr_output import Target, is_zarr_target
 from tomato_seg.runtime.progress import Callback
