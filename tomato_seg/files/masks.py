@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,12 @@ from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.memory import TRIFLE, bytes_to_read, check_memory
 from tomato_seg.files.messages import warn
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.position import ScannerGrid, check_same_grid
+from tomato_seg.files.position import Placed, ScannerGrid, check_same_grid
 from tomato_seg.files.read import Files, open_image
 from tomato_seg.files.windows import Slices, Windows
+from tomato_seg.runtime.extras import needs_extra
+
+VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".fgb", ".kml", ".roi", ".zip")
 
 
 class PlacedMask(np.ndarray):
@@ -38,7 +43,7 @@ class _PlacedWindows(Windows):
     scanner_grid: ScannerGrid | None = None
 
 
-def _placed(array: np.ndarray, source: Header | PlacedMask) -> np.ndarray:
+def _placed(array: np.ndarray, source: Placed) -> np.ndarray:
     if not (source.georeference or source.scanner_grid):
         return np.asarray(array)
     mask = array.view(PlacedMask)
@@ -46,13 +51,16 @@ def _placed(array: np.ndarray, source: Header | PlacedMask) -> np.ndarray:
     return mask
 
 
-def read_mask(path: Files) -> np.ndarray:
-    """Read an image file as a `mask` for `segment`.
+def read_mask(path: Files, *, like: Picture | None = None) -> np.ndarray:
+    """Read an image file, or a file of polygons, as a `mask` for `segment`.
 
     Parameters
     ----------
     path : str, path or list of them
-        In any format that `read_image` takes.
+        In any format that `read_image` takes; or polygons in `.gpkg`, `.geojson`, `.shp`, `.fgb` or `.kml`, or
+        ImageJ's `.roi` or `.zip`.
+    like : Picture, optional
+        The image to segment. Polygons need it, and mark the pixels whose centres they hold.
 
     Returns
     -------
@@ -67,6 +75,10 @@ def read_mask(path: Files) -> np.ndarray:
     >>> read_mask("mask.png").tolist()
     [[False, True, True]]
     """
+    if polygons := _read_polygons(path):
+        if not isinstance(like, Picture):
+            raise ValueError(f"{path} holds polygons, which need a grid; give like=read_image(...)")
+        return _placed(np.asarray(polygons.on(like)), like)
     with open_image(path) as stored:
         return _placed(_decode_mask(stored), stored.header)
 
@@ -103,9 +115,9 @@ def read_labels(path: Files, *, like: Picture | None = None) -> np.ndarray:
         return _as_labels(*_values(stored, decode_picture))
 
 
-def read_mask_lazily(path: Files) -> np.ndarray | Windows:
-    """Return what `read_mask` does, but leave a large mask in its file if each pixel can be judged alone."""
-    return _lazily(path, _as_mask) or read_mask(path)
+def read_mask_lazily(path: Files) -> Any:
+    """Return a mask for `fit_mask`. A large one stays in its file if each pixel can be judged alone."""
+    return _read_polygons(path) or _lazily(path, _as_mask) or read_mask(path)
 
 
 def read_labels_lazily(path: Files) -> np.ndarray | Windows:
@@ -113,13 +125,22 @@ def read_labels_lazily(path: Files) -> np.ndarray | Windows:
     return _lazily(path, _as_labels) or read_labels(path)
 
 
-def fit_mask(mask: np.ndarray | Windows, picture: Picture) -> Any:
+def fit_mask(mask: Any, picture: Picture) -> Any:
     """Return `mask` in the shape of the picture without its channels: a plane serves every slice and time point."""
-    shape = picture.shape
+    shape, mask = picture.shape, mask if isinstance(mask, np.ndarray | Windows) else mask.on(picture)
     if mask.shape != shape[-mask.ndim :]:
         raise ValueError(f"the mask has shape {mask.shape}, and the image {shape}")
     check_same_grid("the mask", mask, picture, shape)
     return mask.repeated(shape) if isinstance(mask, Windows) else np.broadcast_to(mask, shape)
+
+
+def _read_polygons(path: Files) -> Any:
+    """Return a `VectorMask`, or None if `path` is not named like a file of polygons."""
+    if not isinstance(path, str | PathLike) or Path(path).suffix.lower() not in VECTOR_SUFFIXES:
+        return None
+    with needs_extra("outlines"):
+        from tomato_seg.files.vector_mask import VectorMask
+    return VectorMask(Path(path))
 
 
 def _decode_mask(stored: Stored) -> np.ndarray:

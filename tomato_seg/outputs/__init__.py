@@ -10,6 +10,7 @@ from tomato_seg.outputs.diagram import Diagram
 from tomato_seg.outputs.false_color import FalseColor
 from tomato_seg.outputs.labels import Labels, ZarrLabels
 from tomato_seg.outputs.mean_color import MeanColor
+from tomato_seg.outputs.outlines import CocoOutlines, Outlines
 from tomato_seg.outputs.overlay import Overlay
 from tomato_seg.outputs.summary import Summary
 from tomato_seg.outputs.table import RegionTable
@@ -22,6 +23,8 @@ OUTPUTS: tuple[type[Output], ...] = (
     Overlay,
     MeanColor,
     RegionTable,
+    Outlines,
+    CocoOutlines,
     Summary,
     Diagram,
     Confidence,

@@ -11,6 +11,7 @@ from tomato_seg.image.measure import basic, peaks
 from tomato_seg.image.measure.groups import GROUPS, Measuring
 from tomato_seg.image.measure.tile import Table, Totals, axes_pattern, per_axis
 from tomato_seg.image.pixels import check_spacing
+from tomato_seg.outputs.base import Job
 from tomato_seg.outputs.frame import Frame
 
 _SEPARATORS = str.maketrans(',;"', "   ")
@@ -45,6 +46,14 @@ def frame_table(
     for name in groups:
         table |= GROUPS[name].columns(totals)
     return table
+
+
+def flagged_table(frame: Frame, job: Job) -> Table:
+    """Return the table that the command's flags ask for. It is measured once for all outputs."""
+    if frame.table is None:
+        groups, named = job.given.get("measure", ()), "channel_names" in job.given
+        frame.table = frame_table(frame, groups, named, has_text=bool(job.names))
+    return frame.table
 
 
 def join_frames(tables: Sequence[Table]) -> Table:

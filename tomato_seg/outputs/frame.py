@@ -35,6 +35,7 @@ class Frame:
     nodata: Any = None  # of `all_channels`
     channel_names: Sequence[str] | None = None  # of the channels that the table measures
     step: int = 1  # `preview` has every so many pixels along each axis
+    table: Any = field(default=None, init=False)  # as the flags ask for it, once an output has needed it
     _segments: Segments | None = field(default=None, init=False)
 
     @property

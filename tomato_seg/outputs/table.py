@@ -53,10 +53,9 @@ class RegionTable(Joint):
         import numpy as np
 
         from tomato_seg.files.csv_output import as_rows
-        from tomato_seg.outputs.columns import frame_table
+        from tomato_seg.outputs.columns import flagged_table
 
-        job = self.job
-        table = frame_table(frame, job.given.get("measure", ()), "channel_names" in job.given, has_text=bool(job.names))
+        job, table = self.job, flagged_table(frame, self.job)
         names = {**job.names, **({"frame": len(self._frames)} if job.picture.is_series else {})}
         self._frames.append(as_rows({name: np.full(len(table["label"]), own) for name, own in names.items()} | table))
 

@@ -1,0 +1,80 @@
+import json
+
+import numpy as np
+import pyogrio
+import pytest
+import shapely
+from rasterio import CRS, Affine
+from rasterio.warp import transform_geom
+from roifile import ROI_TYPE, ImagejRoi
+
+import tomato_seg as ts
+from tomato_seg.files.georeference import Georeference
+from tomato_seg.files.masks import fit_mask, read_mask_lazily
+
+UTM = Georeference(Affine(10, 0, 500_000, 0, -10, 5_200_000), CRS.from_epsg(32633))
+FIELD = shapely.box(500_100, 5_199_700, 500_400, 5_199_950)
+PLAIN, MAP = (ts.Picture(np.zeros((70, 90)), channel_axis=None, georeference=place) for place in (None, UTM))
+
+
+def save(path, shapes, crs, **options):
+    pyogrio.raw.write(path, shapely.to_wkb(shapes), [], [], geometry_type="Unknown", crs=crs, **options)
+    return path
+
+
+@pytest.mark.parametrize("place", [None, UTM])
+@pytest.mark.parametrize("stacked", [(), (2,), (2, 2)])
+@pytest.mark.parametrize("suffix", [".gpkg", ".geojson", ".zip"])
+def test_our_outlines_mark_their_own_pixels(patches, suffix, stacked, place, tmp_path):
+    labels = np.stack([patches * (patches % 4 == rest) for rest in range(np.prod(stacked, dtype=int))])
+    labels = labels.reshape(*stacked, *patches.shape)
+    like = ts.Picture(labels, channel_axis=None, georeference=place, is_series=len(stacked) == 2)
+    ts.write_outlines(path := tmp_path / f"a{suffix}", labels, like=like)
+    np.testing.assert_array_equal(ts.read_mask(path, like=like), labels > 0)
+    window = np.s_[..., 13:40, 31:77]
+    np.testing.assert_array_equal(fit_mask(read_mask_lazily(path), like)[window], labels[window] > 0)
+
+
+@pytest.mark.parametrize("name", ["a.gpkg", "a.shp", "a.shp.zip", "a.geojson", "a.fgb", "a.kml"])
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857"])
+def test_polygons_in_another_system_land_on_the_image(name, crs, tmp_path):
+    far = transform_geom("EPSG:4326", crs, shapely.box(100, -5, 110, 5))
+    shapes = list(map(shapely.geometry.shape, [transform_geom(UTM.crs, crs, FIELD), far]))
+    path = save(tmp_path / name, shapes, crs, driver={"shp": "ESRI Shapefile", "kml": "KML"}.get(name[2:5]))
+    expected = np.zeros((70, 90), bool)
+    expected[5:30, 10:40] = True
+    np.testing.assert_array_equal(ts.read_mask(path, like=MAP), expected)
+
+
+def test_qupaths_list_of_features_serves_every_slice(tmp_path):
+    shapes = [shapely.box(2, 1, 5, 3), shapely.Point(20, 20), shapely.LineString([(0, 9), (30, 9)])]
+    features = [{"type": "Feature", "geometry": shape.__geo_interface__, "properties": {}} for shape in shapes]
+    (tmp_path / "a.json").write_text(json.dumps(features))
+    stack = ts.Picture(np.zeros((3, 70, 90)), channel_axis=None)
+    mask = np.asarray(fit_mask(read_mask_lazily(tmp_path / "a.json"), stack))
+    assert mask.sum() == mask[:, 1:3, 2:5].sum() == 18
+
+
+def test_an_oval_roi_is_an_ellipse(tmp_path):
+    ImagejRoi(roitype=ROI_TYPE.OVAL, left=10, top=4, right=80, bottom=54).tofile(tmp_path / "a.roi")
+    y, x = np.indices((70, 90)) + 0.5
+    np.testing.assert_array_equal(
+        ts.read_mask(tmp_path / "a.roi", like=MAP), np.hypot((x - 45) / 35, (y - 29) / 25) < 1
+    )
+
+
+def test_a_file_that_cannot_be_placed_says_why(tmp_path):
+    def refused(path, like, cause):
+        with pytest.raises(ValueError, match=cause):
+            ts.read_mask(path, like=like)
+
+    field = save(tmp_path / "a.gpkg", [FIELD], "EPSG:32633")
+    refused(field, None, "like=")
+    refused(field, PLAIN, "the image does not")
+    refused(save(tmp_path / "b.gpkg", [FIELD], "EPSG:32634"), MAP, "no polygon of the mask lies on the image")
+    refused(save(tmp_path / "c.gpkg", [FIELD.centroid], "EPSG:32633"), MAP, "no polygons")
+    refused(save(field, [FIELD], "EPSG:32633", layer="more"), MAP, r"several layers \(a, more\)")
+    ts.write_outlines(tmp_path / "coco.json", [[1]])
+    refused(tmp_path / "coco.json", PLAIN, "not GeoJSON")
+    (tmp_path / "d.gpkg").write_text("nothing")
+    refused(tmp_path / "d.gpkg", MAP, "damaged")
