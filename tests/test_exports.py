@@ -9,10 +9,10 @@ import pytest
 
 import tomato_seg as ts
 from tomato_seg.image.confidence import RUNS
-from tomato_seg.image.options import CUT, LAYOUT, PROGRESS, WORKERS
+from tomato_seg.image.options import AXES, CUT, LAYOUT, PROGRESS, WORKERS
 from tomato_seg.methods import BUILD, METHOD
 
-BUILDING = (METHOD, *BUILD, *LAYOUT, WORKERS, PROGRESS)
+BUILDING = (METHOD, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)
 SIGNATURES = {
     ts.segment: (*BUILDING, *CUT),
     ts.build_hierarchy: BUILDING,

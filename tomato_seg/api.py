@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tomato_seg.core.confidence import N_RUNS
+from tomato_seg.files.arrays import with_axes
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.confidence import RUNS, hierarchy_confidence
 from tomato_seg.image.hierarchy import ImageHierarchy
-from tomato_seg.image.options import CUT, LAYOUT, PROGRESS, WORKERS
+from tomato_seg.image.options import AXES, CUT, LAYOUT, PROGRESS, WORKERS
 from tomato_seg.methods import BUILD, METHOD
 from tomato_seg.run.memory import build_tree, segment_frames
 from tomato_seg.run.series import each_frame, joined
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 Image: TypeAlias = "ArrayLike | Picture | PIL.Image.Image"
 
 
-@public(METHOD, *CUT, *BUILD, *LAYOUT, WORKERS, PROGRESS)
+@public(METHOD, *CUT, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)
 def segment(
     image: Image,
     *,
@@ -46,6 +47,7 @@ def segment(
     dark_objects: bool = False,
     object_size: float | None = None,
     height: Literal["auto", "distance", "intensity", "both"] = "auto",
+    axes: str | None = None,
     color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
     channel_axis: int | Literal["auto"] | None = "auto",
     mask: ArrayLike | None = None,
@@ -79,11 +81,12 @@ def segment(
     >>> np.unique(ts.segment(image)).tolist()
     [1, 2]
     """
+    image = with_axes(image, axes)
     frames = segment_frames(image, Settings.of(locals()), Progress(progress))
     return joined([frame.cut.labels for frame in frames], image)
 
 
-@public(METHOD, *BUILD, *LAYOUT, WORKERS, PROGRESS)
+@public(METHOD, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)
 def build_hierarchy(
     image: Image,
     *,
@@ -98,6 +101,7 @@ def build_hierarchy(
     dark_objects: bool = False,
     object_size: float | None = None,
     height: Literal["auto", "distance", "intensity", "both"] = "auto",
+    axes: str | None = None,
     color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
     channel_axis: int | Literal["auto"] | None = "auto",
     mask: ArrayLike | None = None,
@@ -132,10 +136,10 @@ def build_hierarchy(
     >>> int(tree.cut(n_segments=2).max()), int(tree.cut(n_segments=1).max())
     (2, 1)
     """
-    return build_tree(image, Settings.of(locals()), Progress(progress))
+    return build_tree(with_axes(image, axes), Settings.of(locals()), Progress(progress))
 
 
-@public(*RUNS, METHOD, *CUT, *BUILD, *LAYOUT, WORKERS, PROGRESS)
+@public(*RUNS, METHOD, *CUT, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)
 def confidence(
     image: Image,
     *,
@@ -159,6 +163,7 @@ def confidence(
     dark_objects: bool = False,
     object_size: float | None = None,
     height: Literal["auto", "distance", "intensity", "both"] = "auto",
+    axes: str | None = None,
     color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
     channel_axis: int | Literal["auto"] | None = "auto",
     mask: ArrayLike | None = None,
@@ -187,6 +192,7 @@ def confidence(
     >>> float(ts.confidence(image).min())
     1.0
     """
+    image = with_axes(image, axes)
     settings, done, shares = Settings.of(locals()), Progress(progress), []
     for frame, own in each_frame(image, settings, done):
         with done.part(0, 0.1):
@@ -196,7 +202,7 @@ def confidence(
     return joined(shares, image)
 
 
-@public(METHOD, *CUT, *BUILD, *LAYOUT, WORKERS, PROGRESS)
+@public(METHOD, *CUT, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)
 def segment_tiled(
     image: Image,
     *,
@@ -218,6 +224,7 @@ def segment_tiled(
     dark_objects: bool = False,
     object_size: float | None = None,
     height: Literal["auto", "distance", "intensity", "both"] = "auto",
+    axes: str | None = None,
     color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
     channel_axis: int | Literal["auto"] | None = "auto",
     mask: ArrayLike | None = None,
@@ -253,6 +260,7 @@ def segment_tiled(
     >>> np.array_equal(ts.segment_tiled(image, tile_size=25).compute(), ts.segment(image))
     True
     """
+    image = with_axes(image, axes)
     settings = Settings.of(locals(), on_tiles=True)
     from tomato_seg.run import tiled
 

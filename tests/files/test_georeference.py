@@ -1,5 +1,7 @@
 """Files as GDAL saves them, checked against what GDAL reads back."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import rasterio
@@ -7,9 +9,13 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
+from rasterio.rpc import RPC
 from rasterio.transform import Affine
 
 import tomato_seg as ts
+from tomato_seg.files.georeference import Georeference
+from tomato_seg.files.masks import read_labels
+from tomato_seg.files.position import keeps_position
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -174,3 +180,134 @@ def test_infrared_that_is_tagged_as_alpha_is_not_dropped_silently(tmp_path):
     data[3] = 255 * (data[3] > 50)
     create(tmp_path / "a.tif", data).close()
     assert_array_equal(ts.read_image(tmp_path / "a.tif").mask, data[3] > 0)
+
+
+@pytest.mark.parametrize("kind", ["control points", "sensor model"])
+def test_other_ways_to_place_an_image_are_kept_from_sidecars(tmp_path, kind):
+    one = [1.0] + [0.0] * 19
+    model = RPC(0, 500, 45, 0.1, one, np.roll(one, 2).tolist(), 20, 20, 10, 0.1, one, np.roll(one, 1).tolist(), 25, 25)
+    points = [GroundControlPoint(row, column, column * 3.0, row * 2.0) for row in (0, 40) for column in (0, 50)]
+    profile = {"gcps": points, "driver": "PNG"} if kind == "control points" else {"rpcs": model, "profile": "baseline"}
+    create(tmp_path / "a.tif", bands(1), transform=None, **profile).close()
+    with rasterio.open(tmp_path / "a.tif") as scene, labels_of(tmp_path / "a.tif") as labels:
+        assert len(labels.gcps[0]) == len(scene.gcps[0]) == 4 * (kind == "control points")
+        assert (labels.rpcs and labels.rpcs.lat_off) == (45 if kind == "sensor model" else None)
+
+
+def test_a_sidecar_does_not_shift_a_map_of_points(tmp_path):
+    with create(tmp_path / "a.tif", bands(1)) as scene:
+        scene.update_tags(AREA_OR_POINT="Point")
+    (tmp_path / "a.tif.aux.xml").write_text("<PAMDataset><GeoTransform>600,30,0,900,0,-30</GeoTransform></PAMDataset>")
+    with labels_of(tmp_path / "a.tif") as labels:
+        assert labels.transform == Affine(30, 0, 600, 0, -30, 900)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_system_that_geotiff_has_no_keys_for_is_kept(tmp_path):
+    create(tmp_path / "a.tif", bands(1), crs="+proj=eqearth +lon_0=11 +datum=WGS84").close()
+    with labels_of(tmp_path / "a.tif") as labels:
+        assert (labels.crs.to_dict()["proj"], labels.crs.to_dict()["lon_0"]) == ("eqearth", 11)
+
+
+def test_lerc_keeps_its_gaps(tmp_path, read):
+    data = np.where(bands(1) > 50, bands(1), np.nan).astype("float32")
+    create(tmp_path / "a.tif", data, compress="lerc", nodata=np.nan, crs=None, transform=None).close()
+    assert_array_equal(read(tmp_path / "a.tif").mask, ~np.isnan(data[0]))
+
+
+def test_three_bands_of_jpeg_are_not_taken_for_luma_and_chroma(tmp_path, read):
+    create(
+        tmp_path / "a.tif", bands(3, "uint8"), compress="jpeg", photometric="minisblack", crs=None, transform=None
+    ).close()
+    with rasterio.open(tmp_path / "a.tif") as scene:
+        assert_array_equal(read(scene.name).data, np.moveaxis(scene.read(), 0, -1))
+
+
+@pytest.mark.parametrize(
+    ("notes", "gaps"),
+    [
+        ('<Metadata><MDI key="NODATA_VALUES">7 9</MDI></Metadata>', [True, False, False]),
+        ('<PAMRasterBand band="2"><NoDataValue>9</NoDataValue></PAMRasterBand>', [True, True, False]),
+    ],
+)
+def test_nodata_may_differ_by_band(tmp_path, notes, gaps):
+    create(tmp_path / "a.tif", np.array([[[7, 1, 9]], [[9, 9, 1]]], np.int16)).close()
+    (tmp_path / "a.tif.aux.xml").write_text(f"<PAMDataset>{notes}</PAMDataset>")
+    assert (~ts.read_image(tmp_path / "a.tif").mask).tolist() == [gaps]
+
+
+def test_band_descriptions_name_the_channels(tmp_path):
+    with create(tmp_path / "a.tif", bands(2)) as scene:
+        scene.descriptions = ("red", "near infrared")
+    assert ts.read_image(tmp_path / "a.tif", channels=[1, 0]).channel_names == ("near infrared", "red")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tif.aux.xml", "<PAMDataset><SRS>"),
+        ("a.tif.aux.xml", "<PAMDataset><GeoTransform>1,2</GeoTransform></PAMDataset>"),
+        ("a.tif.aux.xml", "<PAMDataset><SRS>PROJ[</SRS><GeoTransform>1,2,0,3,0,-2</GeoTransform></PAMDataset>"),
+        ("a.tfw", "1\n2\n"),
+        ("a.tif.msk", "II*\0"),
+        ("a.RPB", "lineOffset = 3;"),
+    ],
+)
+def test_a_damaged_sidecar_is_named(tmp_path, name, content):
+    tifffile.imwrite(tmp_path / "a.tif", bands(1)[0])
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ValueError, match=f"its sidecar {name} is"):
+        ts.read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sidecar_of_statistics_changes_nothing(tmp_path, rgb):
+    tifffile.imwrite(tmp_path / "a #1?!.tif", rgb, extratags=[(274, "H", 1, 3)])
+    (tmp_path / "a #1?!.tif.aux.xml").write_bytes(
+        b'<PAMDataset><Metadata><MDI key="a">\xb5</MDI></Metadata></PAMDataset>'
+    )
+    picture = ts.read_image(tmp_path / "a #1?!.tif")
+    assert_array_equal(picture.data, rgb[::-1, ::-1])
+    assert picture.georeference is None
+
+
+def test_the_pixels_of_the_globe_add_up_to_its_area_in_square_metres(tmp_path):
+    globe = Georeference(Affine(0.1, 0, -180, 0, -0.1, 90), rasterio.CRS.from_epsg(4326))
+    assert globe.pixel_areas(np.arange(1800), 0).sum() * 3600 == pytest.approx(5.10065621724e14, rel=1e-6)
+    create(tmp_path / "a.tif", bands(1), crs="EPSG:4326", transform=Affine(1, 0, 0, 0, -1, 80)).close()
+    picture = ts.read_image(tmp_path / "a.tif")  # The lengths of a degree at a latitude of 60.
+    assert (picture.spacing, picture.unit) == (pytest.approx((111_412, 55_800), abs=1), "m")
+
+
+@pytest.mark.parametrize(("crs", "unit"), [("EPSG:32633", "m"), ("EPSG:2263", "ftUS"), (None, None)])
+def test_a_projected_map_keeps_its_unit(tmp_path, crs, unit):
+    create(tmp_path / "a.tif", bands(1), crs=crs, transform=ROTATED).close()
+    picture = ts.read_image(tmp_path / "a.tif")
+    assert (*picture.spacing, picture.georeference.pixel_areas(3, 4)) == pytest.approx((10, 10, 100))
+    assert picture.unit == unit
+    assert keeps_position("a.OME.TIF", picture)
+    assert not keeps_position("a.png", picture)
+
+
+def test_a_coarser_georeference_covers_the_same_ground():
+    place = Georeference(ROTATED)
+    assert_array_equal(place.coarser(3).to_map(1, 2), place.to_map(4, 7))
+
+
+@pytest.mark.parametrize(
+    ("profile", "cause"),
+    [
+        ({"crs": "EPSG:32634"}, "EPSG:32634"),
+        ({"transform": Affine(10, 0, 500_005, 0, -20, 4_000_000)}, "0.5 pixels"),
+        ({"transform": Affine(11, 0, 500_000, 0, -20, 4_000_000)}, "5.0 pixels"),
+        ({"crs": "+proj=utm +zone=33 +ellps=WGS84", "transform": Affine(10, 0, 500_000.01, 0, -20, 4_000_000)}, None),
+        ({"crs": None, "transform": None}, None),
+    ],
+)
+def test_a_mask_must_lie_on_the_grid_of_its_map(tmp_path, profile, cause):
+    create(tmp_path / "a.tif", bands(1)).close()
+    create(tmp_path / "mask.tif", bands(1) // 190, **profile).close()
+    picture, clear = ts.read_image(tmp_path / "a.tif"), ~ts.read_mask(tmp_path / "mask.tif")
+    for use in (lambda: ts.segment(picture, mask=clear), lambda: read_labels(tmp_path / "mask.tif", like=picture)):
+        with pytest.raises(ValueError, match=f"another grid.*{cause}") if cause else nullcontext():
+            assert use().shape == (40, 50)

@@ -4,6 +4,7 @@ import zlib
 
 import imagecodecs
 import numpy as np
+import pillow_heif
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageCms, ImageOps
@@ -189,3 +190,23 @@ def test_jpeg_2000_tells_its_alpha(tmp_path, rgb, mode):
     picture = ts.read_image(tmp_path / "a.jp2")
     assert_array_equal(picture.data, np.asarray(image)[..., :-1].squeeze())
     assert_array_equal(picture.mask, rgb[..., 0] > 99)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_heic_comes_upright(tmp_path, assert_cuts_are_refused, orientation):
+    image = Image.new("RGB", (96, 64), (40, 90, 200))
+    image.paste((220, 30, 30), (0, 0, 32, 32))
+    image.getexif()[274] = orientation
+    pillow_heif.from_bytes("RGB", image.size, image.tobytes()).save(
+        tmp_path / "a", exif=exif(orientation).tobytes(), quality=-1, chroma=444
+    )
+    assert_allclose(ts.read_image(tmp_path / "a").data, np.asarray(ImageOps.exif_transpose(image), int), atol=3)
+    assert_cuts_are_refused(tmp_path / "a")
+
+
+def test_a_jpeg_that_claims_far_more_pixels_than_it_holds_is_refused(tmp_path, rgb):
+    Image.fromarray(rgb).save(tmp_path / "a.jpg")
+    content = (tmp_path / "a.jpg").read_bytes().replace(struct.pack(">HH", 20, 30), struct.pack(">HH", 4000, 4000), 1)
+    (tmp_path / "a.jpg").write_bytes(content)
+    with pytest.raises(ValueError, match="too short"):
+        ts.read_image(tmp_path / "a.jpg")

@@ -1,3 +1,10 @@
+import graphlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import grimp
 import numpy as np
 import proclimits
 import pytest
@@ -6,6 +13,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import tomato_seg as ts
+from tomato_seg.files.masks import read_labels
 
 MASK = np.arange(600).reshape(20, 30) % 30 < 11
 
@@ -124,3 +132,67 @@ def test_a_mask_with_a_time_axis_serves_each_time_point():
     assert_array_equal(ts.segment_tiled(series, mask=masks).compute(), masks)
     with pytest.raises(ValueError, match="2 time points, and the mask 1"):
         ts.segment(series, mask=masks[:1])
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif", "bmp", "tif"])
+def test_a_palette_file_gives_its_indices_as_labels_and_as_a_mask(tmp_path, suffix):
+    labels = (MASK * np.arange(20)[:, None]).astype(np.uint8)
+    image = Image.fromarray(labels)
+    image.putpalette([255, 255, 255, 0, 0, 0, *range(30, 84)])
+    image.save(tmp_path / f"a.{suffix}")
+    assert_array_equal(read_labels(tmp_path / f"a.{suffix}"), labels)
+    assert_array_equal(ts.read_mask(tmp_path / f"a.{suffix}"), labels > 0)
+
+
+def test_labels_may_be_floats_but_not_fractions_colours_or_jpeg(tmp_path, rgb):
+    tifffile.imwrite(tmp_path / "whole.tif", MASK * np.float32(70_000))
+    assert_array_equal(read_labels(tmp_path / "whole.tif"), MASK * np.int32(70_000), strict=True)
+    for name, values, cause in ("a.tif", MASK / 2, "whole"), ("a.png", rgb, "colours"), ("a.jpg", rgb[..., 0], "lossy"):
+        Image.fromarray(values).save(tmp_path / name)
+        with pytest.raises(ValueError, match=cause):
+            read_labels(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("start", "name", "library"),
+    [
+        (bytes(128) + b"DICM", "DICOM", "pydicom"),
+        (b"\0\0\0\x18ftypheic", "HEIC", "pillow_heif"),
+        (b"RIFF0000AVI ", "AVI", "av"),
+    ],
+)
+def test_a_missing_extra_names_the_format_and_the_command(tmp_path, monkeypatch, start, name, library):
+    for module in [each for each in sys.modules if re.match(r"tomato_seg.files.formats.(dicom|heic|video)", each)]:
+        monkeypatch.delitem(sys.modules, module)
+    monkeypatch.setitem(sys.modules, library, None)
+    (tmp_path / "a").write_bytes(start)
+    with pytest.raises(ModuleNotFoundError, match=rf'{name}.*pip install "\.\[formats\]"'):
+        ts.read_image(tmp_path / "a")
+
+
+def test_a_warning_points_at_the_caller(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(MASK)
+        file.write(MASK.T)
+    with pytest.warns(UserWarning, match="first of 2") as seen:
+        ts.read_lazily(tmp_path / "a.tif")
+    assert seen[0].filename == __file__
+
+
+def test_photographs_need_no_gdal_and_leave_no_filters(tmp_path, rgb):
+    for name in ("a.jpg", "a.png", "a.tif"):
+        Image.fromarray(rgb).save(tmp_path / name)
+    code = (
+        "import logging, sys, tomato_seg as ts; [ts.read_image(name) for name in sys.argv[1:]]; "
+        "assert 'rasterio' not in sys.modules; "
+        "assert not any(logging.getLogger(name).filters for name in ('tifffile', 'imagecodecs'))"
+    )
+    subprocess.run([sys.executable, "-c", code, *tmp_path.iterdir()], cwd=Path(ts.__file__).parents[1], check=True)
+
+
+def test_no_module_of_files_imports_itself_in_a_circle():
+    graph = grimp.build_graph("tomato_seg", cache_dir=None)
+    modules = graph.find_descendants("tomato_seg.files")
+    graphlib.TopologicalSorter(
+        {each: graph.find_modules_directly_imported_by(each) & modules for each in modules}
+    ).prepare()

@@ -244,3 +244,41 @@ def test_axes_that_the_user_names_are_those_of_the_stored_shape(path):
     tifffile.imwrite(path, np.ones((1, 20, 30), np.uint8))
     assert ts.read_image(path, axes="ZYX").shape == (1, 20, 30)
     assert ts.read_image(path, channel_axis=0).shape == (20, 30)
+
+
+@pytest.mark.parametrize("dialect", [{}, {"imagej": True}, {"ome": True}, {"metadata": None}])
+def test_colour_pages_are_a_series_whichever_way_they_were_saved(saved, dialect):
+    picture = saved(noise(5, 20, 30, 3, dtype=np.uint8), **dialect)
+    assert (picture.shape, picture.is_series, picture.color_space) == ((5, 20, 30), True, "rgb")
+
+
+@pytest.mark.parametrize("side", [200, 10**6])
+@pytest.mark.parametrize("layout", [{"tile": (16, 16)}, {"rowsperstrip": 8}, {}])
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_header_that_claims_more_than_the_file_holds_is_refused(path, rgb, side, layout, compression):
+    tifffile.imwrite(path, rgb, compression=compression, metadata=None, **layout)
+    with tifffile.TiffFile(path, mode="r+b") as tiff:
+        for tag in ("ImageWidth", "ImageLength", *["RowsPerStrip"] * (not layout)):
+            tiff.pages[0].tags[tag].overwrite(side, dtype=4)
+    with pytest.raises(ValueError, match="truncated or damaged"):
+        ts.read_lazily(path).data[:200, :200]
+
+
+@pytest.mark.parametrize(("dtype", "lab"), [("int16", (17_445, 20_503, 17_204)), ("float32", (53.24, 80.09, 67.2))])
+def test_lab_as_libvips_writes_it(saved, dtype, lab):
+    red = saved(np.full((2, 2, 3), lab, dtype), photometric="cielab", metadata=None).data[0, 0]
+    assert_allclose(red / 65_535, (0.98, 0, 0.03), atol=0.04)
+
+
+def test_a_slide_in_luma_and_chroma_at_full_resolution_becomes_rgb(saved):
+    stored = np.asarray(Image.new("RGB", (32, 32), (200, 120, 160)).convert("YCbCr"))
+    tile = imagecodecs.jpeg2k_encode(stored, codecformat="j2k", reversible=True, mct=False)
+    layout = {"shape": stored.shape, "dtype": "u1", "tile": (32, 32), "compression": 33003, "photometric": "rgb"}
+    picture = saved(iter([tile]), description="Aperio Image Library v10\n32x32", metadata=None, **layout)
+    assert_allclose(picture.data[0, 0], (200, 120, 160), atol=2)
+
+
+def test_three_bands_of_jpeg_from_tifffile_keep_their_values(saved):
+    flat = np.full((16, 16, 3), (200, 50, 20), np.uint8)
+    picture = saved(flat, compression="jpeg", photometric="minisblack", planarconfig="contig")
+    assert_allclose(picture.data, flat.astype(int), atol=2)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.files.axes import are_axes
 from tomato_seg.image.options import CUT
 from tomato_seg.image.pixels import as_pixels
 from tomato_seg.methods import BUILD, METHOD, METHODS
@@ -30,8 +29,6 @@ def check_flags(given: Mapping[str, Any]) -> None:
         import_module("tomato_seg.run.tiled")  # Names the extra if it is missing.
     if len(given.get("tile_size", ())) > 3:
         raise ValueError("--tile-size takes one number, or one for each spatial axis")
-    if not are_axes(given.get("axes", "YX").upper()):
-        raise ValueError(f"--axes takes Y and X, and may take T, Z and C, each once; not {given['axes']!r}")
 
     # The API judges the rest on one pixel with as many axes and channels as the flags speak of.
     shape = [1] * (3 if len(given.get("spacing", ())) > 2 else 2) + [len(given.get("channels", "RGB"))]

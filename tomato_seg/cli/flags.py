@@ -63,9 +63,7 @@ INPUT = [
         "--from-labels", str, "PATH", "Measure, draw or export these labels instead of segmenting: a file or folder."
     ),
     _flag("--channels", Numbers(int), "I,J,...", "The bands to segment, counted from 0. The table has all."),
-    _flag(
-        "--axes", str, "LETTERS", "The stored axes, such as ZCYX or TYX, if the file names them wrongly or not at all."
-    ),
+    flag_of(options.AXES),
     _flag(
         "--scene", _scene, "N|NAME|all", "Which image of a file that holds several, counted from 0; or each in turn."
     ),

@@ -1,5 +1,6 @@
 """Which stored axis is which, and the move to the one order that a `Picture` has."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import compress
 from typing import Literal
@@ -9,6 +10,7 @@ import numpy as np
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.messages import UnreadableImageError
 from tomato_seg.files.samples import Encoding
+from tomato_seg.image.options import AXES
 from tomato_seg.image.pixels import MOST_AUTO_CHANNELS
 
 ChannelAxis = int | Literal["auto"] | None
@@ -30,7 +32,7 @@ def name_axes(stored: Stored, axes: str | None, channel_axis: ChannelAxis) -> St
     if axes is not None and channel_axis != "auto":
         raise ValueError("give axes or channel_axis, not both")
     if axes is not None:
-        named = _checked(axes.upper(), stored.header.shape)
+        named = checked_axes(axes, stored.header.shape)
     elif channel_axis != "auto":
         named = _around_channels(stored.header, channel_axis)
     else:
@@ -39,6 +41,7 @@ def name_axes(stored: Stored, axes: str | None, channel_axis: ChannelAxis) -> St
 
 
 def _renamed(header: Header, named: str) -> Header:
+    header = replace(header, is_video=header.is_video and named[0] == "T")
     if header.scanner_grid:
         in_file = dict(zip(header.axes, named, strict=True))
         grid = replace(header.scanner_grid, axes="".join(in_file.get(axis, "?") for axis in header.scanner_grid.axes))
@@ -55,25 +58,20 @@ def _without_single_axes(stored: Stored) -> Stored:
     """Return a stack of one plane or time point as that image, whichever program wrote it."""
     header = stored.header
     single = {place: 0 for place, axis in enumerate(header.axes) if axis in "TZ?" and header.shape[place] == 1}
-    if not single or header.encoding.model == "unknown":  # A bare array is taken as `segment` takes it.
+    if (
+        not single or header.is_video or header.encoding.model == "unknown"
+    ):  # A bare array is taken as `segment` takes it.
         return stored
     kept = [place not in single for place in range(len(header.axes))]
     header = replace(header, shape=tuple(compress(header.shape, kept)), axes="".join(compress(header.axes, kept)))
     return stored._replace(header=header, windows=stored.windows and stored.windows.at(single))
 
 
-def are_axes(letters: str) -> bool:
-    """Return whether these letters could name the axes of some image."""
-    return len(set(letters)) == len(letters) and set("YX") <= set(letters) <= set("TZYXC")
-
-
-def _checked(axes: str, shape: tuple[int, ...]) -> str:
-    if len(axes) != len(shape) or not are_axes(axes):
-        raise ValueError(
-            f"axes needs one of the letters T, Z, Y, X, C for each axis of the stored shape {shape}, "
-            f"with Y and X among them, not {axes!r}"
-        )
-    return axes
+def checked_axes(axes: str, shape: tuple[int, ...]) -> str:
+    """Return `axes` in capitals, if they name each axis of `shape`."""
+    if len(letters := AXES.checked(axes)) != len(shape):
+        raise ValueError(f"axes needs a letter for each axis of the stored shape {shape}, not {axes!r}")
+    return letters
 
 
 def _around_channels(header: Header, channel_axis: int | None) -> str:
@@ -110,6 +108,12 @@ def bare_header(shape: tuple[int, ...], dtype: np.dtype) -> Header:
     if dtype.kind not in "biuf" or len(shape) < 2:
         raise UnreadableImageError(f"an array of shape {shape} and type {dtype} is not an image")
     return Header(shape, dtype, bare_axes(shape), Encoding(model="unknown"))
+
+
+def scene_places(sizes: Mapping[str, int], own: Collection[str]) -> list[dict[str, int]]:
+    """Return each place along the axes that are not an image's `own`, such as stage positions."""
+    others = {axis: length for axis, length in sizes.items() if axis not in set(own)}
+    return [dict(zip(others, place, strict=True)) for place in np.ndindex(*others.values())]
 
 
 def arrange(array: np.ndarray, axes: str) -> np.ndarray:

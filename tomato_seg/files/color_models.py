@@ -5,7 +5,7 @@ from functools import lru_cache
 import imagecodecs
 import numpy as np
 
-from tomato_seg.files.messages import warn
+from tomato_seg.runtime.warn import warn
 
 _SPACES = {1: (b"GRAY", "gray"), 3: (b"RGB ", "rgb"), 4: (b"CMYK", "cmyk")}  # By channel count: ICC's name, lcms's.
 _SPACE_IN_PROFILE = slice(16, 20)

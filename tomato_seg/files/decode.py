@@ -11,12 +11,12 @@ import numpy as np
 from tomato_seg.files.axes import arrange, stored_window, swaps_sides, turn_upright
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.memory import bytes_to_read, check_memory
-from tomato_seg.files.messages import warn
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.samples import show_samples
 from tomato_seg.files.windows import Slices, Windows
 from tomato_seg.image.pixels import extremes, is_alpha
 from tomato_seg.runtime.checks import check_count
+from tomato_seg.runtime.warn import warn
 
 _PATCHES, _PATCH_SIDE = 5, 128  # The sample that judges a whole image: this many patches along each side.
 
@@ -24,7 +24,7 @@ _PATCHES, _PATCH_SIDE = 5, 128  # The sample that judges a whole image: this man
 def decode_picture(stored: Stored, channels: Sequence[int] | None = None) -> Picture:
     """Decode an open image. A video stays in its file."""
     header = stored.header
-    if _is_video(stored):
+    if header.is_video:
         return lazy_picture(stored, channels)
     channels = _checked_channels(header, channels)
     check_memory(bytes_to_read(header), header)
@@ -52,7 +52,7 @@ def lazy_picture(stored: Stored, channels: Sequence[int] | None = None) -> Pictu
         dtype=pixel.data.dtype,
         read=partial(_read, header, channels, windows, stored.mask),
         chunks=windows.chunks and (*(windows.chunks[place] for place in places), *bands),
-        stream=partial(_stream, header, channels, windows) if _is_video(stored) else None,
+        stream=partial(_stream, header, channels, windows) if header.is_video else None,
     )
     return replace(pixel, data=data, mask=None)  # type: ignore[arg-type]
 
@@ -106,10 +106,6 @@ def as_picture(header: Header, channels: list[int] | None, array: np.ndarray, pl
         channel_names=tuple(str(names[band]) for band in bands) if has_names else None,
         scanner_grid=header.scanner_grid,
     )
-
-
-def _is_video(stored: Stored) -> bool:
-    return stored.windows is not None and stored.windows.stream is not None and stored.header.axes[0] == "T"
 
 
 def _checked_channels(header: Header, channels: Sequence[int] | None) -> list[int] | None:

@@ -15,11 +15,12 @@ from rasterio.windows import Window
 
 from tomato_seg.files.georeference import Georeference
 from tomato_seg.files.header import Header, Stored
-from tomato_seg.files.messages import UnreadableImageError, decoding, warn
+from tomato_seg.files.messages import UnreadableImageError, decoding
 from tomato_seg.files.samples import Encoding
-from tomato_seg.files.sidecars import check_aux_xml
+from tomato_seg.files.sidecars import states_coordinate_system
 from tomato_seg.files.windows import LARGEST_CHUNK, Slices, Windows, shape_of
 from tomato_seg.runtime.cores import usable_cores
+from tomato_seg.runtime.warn import warn
 
 GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 _COLOR_MODELS: dict[tuple[str, ...], str] = {("red", "green", "blue"): "rgb", ("blue", "green", "red"): "bgr"}
@@ -39,8 +40,6 @@ def _open(name: str, driver: str, threads: int = 1) -> Iterator[Any]:
 def with_gdal(stored: Stored, name: str, driver: str, sidecars: Mapping[str, Path]) -> Stored:
     """Return an open image with all that GDAL knows of it, given GDAL's `name` for it."""
     header = stored.header
-    if "aux" in sidecars:
-        check_aux_xml(sidecars["aux"])
     with _open(name, driver) as dataset:
         place = _georeference(dataset)
         _check_sidecars_were_used(sidecars, dataset, place)
@@ -60,7 +59,8 @@ def with_gdal(stored: Stored, name: str, driver: str, sidecars: Mapping[str, Pat
             what = f"its sidecar {sidecars['mask'].name}" if "mask" in sidecars else "the file"
             read = partial(_read_mask, name, driver, bands, what)
             stored = stored._replace(mask=Windows(dataset.shape, np.dtype(bool), read))
-    if not is_map:
+    is_one_plain_array = stored.windows is not None and stored.windows.chunks is None  # It needs no decoder.
+    if not is_map or is_one_plain_array:
         return stored
     chunks = tuple(min(block.get(axis, length), length) for axis, length in zip(header.axes, header.shape, strict=True))
     read = partial(_read, name, driver, header.axes, header.dtype)
@@ -80,15 +80,13 @@ def _georeference(dataset: Any) -> Georeference | None:
 
 def _check_sidecars_were_used(sidecars: Mapping[str, Path], dataset: Any, place: Georeference | None) -> None:
     """GDAL passes over a sidecar that it cannot read, and the results would lack the position or the mask."""
+    states_system = "aux" in sidecars and states_coordinate_system(sidecars["aux"])
     used = {
         "world": place is not None,
         "rpc": place is not None and place.rpcs is not None,
+        "aux": not (states_system and not (dataset.crs or dataset.gcps[1])),
         "mask": bool(_bands_with_masks(dataset, True)),
     }
-    if "aux" in sidecars:
-        text = sidecars["aux"].read_bytes()
-        lacks_system = place is not None and place.crs is None and b"</SRS>" in text and b"></SRS>" not in text
-        used["aux"] = not lacks_system and (place is not None or b"<GeoTransform>" not in text)
     for kind, path in sidecars.items():
         if not used.get(kind, True):
             raise UnreadableImageError(f"its sidecar {path.name} is damaged; mend or remove it")

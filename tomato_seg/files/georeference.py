@@ -35,8 +35,9 @@ class Georeference:
 
     Examples
     --------
+    >>> import tomato_seg as ts
     >>> from rasterio import CRS, Affine
-    >>> place = Georeference(Affine(10, 0, 500_000, 0, -10, 4_000_000), CRS.from_epsg(32633))
+    >>> place = ts.Georeference(Affine(10, 0, 500_000, 0, -10, 4_000_000), CRS.from_epsg(32633))
     >>> place.to_map(0, 2).tolist(), float(place.pixel_areas(0, 2)), place.unit
     ([500025.0, 3999995.0], 100.0, 'm')
     """

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from tomato_seg.files.georeference import Georeference
 from tomato_seg.files.messages import UnreadableImageError
 from tomato_seg.files.position import ScannerGrid
 from tomato_seg.files.samples import Encoding
-from tomato_seg.files.windows import Windows
+from tomato_seg.files.windows import Slices, Windows
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Header:
         Size of a voxel, and place of the first, in `unit`, by axis letter.
     unit, frame_interval, georeference, scanner_grid, channel_names
         As in `Picture`.
+    is_video : bool
+        Whether the time points are decoded one at a time, and never held together.
     """
 
     shape: tuple[int, ...]
@@ -47,6 +50,7 @@ class Header:
     georeference: Georeference | None = None
     scanner_grid: ScannerGrid | None = None
     channel_names: Sequence[str | None] = ()
+    is_video: bool = False
 
     def count(self, letters: str) -> int:
         """Return the product of the lengths of the axes with these letters."""
@@ -66,6 +70,20 @@ class Stored(NamedTuple):
     windows: Windows | None = None  # The same array, if parts of it can be decoded alone.
     mask: Windows | None = None  # A YX plane that is kept apart from the samples; False is no data.
     decode_indices: Callable[[], np.ndarray] | None = None  # If `decode` has looked a palette's colours up.
+
+
+def with_values(stored: Stored, convert: Callable[[np.ndarray], np.ndarray], dtype: np.dtype) -> Stored:
+    """Return an open image whose samples pass through `convert`, which must be picklable and give `dtype`."""
+    windows = stored.windows
+    return stored._replace(
+        header=replace(stored.header, dtype=dtype),
+        decode=lambda: convert(stored.decode()),
+        windows=windows and replace(windows, dtype=dtype, read=partial(_read_converted, convert, windows)),
+    )
+
+
+def _read_converted(convert: Callable[[np.ndarray], np.ndarray], windows: Windows, slices: Slices) -> np.ndarray:
+    return convert(windows.read(slices))
 
 
 class Scene(NamedTuple):

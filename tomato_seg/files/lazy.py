@@ -33,9 +33,10 @@ def read_lazily(
 
     Examples
     --------
+    >>> import tomato_seg as ts
     >>> import numpy as np, tifffile
     >>> tifffile.imwrite("slide.tif", np.zeros((600, 800, 3), np.uint8), tile=(256, 256))
-    >>> slide = read_lazily("slide.tif")
+    >>> slide = ts.read_lazily("slide.tif")
     >>> slide.shape, slide.data[:100, 700:].shape
     ((600, 800), (100, 100, 3))
     """

@@ -14,12 +14,12 @@ from tomato_seg.files.decode import decode_picture, lazy_picture, masked_data
 from tomato_seg.files.georeference import Georeference
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.memory import TRIFLE, bytes_to_read, check_memory
-from tomato_seg.files.messages import warn
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.position import Placed, ScannerGrid, check_same_grid
 from tomato_seg.files.read import Files, open_image
 from tomato_seg.files.windows import Slices, Windows
 from tomato_seg.runtime.extras import needs_extra
+from tomato_seg.runtime.warn import warn
 
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".fgb", ".kml", ".roi", ".zip")
 
@@ -70,9 +70,11 @@ def read_mask(path: Files, *, like: Picture | None = None) -> np.ndarray:
 
     Examples
     --------
+    >>> import tomato_seg as ts
+    >>> import numpy as np
     >>> from PIL import Image
     >>> Image.fromarray(np.array([[0, 255, 1]], np.uint8)).save("mask.png")
-    >>> read_mask("mask.png").tolist()
+    >>> ts.read_mask("mask.png").tolist()
     [[False, True, True]]
     """
     if polygons := _read_polygons(path):
@@ -100,11 +102,13 @@ def read_labels(path: Files, *, like: Picture | None = None) -> np.ndarray:
 
     Examples
     --------
+    >>> import tomato_seg as ts
+    >>> import numpy as np
     >>> from PIL import Image
     >>> image = Image.fromarray(np.array([[0, 1, 2]], np.uint8))
     >>> image.putpalette([255, 255, 255, 200, 0, 0, 0, 0, 200])
     >>> image.save("labels.png")
-    >>> read_labels("labels.png").tolist()
+    >>> ts.read_labels("labels.png").tolist()
     [[0, 1, 2]]
     """
     with open_image(path) as stored:

@@ -11,14 +11,19 @@ _RESULT_BYTES = 7  # Per pixel of every time point: a label and a false colour.
 
 
 def bytes_to_read(header: Header) -> int:
-    """Return about how much memory decoding the whole image takes."""
-    return header.nbytes * _DECODING_COPIES * (1 if header.encoding.palette is None else 2)
+    """Return about how much memory decoding the whole image takes, or one frame of a video."""
+    return _held_bytes(header) * _DECODING_COPIES * (1 if header.encoding.palette is None else 2)
 
 
-def bytes_to_segment(header: Header) -> int:
-    """Return about how much memory reading and segmenting the whole image takes."""
-    per_pixel = _WORKING_BYTES + _BYTES_PER_CHANNEL * header.count("CS") + _RESULT_BYTES * header.count("T")
-    return max(header.nbytes + per_pixel * header.count("ZYX?"), bytes_to_read(header))
+def bytes_to_segment(header: Header, *, keeps_results: bool = True) -> int:
+    """Return about how much memory reading and segmenting take, with the results of all time points or of one."""
+    results = _RESULT_BYTES * (header.count("T") if keeps_results else 1)
+    per_pixel = _WORKING_BYTES + _BYTES_PER_CHANNEL * header.count("CS") + results
+    return max(_held_bytes(header) + per_pixel * header.count("ZYX?"), bytes_to_read(header))
+
+
+def _held_bytes(header: Header) -> int:
+    return header.nbytes // header.count("T") if header.is_video else header.nbytes
 
 
 def available_bytes() -> int:

@@ -1,11 +1,8 @@
 """What goes wrong with a file, told in the user's terms."""
 
 import logging
-import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 
 class UnreadableImageError(ValueError):
@@ -23,15 +20,6 @@ def decoding(what: str = "the file") -> Iterator[None]:
         raise UnreadableImageError(f"this kind of file is not supported ({error})") from error
     except Exception as error:
         raise UnreadableImageError(f"{what} is truncated or damaged ({error.__cause__ or error})") from error
-
-
-def warn(message: str) -> None:
-    """Warn at the nearest line outside this package, however deep the reader is."""
-    frame: Any = sys._getframe()
-    level = 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("tomato_seg", "contextlib"):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 @contextmanager

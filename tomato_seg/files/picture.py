@@ -47,7 +47,9 @@ class Picture:
 
     Examples
     --------
-    >>> series = Picture(np.zeros((2, 30, 40, 3), np.uint8), channel_axis=-1, is_series=True)
+    >>> import tomato_seg as ts
+    >>> import numpy as np
+    >>> series = ts.Picture(np.zeros((2, 30, 40, 3), np.uint8), channel_axis=-1, is_series=True)
     >>> series.shape, [frame.shape for frame in series.frames()]
     ((2, 30, 40), [(30, 40), (30, 40)])
     """
@@ -98,16 +100,6 @@ class Picture:
             return
         for index, data in enumerate(self.data):
             yield replace(self, data=data, mask=None if self.mask is None else self.mask[index], is_series=False)
-
-    def frames_with(self, options: dict[str, Any]) -> Iterator[tuple[Self, dict[str, Any]]]:
-        """Yield each of `frames` with `options`, in which a mask that has the time axis is that frame's own."""
-        mask: Any = options.get("mask")
-        if not self.is_series or np.ndim(mask) != len(self.shape):
-            return ((frame, options) for frame in self.frames())
-        check_same_grid("the mask", mask, self, self.shape)
-        if len(mask) != len(self.data):
-            raise ValueError(f"the image has {len(self.data)} time points, and the mask {len(mask)}")
-        return ((frame, options | {"mask": own}) for frame, own in zip(self.frames(), mask, strict=True))
 
 
 def without_pillow(image: Any) -> Any:

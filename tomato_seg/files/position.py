@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from tomato_seg.files.georeference import Georeference
+from tomato_seg.files.suffixes import NIFTI_SUFFIXES, TIFF_SUFFIXES
 
-NIFTI_SUFFIXES = (".nii", ".nii.gz")
 _LARGEST_SHIFT = 0.1  # In pixels: more than the rounding of coordinates, less than a confused centre and corner.
 
 
@@ -37,7 +37,7 @@ def keeps_position(path: str | os.PathLike[str], image: Placed) -> bool:
     """Return False if `image` has a position, on a map or in a scanner, that a result of this name cannot hold."""
     name = os.fspath(path).lower()
     if image.georeference:
-        return name.endswith((".tif", ".tiff"))
+        return name.endswith(TIFF_SUFFIXES)
     return image.scanner_grid is None or name.endswith(NIFTI_SUFFIXES)
 
 

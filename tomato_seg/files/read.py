@@ -62,12 +62,13 @@ def read_image(
 
     Examples
     --------
+    >>> import tomato_seg as ts
     >>> import numpy as np, tifffile
     >>> for name in ("dapi.tif", "gfp.tif"):
     ...     tifffile.imwrite(name, np.zeros((30, 40), np.uint16))
-    >>> read_image("dapi.tif").data.shape
+    >>> ts.read_image("dapi.tif").data.shape
     (30, 40)
-    >>> read_image(["dapi.tif", "gfp.tif"], axes="CYX").data.shape
+    >>> ts.read_image(["dapi.tif", "gfp.tif"], axes="CYX").data.shape
     (30, 40, 2)
     """
     with open_with_axes(path, axes, channel_axis, scene) as stored:
@@ -90,13 +91,14 @@ def scene_names(path: FilePath) -> list[str]:
 
     Examples
     --------
+    >>> import tomato_seg as ts
     >>> import numpy as np, tifffile
     >>> with tifffile.TiffWriter("wells.ome.tif") as file:
     ...     for well in ("A1", "A2"):
     ...         file.write(np.zeros((30, 40), np.uint16), metadata={"Name": well})
-    >>> scene_names("wells.ome.tif")
+    >>> ts.scene_names("wells.ome.tif")
     ['A1', 'A2']
-    >>> read_image("wells.ome.tif", scene="A2").shape
+    >>> ts.read_image("wells.ome.tif", scene="A2").shape
     (30, 40)
     """
     with open_scenes(Path(path)) as scenes:

@@ -3,7 +3,7 @@
 Every step looks at one pixel at a time, so a tile gives the same values as the whole image.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import cycle
@@ -90,6 +90,25 @@ def show_samples(samples: np.ndarray, encoding: Encoding, channels: Sequence[int
         return Shown(data, mask, "bgr" if encoding.model == "bgr" else "rgb", value_range, channels or numbers)
     color_space = "auto" if encoding.model == "unknown" and channels is None else "raw"
     return Shown(data, mask, color_space, None, channels or numbers)
+
+
+def rescaled_type(dtype: np.dtype, rescales: Collection[tuple[float, float]], bits: int | None = None) -> np.dtype:
+    """Return a type that holds samples after each of these slopes and intercepts: integers if they stay whole."""
+    if all(each == (1, 0) for each in rescales):
+        return dtype
+    if dtype.kind == "f" or any(slope != 1 or intercept % 1 for slope, intercept in rescales):
+        return np.dtype(np.float64 if dtype == np.float64 else np.float32)
+    largest = (1 << (bits or 8 * dtype.itemsize)) + max(abs(intercept) for _, intercept in rescales)
+    return np.dtype(np.int16 if largest < 2**15 else np.int32 if largest < 2**31 else np.float64)
+
+
+def rescaled(samples: np.ndarray, slope: float, intercept: float, dtype: np.dtype) -> np.ndarray:
+    """Return `slope * samples + intercept`, in the `rescaled_type`."""
+    values = samples.astype(dtype)
+    if (slope, intercept) != (1, 0):
+        values *= dtype.type(slope)
+        values += dtype.type(intercept)
+    return values
 
 
 def _pick(samples: np.ndarray, numbers: Sequence[int]) -> np.ndarray:

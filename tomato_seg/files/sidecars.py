@@ -26,9 +26,12 @@ def find_sidecars(path: Path) -> dict[str, Path]:
     }
 
 
-def check_aux_xml(path: Path) -> None:
-    """Raise an error that names an `.aux.xml` file unless it is well-formed."""
+def states_coordinate_system(path: Path) -> bool:
+    """Return whether an `.aux.xml` file has a coordinate system, or raise an error that names it if it is malformed."""
     from xml.etree import ElementTree
 
     with decoding(f"its sidecar {path.name}"):
-        ElementTree.fromstring(path.read_text("utf-8-sig", errors="replace").strip())  # GDAL takes any encoding.
+        root = ElementTree.fromstring(path.read_text("utf-8-sig", errors="replace").strip())  # GDAL takes any encoding.
+        if root.findtext("GeoTransform", ",,,,,").count(",") != 5:
+            raise ValueError("its GeoTransform does not have six numbers")
+    return bool(root.findtext("SRS", "").strip())

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 Slices = tuple[slice, ...]
+GZIP_START = b"\x1f\x8b"
 SAMPLED_AT_ONCE = 1 << 26  # Values.
 LARGEST_CHUNK = 1 << 27  # Bytes. Every window has to decode the whole of each strip or tile that it touches.
 
@@ -111,3 +112,25 @@ def _read_mapped(
     path: Any, offset: int, shape: tuple[int, ...], dtype: np.dtype, order: Any, slices: Slices
 ) -> np.ndarray:
     return np.array(np.memmap(path, dtype, "r", offset, shape, order)[slices], dtype.newbyteorder("="))
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == GZIP_START
+
+
+def stored_array(
+    path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, order: Any = "C"
+) -> tuple[Callable[[], np.ndarray], Windows | None]:
+    """Return a call that decodes the array at `offset` in a plain or gzipped file, and its windows if it is plain."""
+    if not is_gzipped(path):
+        windows = mapped(path, offset, shape, dtype, order)
+        return windows.__array__, windows
+
+    def decode() -> np.ndarray:
+        from isal import igzip
+
+        values = np.frombuffer(igzip.decompress(path.read_bytes()), dtype, math.prod(shape), offset)
+        return values.reshape(shape, order=order).astype(dtype.newbyteorder("="))
+
+    return decode, None

@@ -14,7 +14,7 @@ from tomato_seg.files.picture import Picture
 from tomato_seg.files.png_output import save_png
 from tomato_seg.files.position import keeps_position
 from tomato_seg.files.read import FilePath
-from tomato_seg.files.suffixes import LABEL_SUFFIXES, PICTURE_SUFFIXES, TABLE_SUFFIXES, TIFF_SUFFIXES
+from tomato_seg.files.suffixes import LABEL_SUFFIXES, NIFTI_SUFFIXES, PICTURE_SUFFIXES, TABLE_SUFFIXES, TIFF_SUFFIXES
 from tomato_seg.runtime.warn import warn
 
 _LARGEST_PNG_LABEL = 65_535
@@ -31,10 +31,10 @@ def write_labels(path: FilePath, labels: ArrayLike, *, like: Picture | None = No
     Parameters
     ----------
     path : str or path
-        Ends in `.tif` (32 bits), `.ome.tif`, `.png` (16 bits, one plane) or `.npy`.
+        Ends in `.tif` (32 bits), `.ome.tif`, `.png` (16 bits, one plane), `.npy`, or `.nii` or `.nii.gz`.
     labels : ([T,] [Z,] Y, X) array of int
     like : Picture, optional
-        The input. A TIFF file takes over its georeference, voxel size and axes.
+        The input. A TIFF file takes over its georeference, voxel size and axes, and a NIfTI file its grid.
     overwrite : bool
         Whether to replace an existing file, which someone may have corrected by hand, and remove its GIS sidecars.
 
@@ -115,7 +115,7 @@ def check_format(path: Path, suffixes: tuple[str, ...], shape: tuple[int, ...] =
     suffix = path.suffix.lower()
     if not path.name.lower().endswith(suffixes):
         raise wrong_suffix(path, suffixes)
-    if len(shape) > 2 and suffix not in (*TIFF_SUFFIXES, ".npy"):
+    if len(shape) > 2 and not path.name.lower().endswith((*TIFF_SUFFIXES, *NIFTI_SUFFIXES, ".npy")):
         raise ValueError(f"{path} cannot hold a stack of shape {shape}; use .tif")
     if suffix in _LONGEST_SIDES and max(shape, default=0) > _LONGEST_SIDES[suffix]:
         raise ValueError(f"{path} cannot hold a side longer than {_LONGEST_SIDES[suffix]:,} pixels; use .tif")
@@ -129,7 +129,7 @@ def check_labels(path: Path, labels: np.ndarray) -> None:
     suffix, largest = path.suffix.lower(), int(labels.max())
     if suffix == ".png" and largest > _LARGEST_PNG_LABEL:
         raise ValueError(f"{path} cannot hold label {largest:,}, as PNG ends at {_LARGEST_PNG_LABEL:,}; use .tif")
-    if suffix in TIFF_SUFFIXES and largest > np.iinfo(np.int32).max:
+    if suffix != ".npy" and largest > np.iinfo(np.int32).max:
         raise ValueError(f"{path} cannot hold label {largest:,} in 32 bits; use .npy")
 
 
@@ -163,7 +163,8 @@ def save_picture(draft: Path, path: Path, array: np.ndarray, like: Picture | Non
 
 
 def _save(draft: Path, path: Path, array: np.ndarray, like: Picture | None, *, is_rgb: bool) -> None:
-    warn_of_lost_position(path, like)
+    if not (is_rgb and like and like.scanner_grid):  # NIfTI is no format for pictures.
+        warn_of_lost_position(path, like)
     suffix = path.suffix.lower()
     if suffix == ".png":
         save_png(draft, array, software=SIGNATURE)
@@ -171,6 +172,10 @@ def _save(draft: Path, path: Path, array: np.ndarray, like: Picture | None, *, i
         from tomato_seg.files.tiff_output import save_tiff
 
         save_tiff(draft, path.name, array, like, is_rgb=is_rgb, software=SIGNATURE)
+    elif path.name.lower().endswith(NIFTI_SUFFIXES):
+        from tomato_seg.files.nifti_output import save_nifti
+
+        save_nifti(draft, path.name, array, like, software=SIGNATURE)
     elif suffix == ".npy":
         with draft.open("wb") as file:
             np.save(file, array)

@@ -22,6 +22,13 @@ def _check_axis(name: str, value: Any) -> int | None:
     return None if value is None else check_count(name, value, least=-4)
 
 
+def _check_axes(name: str, value: Any) -> str:
+    letters = value.upper() if isinstance(value, str) else ""
+    if len(set(letters)) != len(letters) or not set("YX") <= set(letters) <= set("TZYXC"):
+        raise ValueError(f"{name} takes Y and X, and may take T, Z and C, each once; not {value!r}")
+    return letters
+
+
 def _check_spacing(name: str, value: Any) -> tuple[float, ...]:
     if isinstance(value, str) or not hasattr(value, "__len__"):
         raise ValueError(f"{name} must have one number for each spatial axis, not {value!r}")
@@ -75,6 +82,14 @@ CHANNEL_AXIS = Option(
     check=_check_axis,
     parse=_parse_axis,
     metavar="N|none",
+)
+AXES = Option(
+    "axes",
+    "A letter for each stored axis, such as TYX or ZCYX: T is time, and C the channels. Labels come as (T)(Z)YX.",
+    "str",
+    check=_check_axes,
+    parse=str,
+    metavar="LETTERS",
 )
 MASK = array("mask", "array of bool", "The pixels to use. The others get label 0, as do NaN, infinities and alpha 0.")
 SPACING = Option(

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from tomato_seg.outputs.frame import Frame
 
 LABEL_FORMAT = choice(
-    "label_format", ("tif", "png", "npy", "zarr"), "Format of labels that go into a folder.", default="tif"
+    "label_format", ("tif", "png", "npy", "nii.gz", "zarr"), "Format of labels that go into a folder.", default="tif"
 )
 
 
 class Labels(Output):
     name = "labels"
-    help = "Integer labels, as .tif, .png, .npy or .zarr; 0 is not segmented."
+    help = "Integer labels, as .tif, .png, .npy, .nii.gz or .zarr; 0 is not segmented."
     suffixes: ClassVar[tuple[str, ...]] = LABEL_SUFFIXES
     options = (LABEL_FORMAT,)
 

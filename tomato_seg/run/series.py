@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tomato_seg.files.picture import Picture, without_pillow
+from tomato_seg.files.position import check_same_grid
 from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.progress import Progress
 
@@ -28,6 +29,7 @@ def each_frame(image: Any, settings: Settings, progress: Progress) -> Iterator[t
     arrays = settings.arrays if is_series(image) else {}
     timed = {name: array for name, array in arrays.items() if np.ndim(array) >= len(image.shape)}
     for name, array in timed.items():
+        check_same_grid(f"the {name}", array, image, image.shape)  # Its time points no longer know where they lie.
         if len(array) != count:
             raise ValueError(f"the image has {count} time points, and the {name} {len(array)}")
     for index, frame in enumerate(image.frames() if is_series(image) else [image]):

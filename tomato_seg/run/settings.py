@@ -6,10 +6,10 @@ from importlib import import_module
 from typing import Any, Self
 
 from tomato_seg.image.method import Method, Options
-from tomato_seg.image.options import CUT, LAYOUT, WORKERS
+from tomato_seg.image.options import AXES, CUT, LAYOUT, WORKERS
 from tomato_seg.methods import BUILD, METHOD, METHODS
 
-OPTIONS = {option.name: option for option in (METHOD, *BUILD, *CUT, *LAYOUT, WORKERS)}
+OPTIONS = {option.name: option for option in (METHOD, *BUILD, *CUT, AXES, *LAYOUT, WORKERS)}
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Settings:
     cut: dict[str, Any]
     layout: dict[str, Any]
     workers: int | None
+    axes: str | None = None
 
     @classmethod
     def of(cls, given: Mapping[str, Any], *, on_tiles: bool = False) -> Self:
@@ -33,7 +34,10 @@ class Settings:
                 raise ValueError(f'{option.name} does not apply to method="{method.name}"')
         cut = method.checked_cut(values)
         method.refuse(values, method.refuses_on_tiles if on_tiles else ())
-        return cls(method, build, cut, {option.name: values[option.name] for option in LAYOUT}, values["workers"])
+        if values["axes"] and values["channel_axis"] != "auto":
+            raise ValueError("give axes or channel_axis, not both")
+        layout = {option.name: values[option.name] for option in LAYOUT}
+        return cls(method, build, cut, layout, values["workers"], values["axes"])
 
     @property
     def arrays(self) -> dict[str, Any]:
@@ -60,5 +64,5 @@ class Settings:
         """Return the options that repeat a build, from those that the method `used` and the image's `layout`."""
         known = {name: OPTIONS[name].checked(layout[name]) for name in ("spacing", "value_range")}
         axis = {} if self.layout["channel_axis"] == "auto" else {"channel_axis": self.layout["channel_axis"]}
-        given = {name: value for name, value in known.items() if value is not None}
+        given = {name: value for name, value in (known | {"axes": self.axes}).items() if value is not None}
         return {"method": self.method.name, **used, "color_space": color_space, **axis, **given}

@@ -6,6 +6,7 @@ it also has `files_of_image` and `is_one_image`, and `open_file` takes all of th
 
 import re
 import stat
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -18,10 +19,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.files.header import Scene, Stored, scene_number
-from tomato_seg.files.messages import UnreadableImageError, decoding, warn
-from tomato_seg.files.windows import Slices, Windows
+from tomato_seg.files.messages import UnreadableImageError, decoding
+from tomato_seg.files.windows import GZIP_START, Slices, Windows
 from tomato_seg.files.zarr_input import is_zarr
 from tomato_seg.runtime.extras import needs_extra
+from tomato_seg.runtime.warn import warn
 
 
 class Format(NamedTuple):
@@ -34,6 +36,7 @@ class Format(NamedTuple):
     arguments: tuple[str, ...] = ()  # For `open_file`, after the path.
     extra: str | None = None
     has_sets: bool = False
+    may_be_gzipped: bool = False
 
     def reader(self) -> Any:
         """Import the format's module."""
@@ -41,28 +44,41 @@ class Format(NamedTuple):
             with needs_extra(self.extra) if self.extra else nullcontext():
                 return import_module(f"{__name__}.{self.module}")
         except ModuleNotFoundError as error:
-            raise ModuleNotFoundError(f"it is a {self.name} file, for which {error}", name=error.name) from error
+            raise ModuleNotFoundError(f"to read {self.name}, {error}", name=error.name) from error
 
 
+_TIFF = rb"II[*+]\0|MM\0[*+]|(\xef\xbb\xbf)?(<[?!][^>]*>\s*)*<(\w+:)?OME\s"  # Or the companion of OME-TIFF files.
+# The first 128 bytes are often a TIFF header that leads nowhere. In a slide it is real, and TIFF knows the tiles.
+_DICOM = rb"(?!(II|MM).*1\.2\.840\.10008\.5\.1\.4\.1\.1\.77\.1\.6).{128}DICM"
 _BMP = rb"BM....\0\0\0\0|BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"
 ZARR = Format("Zarr", "zarr", rb"(?!)", "")  # A folder.
+DICOM = Format("DICOM", "dicom", _DICOM, ".dcm", extra="formats", has_sets=True)
 FORMATS = (  # The first that matches counts.
     Format("JPEG", "pillow", rb"\xff\xd8\xff", ".jpg .jpeg", ("Jpeg",)),
     Format("PNG", "pillow", rb"\x89PNG", ".png", ("Png",)),
-    Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]|(\xef\xbb\xbf)?<.*\bOME\b", ".tif .tiff", has_sets=True),
+    DICOM,
+    Format("TIFF", "tiff", _TIFF, ".tif .tiff", has_sets=True),
     Format("WebP", "pillow", rb"RIFF....WEBP", ".webp", ("WebP",)),
     Format("GIF", "pillow", rb"GIF8[79]a", ".gif", ("Gif",)),
     Format("BMP", "pillow", _BMP, ".bmp", ("Bmp",)),
-    Format("AVIF", "pillow", rb"....ftypavi[fs]", ".avif", ("Avif",)),
+    Format("AVIF", "pillow", rb"....ftyp(avi[fs]|mif1.{4,24}avif)", ".avif", ("Avif",)),
     Format("PNM", "pillow", rb"P[1-6f]\s", ".pbm .pgm .ppm", ("Ppm",)),
     Format("JPEG 2000", "jpeg2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", ".jp2"),
     Format("NumPy", "npy", rb"\x93NUMPY", ".npy"),
     ZARR,
+    Format("HEIC", "heic", rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)", ".heic .heif", extra="formats"),
+    Format("ND2", "nd2", rb"\xda\xce\xbe\x0a", ".nd2", extra="formats"),
+    Format("CZI", "czi", rb"ZISRAWFILE", ".czi", extra="formats"),
+    Format("LIF", "lif", rb"\x70\0\0\0....\x2a", ".lif", extra="formats"),
+    Format("NIfTI", "nifti", rb".{344}n\+1\0|....n\+2\0", ".nii .nii.gz", extra="formats", may_be_gzipped=True),
+    Format("MRC", "mrc", rb".{208}MAP[ \0]", ".mrc .mrcs", extra="formats", may_be_gzipped=True),
+    Format("MP4 or MOV", "video", rb"....ftyp|\0...(moov|mdat|wide)", "", ("mov",), extra="formats"),
+    Format("AVI", "video", rb"RIFF....AVI ", "", ("avi",), extra="formats"),
 )
-_START_BYTES = 1024
+_START_BYTES = 4096
 _IMAGE_SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes.split())
-# No images of their own: GDAL's masks and overviews, the raw twins of a camera's JPEG files, and OME's companions.
-_SIDECAR_SUFFIXES = (".msk", ".ovr", ".arw", ".cr2", ".dng", ".nef", ".ome", ".xml")
+# No images of their own: GDAL's masks and overviews, the raw twins of a camera's JPEG files, and lists of files.
+_SIDECAR_SUFFIXES = (".msk", ".ovr", ".arw", ".cr2", ".cr3", ".dng", ".nef", ".ome", ".xml", "dicomdir")
 
 
 def format_of(path: Path) -> Format:
@@ -70,25 +86,42 @@ def format_of(path: Path) -> Format:
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode) and is_zarr(path):
         return ZARR
+    if stat.S_ISDIR(mode) and any(
+        each.is_file() and re.match(DICOM.signature, _start(each), re.DOTALL) for each in path.iterdir()
+    ):
+        return DICOM
     if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
         kind = "a folder" if stat.S_ISDIR(mode) else "a device or a pipe"
         raise UnreadableImageError(f"it is {kind}, not an image file")
-    with path.open("rb") as file:
-        start = file.read(_START_BYTES)
-    if not start:
+    if not (start := _start(path)):
         raise UnreadableImageError("the file is empty")
+    if is_gzipped := start.startswith(GZIP_START):
+        with decoding():
+            start = zlib.decompressobj(wbits=31).decompress(start, _START_BYTES)
     for each in FORMATS:
-        if re.match(each.signature, start, re.DOTALL):
+        if re.match(each.signature, start, re.DOTALL) and (each.may_be_gzipped or not is_gzipped):
             return each
     raise UnreadableImageError(f"not an image in a known format ({', '.join(each.name for each in FORMATS)})")
 
 
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_START_BYTES)
+
+
+def is_video_file(path: Path) -> bool:
+    """Return whether a file is a video by its content."""
+    with suppress(OSError, UnreadableImageError):
+        return not path.name.lower().endswith(_SIDECAR_SUFFIXES) and format_of(path).module == "video"
+    return False
+
+
 def is_image_file(path: Path) -> bool:
-    """Return whether a file is an image by its content, or claims to be one by its name."""
+    """Return whether a file is an image by its content, or claims to be one by its name. A video is none."""
     if (name := path.name.lower()).endswith(_IMAGE_SUFFIXES + _SIDECAR_SUFFIXES):
         return name.endswith(_IMAGE_SUFFIXES)
     with suppress(OSError, UnreadableImageError):
-        return bool(format_of(path))
+        return format_of(path).module != "video"
     return False
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from tomato_seg.files.header import Stored
-from tomato_seg.files.messages import warn
 from tomato_seg.files.sidecars import find_sidecars
+from tomato_seg.runtime.warn import warn
 
 
 def with_map_data(stored: Stored, path: Path, driver: str | None, *, is_map: bool = False, page: int = 0) -> Stored:

@@ -35,7 +35,7 @@ _MODELS = {
 }
 _ASSOCIATED_ALPHA, _UNASSOCIATED_ALPHA = 1, 2
 _APERIO_YCBCR, _APERIO_RGB, _LERC = 33003, 33005, 34887  # Compressions.
-_GDAL_TAGS = {33550, 33922, 34264, 34735, 50844, 42112, 42113}  # A georeference, or GDAL's notes and nodata.
+_GDAL_TAGS = {33550, 33922, 34264, 34735, 50844, 42113}  # A georeference, or nodata.
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}
 _PLACEHOLDER_RESOLUTIONS = (1, 72, 96)  # What programs write when they do not know.
 
@@ -84,8 +84,8 @@ def _needs_gdal(series: Any) -> bool:
     page = series.keyframe
     is_jpeg_bands = page.compression == 7 and (page.photometric, page.planarconfig, page.samplesperpixel) == (1, 1, 3)
     has_mask = any(other.keyframe.is_mask for other in series.parent.series)
-    is_lerc = page.compression == _LERC
-    return has_mask or is_lerc or (is_jpeg_bands and not page.is_jfif) or not _GDAL_TAGS.isdisjoint(page.tags.keys())
+    has_tags = not _GDAL_TAGS.isdisjoint(page.tags.keys()) or "role=" in page.tags.valueof("GDAL_METADATA", "")
+    return has_tags or has_mask or page.compression == _LERC or (is_jpeg_bands and not page.is_jfif)
 
 
 def _axes(series: Any, encoding: Encoding) -> str:

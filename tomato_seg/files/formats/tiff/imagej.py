@@ -1,15 +1,13 @@
 """ImageJ's calibration of values, and its names for channels."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tomato_seg.files.header import Stored
-from tomato_seg.files.messages import warn
-from tomato_seg.files.windows import Slices, Windows
+from tomato_seg.files.header import Stored, with_values
+from tomato_seg.runtime.warn import warn
 
 _STRAIGHT_LINE, _NONE, _OPTICAL_DENSITY = 0, 20, 21
 _POLYNOMIALS = (0, 1, 2, 3, 17, 18, 19)
@@ -36,16 +34,11 @@ def channel_names(notes: dict[str, Any], count: int) -> list[str]:
 
 def calibrated(stored: Stored, notes: dict[str, Any]) -> Stored:
     """Return an image with the values that ImageJ measures. It stores signed 16-bit data this way too."""
-    header, windows = stored.header, stored.windows
+    header = stored.header
     if notes.get("cf", _NONE) == _NONE or header.dtype not in (np.uint8, np.uint16) or "S" in header.axes:
         return stored
-    if (table := _table(notes, np.iinfo(header.dtype).max + 1)) is None:
-        return stored
-    return stored._replace(
-        header=replace(header, dtype=table.dtype),
-        decode=lambda: table[stored.decode()],
-        windows=windows and replace(windows, dtype=table.dtype, read=partial(_read, table, windows)),
-    )
+    table = _table(notes, np.iinfo(header.dtype).max + 1)
+    return stored if table is None else with_values(stored, partial(np.take, table), table.dtype)
 
 
 def _table(notes: dict[str, Any], size: int) -> np.ndarray | None:
@@ -65,7 +58,3 @@ def _table(notes: dict[str, Any], size: int) -> np.ndarray | None:
             warn(f"ImageJ's calibration function {function} is not known, so the values are the stored ones")
             return None
         return (values.clip(min=0) if notes.get("zeroclip") else values).astype(np.float32)
-
-
-def _read(table: np.ndarray, windows: Windows, slices: Slices) -> np.ndarray:
-    return table[windows.read(slices)]

@@ -12,6 +12,7 @@ import tifffile
 
 from tomato_seg.files.formats.tiff import ome
 from tomato_seg.files.messages import without_log
+from tomato_seg.files.windows import LARGEST_CHUNK
 
 JPEG_COMPRESSIONS = (6, 7, 33007, 34892)  # Their decoders return RGB.
 # Description, colour map, ICC profile, the georeference and nodata: without one, the image means another thing.
@@ -80,7 +81,7 @@ def _checked(series: Any) -> Any:
     tiff, first = series.parent, series.keyframe
     if series.kind == "generic" and (tiff.imagej_metadata or {}).get("images", 1) > len(tiff.pages):
         raise EOFError(f"it should hold {tiff.imagej_metadata['images']} planes")
-    _check_claimed_size(first)
+    _check_claimed_size(first, tiff)
     if series.dataoffset is None:
         for page in series:
             if page is None:
@@ -93,7 +94,7 @@ def _checked(series: Any) -> Any:
     return series
 
 
-def _check_claimed_size(page: Any) -> None:
+def _check_claimed_size(page: Any, tiff: Any) -> None:
     if page.dtype is None or 0 in page.shaped:
         return
     if len(page.dataoffsets) < math.prod(page.chunked):
@@ -103,3 +104,15 @@ def _check_claimed_size(page: Any) -> None:
         size = sum(page.databytecounts)
         if size * _BEST_RATIOS[page.compression] < page.size * page.bitspersample // 8:
             raise EOFError(f"{size:,} bytes cannot hold a size of {page.shape}")
+        if page.compression != 1 and not page.is_tiled and page.fillorder == 1 and page.parent is tiff:
+            _check_last_strip(page)
+
+
+def _check_last_strip(page: Any) -> None:
+    """Newer versions of tifffile fill a short strip with zeros. Look only where decoding it twice is cheap."""
+    rows = (page.imagelength - 1) % page.rowsperstrip + 1
+    expected, count = rows * page.imagewidth * page.shaped[-1] * page.bitspersample // 8, page.databytecounts[-1]
+    if expected <= LARGEST_CHUNK and count <= max(1 << 16, expected // 4):
+        page.parent.filehandle.seek(page.dataoffsets[-1])
+        if len(tifffile.TIFF.DECOMPRESSORS[page.compression](page.parent.filehandle.read(count))) < expected:
+            raise EOFError(f"its strips do not hold a size of {page.shape}")

@@ -1,0 +1,48 @@
+"""NIfTI-1 and NIfTI-2 files, which may be gzipped."""
+
+import gzip
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import nibabel
+import numpy as np
+
+from tomato_seg.files.header import Header, Scene, Stored, only_scene, with_values
+from tomato_seg.files.position import ScannerGrid
+from tomato_seg.files.samples import Encoding, rescaled, rescaled_type
+from tomato_seg.files.units import calibration
+from tomato_seg.files.windows import is_gzipped, stored_array
+
+_HEADER_BYTES = 540  # Of version 2; version 1 has fewer.
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[list[Scene]]:
+    """Open an image. Its first three axes are X, Y and Z, whichever way they lie in the scanner."""
+    with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+        start = file.read(_HEADER_BYTES)
+    version = nibabel.Nifti2Header if start[4:7] == b"n+2" else nibabel.Nifti1Header
+    notes = version.from_fileobj(io.BytesIO(start[: version.sizeof_hdr]))  # Without the extensions.
+    shape, dtype = notes.get_data_shape(), notes.get_data_dtype()
+    if not 2 <= len(shape) <= 5:
+        raise NotImplementedError(f"NIfTI with {len(shape)} axes")
+    space_unit, time_unit = (None if unit == "unknown" else unit for unit in notes.get_xyzt_units())
+    zooms = [float(f"{size:.7g}") for size in notes.get_zooms()]  # Without the noise of 32 bits.
+    steps = dict(zip("XYZT", zip(zooms, [space_unit] * 3 + [time_unit], strict=False), strict=False))
+    grid = ScannerGrid((*shape, 1)[:3], notes.get_best_affine(), notes.get_qform(True), notes.get_sform(True))
+
+    axes, encoding = "XYZTC"[: len(shape)], Encoding()
+    if dtype.names:  # Red, green, blue and perhaps alpha.
+        encoding = Encoding("rgb", alpha=3 if len(dtype) == 4 else None)
+        shape, axes, dtype = (len(dtype), *shape), f"S{axes}", np.dtype(np.uint8)
+    header = Header(shape, dtype.newbyteorder("="), axes, encoding, scanner_grid=grid, **calibration(steps))
+    offset = max(notes.get_data_offset(), notes.single_vox_offset)
+    stored = Stored(header, *stored_array(path, offset, shape, dtype, "F"))
+    slope, intercept = notes.get_slope_inter()
+    if slope is not None and (slope, intercept) != (1, 0) and encoding.model != "rgb":
+        result = rescaled_type(header.dtype, [(slope, intercept)])
+        stored = with_values(stored, partial(rescaled, slope=slope, intercept=intercept, dtype=result), result)
+    yield only_scene(stored)
