@@ -7,6 +7,7 @@ import pytest
 import rasterio
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
 from rasterio.rpc import RPC
@@ -311,3 +312,10 @@ def test_a_mask_must_lie_on_the_grid_of_its_map(tmp_path, profile, cause):
     for use in (lambda: ts.segment(picture, mask=clear), lambda: read_labels(tmp_path / "mask.tif", like=picture)):
         with pytest.raises(ValueError, match=f"another grid.*{cause}") if cause else nullcontext():
             assert use().shape == (40, 50)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "webp", "avif"])
+def test_a_world_file_gives_the_centre_of_the_first_pixel_in_any_format(tmp_path, rgb, suffix):
+    Image.fromarray(rgb).save(tmp_path / f"a.{suffix}")
+    (tmp_path / "a.wld").write_text("2,5\n0\n0\n-2,5\n100\n200\n")
+    assert ts.read_image(tmp_path / f"a.{suffix}").georeference.to_map(0, 1).tolist() == [102.5, 200]

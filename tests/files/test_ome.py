@@ -126,3 +126,23 @@ def test_the_fields_of_a_plate_are_its_scenes(tmp_path, ome_zarr, read):
 def test_written_zarr_has_a_compressor_that_java_readers_know(tmp_path):
     ts.write_tiled(tmp_path / "a.zarr", PLANES[0])
     assert json.loads((tmp_path / "a.zarr/0/.zarray").read_text())["compressor"]["id"] == "blosc"
+
+
+@pytest.mark.parametrize("change", [('SizeX="30"', 'SizeX="60"'), ("<Pixels", "& <Pixels")])
+def test_one_page_is_read_even_if_its_description_no_longer_fits(tmp_path, change):
+    xml = document("a", image("cropped", "a")).replace(*change)
+    tifffile.imwrite(tmp_path / "a.tif", PLANES[0], description=xml, metadata=None)
+    with pytest.warns(UserWarning, match="plain TIFF"):
+        assert_array_equal(ts.read_image(tmp_path / "a.tif").data, PLANES[0])
+    tifffile.imwrite(tmp_path / "a.tif", PLANES, description=xml, metadata=None)
+    with pytest.raises(ValueError, match="OME-XML"):
+        ts.read_image(tmp_path / "a.tif")
+
+
+def test_a_description_counts_beside_tifffiles_own_but_not_if_it_claims_too_much(tmp_path):
+    xml = document("a", image("plane", "a"))
+    tifffile.imwrite(tmp_path / "a.tif", PLANES[0], description=xml)
+    assert ts.read_image(tmp_path / "a.tif").spacing == (0.5, 0.5)
+    tifffile.imwrite(tmp_path / "a.tif", PLANES[0], description=xml.replace('SizeZ="1"', 'SizeZ="900000000"'))
+    with pytest.raises(ValueError, match="too short for 900,000,000 planes"):
+        ts.read_image(tmp_path / "a.tif")

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import affine
 import numpy as np
 import rasterio
 from rasterio.enums import MaskFlags
@@ -42,6 +43,8 @@ def with_gdal(stored: Stored, name: str, driver: str, sidecars: Mapping[str, Pat
     header = stored.header
     with _open(name, driver) as dataset:
         place = _georeference(dataset)
+        if place is None and "world" in sidecars:
+            place = replace(_from_world_file(sidecars["world"]), crs=dataset.crs or None)
         _check_sidecars_were_used(sidecars, dataset, place)
         # GDAL sees one page of a stack, and converts inks and Lab in its own way.
         is_plain = header.encoding.model in ("bands", "negative", "rgb", "palette")
@@ -71,6 +74,17 @@ def with_gdal(stored: Stored, name: str, driver: str, sidecars: Mapping[str, Pat
     )
 
 
+def with_world_file(stored: Stored, path: Path) -> Stored:
+    """Place an image whose format GDAL does not know."""
+    return stored._replace(header=_placed(stored.header, _from_world_file(path)))
+
+
+def _from_world_file(path: Path) -> Georeference:
+    """Only some of GDAL's drivers look for one."""
+    with decoding(f"its sidecar {path.name}"):
+        return Georeference(affine.loadsw(path.read_text().replace(",", ".")))
+
+
 def _georeference(dataset: Any) -> Georeference | None:
     (points, their_system), rpcs = dataset.gcps, dataset.rpcs
     if not dataset.transform.is_identity:
@@ -82,7 +96,6 @@ def _check_sidecars_were_used(sidecars: Mapping[str, Path], dataset: Any, place:
     """GDAL passes over a sidecar that it cannot read, and the results would lack the position or the mask."""
     states_system = "aux" in sidecars and states_coordinate_system(sidecars["aux"])
     used = {
-        "world": place is not None,
         "rpc": place is not None and place.rpcs is not None,
         "aux": not (states_system and not (dataset.crs or dataset.gcps[1])),
         "mask": bool(_bands_with_masks(dataset, True)),

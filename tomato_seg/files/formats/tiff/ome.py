@@ -1,5 +1,6 @@
 """OME-XML: which images a file has a part in, their other files, their voxel size and their channels."""
 
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -8,6 +9,10 @@ import tifffile
 
 from tomato_seg.files.messages import UnreadableImageError, decoding
 from tomato_seg.files.units import calibration
+
+
+class MalformedError(UnreadableImageError):
+    """A file's own OME-XML is not well-formed."""
 
 
 class Image(NamedTuple):
@@ -29,6 +34,10 @@ class Image(NamedTuple):
         """
         if missing := [file.name for file in self.files if not file.is_file()]:
             raise UnreadableImageError(f"some of its planes are in {missing[0]}, which is not beside it")
+        pixels = self.element.findall("{*}Pixels")[0]
+        planes = math.prod(int(pixels.get(f"Size{axis}", 1)) for axis in "ZCT")
+        if planes > sum(file.stat().st_size for file in self.files) // 8:  # tifffile would list them all first.
+            raise EOFError(f"it is too short for {planes:,} planes")
         file, uuid = next(iter(self.files.items()))
         if self.is_whole_document and len(self.files) == 1:
             return file, None
@@ -47,8 +56,10 @@ def images_of(path: Path, tiff: Any) -> list[Image]:
     """Return the images that have planes in an open TIFF file; or all those of a companion, if `tiff` is None."""
     if tiff is not None and not tiff.is_ome:
         return []
-    with decoding("its OME-XML"):
+    try:
         root = ElementTree.fromstring(path.read_bytes() if tiff is None else tiff.ome_metadata)
+    except ElementTree.ParseError as error:
+        raise MalformedError(f"its OME-XML is truncated or damaged ({error})") from error
     home, own_uuid = path, root.get("UUID")
     if (pointer := root.find("{*}BinaryOnly")) is not None:
         home = path.parent / pointer.attrib["MetadataFile"]

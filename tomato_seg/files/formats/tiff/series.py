@@ -11,8 +11,9 @@ from typing import Any
 import tifffile
 
 from tomato_seg.files.formats.tiff import ome
-from tomato_seg.files.messages import without_log
+from tomato_seg.files.messages import UnreadableImageError, without_log
 from tomato_seg.files.windows import LARGEST_CHUNK
+from tomato_seg.runtime.warn import warn
 
 JPEG_COMPRESSIONS = (6, 7, 33007, 34892)  # Their decoders return RGB.
 # Description, colour map, ICC profile, the georeference and nodata: without one, the image means another thing.
@@ -34,19 +35,32 @@ def open_scenes(path: Path) -> Iterator[list[tuple[str, Callable[[], Any]]]]:
 
         def ome_series(image: ome.Image) -> Any:
             file, xml = image.alone()
-            found = (tiff if file == path and xml is None else open_tiff(file, omexml=xml, is_shaped=False)).series[0]
+            is_open = file == path and xml is None and not tiff.is_shaped
+            found = (tiff if is_open else open_tiff(file, omexml=xml, is_shaped=False)).series[0]
             if found.kind != "ome":
-                raise EOFError("its OME-XML does not describe its pages")
+                _go_on_without_xml(found.parent, UnreadableImageError("its OME-XML does not describe its pages"))
             return _checked(found)
 
         tiff: Any = None if ome.is_companion(path) else open_tiff(path)
-        if images := ome.images_of(path, tiff):
+        try:
+            images = ome.images_of(path, tiff)
+        except ome.MalformedError as error:
+            _go_on_without_xml(tiff, error)
+            images = []
+        if images:
             yield [(image.name, partial(ome_series, image)) for image in images]
             return
         if _written_page_by_page(tiff):
             tiff = open_tiff(path, is_shaped=False)
         scenes = [series for series in tiff.series if not _is_accessory(series)] or tiff.series
         yield [(series.name, partial(_checked, series)) for series in scenes]
+
+
+def _go_on_without_xml(tiff: Any, error: Exception) -> None:
+    """Image editors keep a description that no longer fits. One page is clear without it, but several are not."""
+    if tiff is None or len(tiff.pages) > 1:
+        raise error
+    warn(f"{error}, so it is read as a plain TIFF file")
 
 
 def _written_page_by_page(tiff: Any) -> bool:
