@@ -62,6 +62,10 @@ def inputs(tmp_path, monkeypatch, photo, ome_zarr):
     dapi, stack = nuclei([0])[0], nuclei(np.arange(-16, 17, 4))
     tags = {"axes": "ZCYX", "spacing": 2.0, "unit": "um"}
     tifffile.imwrite("stack.tif", np.stack([stack, stack // 2], 1), imagej=True, resolution=(2, 2), metadata=tags)
+    Path("plate").mkdir()
+    for well, field in {"A01": dapi, "A02": np.full_like(dapi, 200)}.items():
+        for channel in (1, 2, 3):
+            tifffile.imwrite(f"plate/{well}_s1_w{channel}.tif", field // channel)
     tifffile.imwrite("slide.svs", photo, tile=(64, 64), compression="jpeg", metadata=None)
     ome_zarr(Path("scan.ome.zarr"), np.stack([dapi, dapi // 2]), "cyx")
 
@@ -166,7 +170,11 @@ def check_points(model, labels, tree, **_):
     assert tree.cut(tau=1).tolist() == [1, 1, 2, 2, 2]
 
 
-def check_recipes(every_labels, table, polygons, **_):
+def check_recipes(every_labels, table, polygons, gfp, counts, superpixels, photo, nodes, edge_index, edge_attr, **_):
+    assert (counts.to_dict(), gfp.to_dict()) == ({"A01": NUCLEI, "A02": 0}, {"A01": pytest.approx(400, rel=0.1)})
+    assert np.unique(superpixels(photo / 255)).tolist() == np.unique(edge_index).tolist() == [*range(len(nodes))]
+    assert np.isfinite(nodes).all()
+    assert edge_attr.shape == edge_index.T.shape
     assert [labels.max() for labels in every_labels] == [40, NUCLEI, 4]
     assert read("objects.png").max() == 8
     assert len(np.unique(read("coffee-4.png").reshape(-1, 3), axis=0)) == 4

@@ -141,3 +141,11 @@ def test_a_map_in_degrees_is_measured_in_metres(command, tiles):
         pytest.approx(20 * 55_800 + 2 * 111_412, rel=1e-4),
         "m",
     )
+
+
+@ON_TILES
+def test_a_mask_limits_what_existing_labels_measure_in_every_channel(command, photo, tiles):
+    np.save("l.npy", np.ones((40, 60), int))
+    np.save("mask.npy", photo[..., 0] == 220)
+    assert command(f"a.png --from-labels l.npy --mask mask.npy --channels 0 --table t.csv {tiles}").status == 0
+    assert [(row["area"], row["mean_1"]) for row in rows("t.csv")] == [("2400", "40")]

@@ -37,7 +37,7 @@ def read_frames(image: Input, stored: Stored, plan: Plan, job: Job) -> Iterator[
     others = whole.frames() if whole else repeat(None)
     for frame in (_on_tiles if job.is_tiled else _in_memory)(labels, options, plan, job):
         frame.all_channels, frame.nodata = next(others), stored.header.encoding.nodata
-        frame.channel_names = image.channel_names or (whole or job.picture).channel_names
+        frame.channel_names = (whole or job.picture).channel_names or image.channel_names
         yield frame
         del frame  # Its hierarchy is large.
 

@@ -33,7 +33,9 @@ def frame_table(
     given = frame.settings.layout["spacing"]
     degrees = place if place and place.crs and place.crs.is_geographic and not given else None
     areas = degrees.pixel_areas if degrees else None
-    totals = frame.totals(Measuring(groups, areas, bool(frame.all_channels), frame.nodata))
+    # A segmentation has left out what is masked, so that only the gaps of the other channels remain.
+    has_own_gaps = bool(frame.all_channels and frame.parameters)
+    totals = frame.totals(Measuring(groups, areas, has_own_gaps, frame.nodata))
     totals = replace(totals, channels=_channel_names(frame, channel_names, totals.channels))
     if given or picture.spacing or degrees:
         spacing = np.tile(check_spacing(given or picture.spacing, len(totals.shape)), (len(totals.labels), 1))
@@ -78,7 +80,8 @@ def _in_units(totals: Totals, place: Georeference | None) -> Table:
 def _channel_names(frame: Frame, wanted: bool | Sequence[str], numbers: Sequence[str]) -> Sequence[str]:
     """Return distinct names. A channel that has none keeps its number."""
     if isinstance(wanted, bool):
-        names = (wanted and frame.channel_names) or ()
+        names = frame.channel_names or ()
+        names = names if wanted and len(names) == len(numbers) else ()
     elif isinstance(wanted, str) or len(names := wanted) != len(numbers):
         raise ValueError(f"channel_names must be True, or a name for each of the {len(numbers)} channels")
     own = dict(zip(numbers, (" ".join(str(name).translate(_SEPARATORS).split()) for name in names), strict=False))

@@ -70,7 +70,11 @@ class Frame:
         """Return the measures of the segments, in `all_channels` if there are such."""
         from tomato_seg.image.measure.tile import Totals
 
-        pixels = interpret(self.all_channels) if self.all_channels else None if self.image is None else self.pixels()
+        pixels: Pixels | None
+        if self.all_channels:
+            pixels = interpret(self.all_channels, mask=self.settings.layout["mask"])
+        else:
+            pixels = None if self.image is None else self.pixels()
         with self.team() as team:
             return Totals.of([measuring.parts(self.segments, pixels, team)], self.segments.shape)
 

@@ -42,7 +42,9 @@ class TiledFrame(Frame):
         return Frame(labels, image, self.settings.changed({"mask": None}))
 
     def totals(self, measuring: Measuring) -> Totals:
-        source = Source.open(self.all_channels, self.source.tiling.size) if self.all_channels else self.source
+        source = self.source
+        if self.all_channels:
+            source = Source.open(self.all_channels, source.tiling.size, mask=self.settings.layout["mask"])
         return measure.totals(self.labels, source, measuring, self.runner)
 
     def peaks(self, labels: np.ndarray) -> Table:

@@ -37,9 +37,12 @@ def columns(totals: Totals) -> Table:
 
 
 def _planes(tile: Tile) -> Iterator[np.ndarray]:
-    """Yield each channel as floats that hold it exactly, with NaN in its gaps."""
+    """Yield each channel in one of a few types that hold it exactly, with NaN in its gaps."""
     for pixels in tile.channels:
         for channel in np.moveaxis(pixels.data, -1, 0):
+            if pixels.valid is None and channel.dtype == np.uint16:  # What cameras give is worth a kernel of its own.
+                yield channel.reshape(tile.segments.volume.shape)
+                continue
             values = channel.astype(np.float32 if np.can_cast(channel.dtype, np.float32) else np.float64, order="C")
             if pixels.valid is not None:
                 values[~pixels.valid] = np.nan
