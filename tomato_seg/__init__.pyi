@@ -3,6 +3,7 @@ from .api import build_hierarchy as build_hierarchy
 from .api import confidence as confidence
 from .api import segment as segment
 from .api import segment_tiled as segment_tiled
+from .cells.growing import grow as grow
 from .core.graph import cluster_graph as cluster_graph
 from .files.georeference import Georeference as Georeference
 from .files.lazy import read_lazily as read_lazily

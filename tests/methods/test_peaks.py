@@ -11,9 +11,9 @@ from skimage import data
 import tomato_seg as ts
 from scripts.benchmark_peaks import FIELDS, f1_score, grain, nuclei
 from tests.reference import agreement, same_partition, tomato, window_graph
+from tomato_seg.image.filters import blur, blur_reach, dilate, distance, erode
 from tomato_seg.methods.peaks import survey
 from tomato_seg.methods.peaks.cells import cell_means, interpolate
-from tomato_seg.methods.peaks.filters import blur, blur_reach, dilate, distance, erode
 from tomato_seg.methods.peaks.recipe import Recipe
 from tomato_seg.methods.peaks.relief import find_heights
 from tomato_seg.methods.peaks.spikes import without_spikes

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from tomato_seg.image.filters import blur
 from tomato_seg.methods.peaks.cells import cell_means
-from tomato_seg.methods.peaks.filters import blur
 from tomato_seg.methods.peaks.recipe import FAINTEST, SIGNIFICANT, Recipe
 from tomato_seg.methods.peaks.relief import find_ground
 from tomato_seg.methods.peaks.summaries import known, middle, quantiles

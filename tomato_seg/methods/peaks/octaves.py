@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tomato_seg.image.filters import blur
 from tomato_seg.image.grid import as_three
 from tomato_seg.methods.peaks.cells import cell_means, coarser
-from tomato_seg.methods.peaks.filters import blur
 from tomato_seg.methods.peaks.summaries import known, quantiles
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team

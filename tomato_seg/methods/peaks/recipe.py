@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
+from tomato_seg.image.filters import blur_reach
 from tomato_seg.image.options import LARGEST_SIGMA
 from tomato_seg.methods.peaks.cells import cell_shape, coarser
-from tomato_seg.methods.peaks.filters import blur_reach
 
 # Lengths, in object sizes.
 SIGMA = 0.055  # The least smoothing of the brightness,

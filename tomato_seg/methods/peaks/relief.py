@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from tomato_seg.image.colors import load_colors
+from tomato_seg.image.filters import blur, dilate, distance, erode
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import RAW_SPAN, Scale
 from tomato_seg.methods.peaks.cells import cell_means, interpolate
-from tomato_seg.methods.peaks.filters import blur, dilate, distance, erode
 from tomato_seg.methods.peaks.padding import without_padding
 from tomato_seg.methods.peaks.recipe import GROUND_SIGMA, ROUNDING, Recipe
 from tomato_seg.methods.peaks.spikes import without_spikes

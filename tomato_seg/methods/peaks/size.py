@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tomato_seg.methods.peaks.filters import dilate, distance
+from tomato_seg.image.filters import dilate, distance
 from tomato_seg.methods.peaks.levels import with_levels
 from tomato_seg.methods.peaks.octaves import Octave, pyramid, rough_size, size_of_outliers
 from tomato_seg.methods.peaks.recipe import Recipe

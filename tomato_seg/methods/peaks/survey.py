@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tomato_seg.image.filters import blur
 from tomato_seg.image.method import Options
 from tomato_seg.methods.peaks.cells import cell_means, cell_shape, coarser
-from tomato_seg.methods.peaks.filters import blur
 from tomato_seg.methods.peaks.levels import with_levels
 from tomato_seg.methods.peaks.padding import find_padding, without_padding
 from tomato_seg.methods.peaks.recipe import FAINTEST, FAINTEST_STAIN, Recipe, rounded

@@ -1,0 +1,1 @@
+"""Whole cells, grown from their nuclei."""
