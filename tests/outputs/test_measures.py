@@ -167,3 +167,13 @@ def test_axes_stay_exact_far_from_the_origin_of_a_huge_image():
     parts = Measuring(["shape"]).parts(as_segments(labels), None, Team(1), start=(9 * 10**7,) * 2, whole=whole)
     far, near = shape_columns(Totals.of([parts], whole)), ts.region_table(labels, measure="shape")
     assert_array_equal(far["axis_minor_length"], near["axis_minor_length"])
+
+
+def test_a_row_has_its_nucleus_its_cytoplasm_and_its_cell():
+    nuclei, cells = [[0, 2, 0, 5, 0, 7]], [[2, 2, 2, 5, 6, 0]]
+    table = ts.region_table(nuclei, [[1, 10, 3, 20, 9, 30]], cells=cells, measure="intensity")
+    assert (table["cell_area"].tolist(), table["cytoplasm_area"].tolist()) == ([3, 1, 0], [2, 0, 0])
+    assert_array_equal(
+        [table[name] for name in ("mean_0", "cell_median_0", "cytoplasm_mean_0", "cytoplasm_sum_0")],
+        [[10, 20, 30], [3, 20, np.nan], [2, np.nan, np.nan], [4, 0, 0]],
+    )

@@ -10,10 +10,16 @@ from tomato_seg.image.options import CUT
 from tomato_seg.image.pixels import as_pixels
 from tomato_seg.methods import BUILD, METHOD, METHODS
 from tomato_seg.outputs import OUTPUTS
+from tomato_seg.outputs.cells import cell_flags
 from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.checks import check_count
 
-_RIVALS = (("tau", "n_segments"), ("axes", "channel_axis"), ("output", "no_picture"))
+_RIVALS = (
+    ("tau", "n_segments"),
+    ("axes", "channel_axis"),
+    ("output", "no_picture"),
+    ("cell_channel", "membrane_channel"),
+)
 
 
 def check_flags(given: Mapping[str, Any]) -> None:
@@ -39,6 +45,8 @@ def check_flags(given: Mapping[str, Any]) -> None:
 def check_needs(given: Mapping[str, Any], *, on_tiles: bool) -> None:
     """Raise ValueError if an output that was asked for needs what this run does not have."""
     method = METHODS[given.get("method", METHOD.default)]
+    for name in cell_flags(given) if on_tiles else ():
+        raise ValueError(f"--{name.replace('_', '-')} grows cells in the whole image, not on tiles; use it on a crop")
     for output in (output for output in OUTPUTS if output.name in given):
         flag = f"--{output.name.replace('_', '-')}"
         if "hierarchy" in output.needs and "from_labels" in given:
@@ -52,7 +60,7 @@ def check_needs(given: Mapping[str, Any], *, on_tiles: bool) -> None:
 def _check_together(given: Mapping[str, Any]) -> None:
     for first, second in _RIVALS:
         if first in given and second in given:
-            raise ValueError(f"give --{first} or --{second.replace('_', '-')}, not both")
+            raise ValueError(f"give --{first.replace('_', '-')} or --{second.replace('_', '-')}, not both")
     for option in (METHOD, *BUILD, *CUT) if "from_labels" in given else ():
         if option.name in given:
             raise ValueError(f"{option.flag} has no effect with --from-labels, which segments nothing")

@@ -20,6 +20,7 @@ from tomato_seg.files.masks import fit_mask
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.contacts import distinct
 from tomato_seg.outputs.base import KEEPING_IDS, Job
+from tomato_seg.outputs.cells import cell_flags, grow_cells
 from tomato_seg.outputs.frame import Frame, frames_of
 from tomato_seg.run import memory
 from tomato_seg.run.series import frame_count
@@ -38,6 +39,8 @@ def read_frames(image: Input, stored: Stored, plan: Plan, job: Job) -> Iterator[
     for frame in (_on_tiles if job.is_tiled else _in_memory)(labels, options, plan, job):
         frame.all_channels, frame.nodata = next(others), stored.header.encoding.nodata
         frame.channel_names = (whole or job.picture).channel_names or image.channel_names
+        if cell_flags(plan.given):
+            grow_cells(frame, plan.given)
         yield frame
         del frame  # Its hierarchy is large.
 
@@ -45,7 +48,7 @@ def read_frames(image: Input, stored: Stored, plan: Plan, job: Job) -> Iterator[
 def _pictures(stored: Stored, plan: Plan, is_tiled: bool) -> tuple[Picture, Picture | None]:
     """Return the channels to segment; and all of the file's, if those are others and an output needs them."""
     read, channels = lazy_picture if is_tiled else decode_picture, plan.given.get("channels")
-    if channels is None or "channels" not in plan.targets.needs:
+    if channels is None or not ("channels" in plan.targets.needs or cell_flags(plan.given)):
         return replace(read(stored, channels), **plan.tags), None
     stored = stored._replace(decode=cache(stored.decode))
     picked, alpha = read(stored, channels), stored.header.encoding.alpha
@@ -85,7 +88,7 @@ def _on_tiles(labels: Any, options: dict[str, Any], plan: Plan, job: Job) -> Ite
         with runner.part(0, 0.9):
             results = segment_frames(job.picture, Settings.of(options, on_tiles=True), plan.tile_size, runner)
     job.workers = runner.workers
-    for index, frame in enumerate(frames_of([None] * count if labels is None else labels, job.picture, options)):
+    for index, frame in enumerate(frames_of(labels, job.picture, options)):
         with runner.part(0.9 + 0.1 * index / count, 0.9 + 0.1 * (index + 1) / count):
             facts: dict[str, Any]
             if results:

@@ -107,7 +107,9 @@ def is_image(path: Path) -> bool:
 def _is_earlier_result(path: Path, is_listed: bool, names: set[str] | None) -> bool:
     """A file that the user names counts only beside its source, which is what `*.png` gives in a second run."""
     match = _RESULT_NAME.fullmatch(path.name)
-    if match and (names is None or match["source"].casefold() in names or (is_listed and match["kind"] == "labels")):
+    if match and (
+        names is None or match["source"].casefold() in names or (is_listed and match["kind"] in ("labels", "cells"))
+    ):
         return True
     return is_listed and is_result_file(path)
 

@@ -75,7 +75,9 @@ def find_targets(given: Flags, is_batch: bool, inputs: Sequence[Path], plate: Pa
         raise ValueError("--label-format needs --labels with a folder")
     for option in (option for outputs in BY_NAME.values() for option in outputs[0].options if option.name in given):
         if not any(output.name in given for output in _takers(option.name)):
-            raise ValueError(f"{option.flag} needs --{_takers(option.name)[0].name}")
+            raise ValueError(
+                f"{option.flag} needs {' or '.join(f'--{output.name}' for output in _takers(option.name))}"
+            )
     targets = Targets(**places, protected={identity: path for path in inputs if any(identity := _identity(path))})
     targets.check_apart(list(targets.shared.values()))
     for name, path in targets.shared.items():

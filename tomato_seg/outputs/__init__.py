@@ -5,6 +5,7 @@ heavy only where it is used.
 """
 
 from tomato_seg.outputs.base import Output
+from tomato_seg.outputs.cells import Cells, ZarrCells
 from tomato_seg.outputs.confidence import Confidence
 from tomato_seg.outputs.diagram import Diagram
 from tomato_seg.outputs.false_color import FalseColor
@@ -20,6 +21,8 @@ OUTPUTS: tuple[type[Output], ...] = (
     FalseColor,
     Labels,
     ZarrLabels,
+    Cells,
+    ZarrCells,
     Overlay,
     MeanColor,
     RegionTable,

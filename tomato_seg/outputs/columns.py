@@ -7,7 +7,7 @@ import numpy as np
 
 from tomato_seg.files.georeference import Georeference
 from tomato_seg.files.picture import Picture
-from tomato_seg.image.measure import basic, peaks
+from tomato_seg.image.measure import basic, intensity, peaks
 from tomato_seg.image.measure.groups import GROUPS, Measuring
 from tomato_seg.image.measure.tile import Table, Totals, axes_pattern, per_axis
 from tomato_seg.image.pixels import check_spacing
@@ -15,13 +15,16 @@ from tomato_seg.outputs.base import Job
 from tomato_seg.outputs.frame import Frame
 
 _SEPARATORS = str.maketrans(',;"', "   ")
+_PLACES = ("centroid_", "bbox_", "map_", "physical_centroid_")
 _UNITS = f"(,physical_area)?(,map_x,map_y)?({axes_pattern('physical_centroid')})?"
 
 
 def header_pattern(channel: str) -> str:
     """Return a regular expression for the columns after `label`, given that for a channel's number or name."""
     groups = "".join(f"({group.HEADER})?" for group in GROUPS.values())
-    return f"{basic.HEADER}{peaks.HEADER}{_UNITS}(,unit)?{groups}".replace("{channel}", channel)
+    cell = f"{basic.HEADER}{_UNITS}{groups}".replace(",", ",cell_")
+    cytoplasm = f",area(,mean_{{channel}})*(,physical_area)?({intensity.HEADER})?".replace(",", ",cytoplasm_")
+    return f"{basic.HEADER}{peaks.HEADER}{_UNITS}(,unit)?{groups}({cell}{cytoplasm})?".replace("{channel}", channel)
 
 
 def frame_table(
@@ -47,7 +50,35 @@ def frame_table(
         table["unit"] = np.full(len(totals.labels), picture.unit)
     for name in groups:
         table |= GROUPS[name].columns(totals)
-    return table
+    return table if frame.cells is None else table | _cell_columns(frame, totals.labels, groups, channel_names)
+
+
+def _cell_columns(
+    frame: Frame, nuclei: np.ndarray, groups: Sequence[str], channel_names: bool | Sequence[str]
+) -> Table:
+    """Return the columns of each nucleus's whole cell, and the size and values of its cytoplasm."""
+    cells = np.ma.filled(frame.cells, 0)
+    if cells.shape != frame.segments.shape:
+        raise ValueError(f"cells must have the labels' shape {frame.segments.shape}, not {cells.shape}")
+
+    def measured(labels: np.ndarray, wanted: Sequence[str]) -> Table:
+        table = frame_table(replace(frame, labels=labels, tree=None, cells=None), wanted, channel_names)
+        table.pop("unit", None)
+        return _in_rows(table, nuclei)
+
+    cytoplasm = measured(cells * (np.ma.filled(frame.labels, 0) == 0), [name for name in groups if name == "intensity"])
+    table = {f"cell_{name}": values for name, values in measured(cells, groups).items()}
+    return table | {f"cytoplasm_{name}": values for name, values in cytoplasm.items() if not name.startswith(_PLACES)}
+
+
+def _in_rows(table: Table, labels: np.ndarray) -> Table:
+    """Return the other columns with a row for each of `labels`. One that is absent has no area, and no other values."""
+    own = table.pop("label")
+    rows = np.where(np.isin(labels, own), np.searchsorted(own, labels), len(own))
+    if not (rows == len(own)).any():
+        return {name: values[rows] for name, values in table.items()}
+    blanks = {name: 0 if name.startswith(("area", "physical_area", "sum_")) else np.nan for name in table}
+    return {name: np.append(values, blanks[name])[rows] for name, values in table.items()}
 
 
 def flagged_table(frame: Frame, job: Job) -> Table:

@@ -34,6 +34,8 @@ class Frame:
     all_channels: Picture | None = None  # what the table measures, if `image` has only some of the file's channels
     nodata: Any = None  # of `all_channels`
     channel_names: Sequence[str] | None = None  # of the channels that the table measures
+    cells: Any = None  # labels of whole cells, if `labels` are their nuclei
+    stain: Any = None  # the channel that the cells were grown along
     step: int = 1  # `preview` has every so many pixels along each axis
     table: Any = field(default=None, init=False)  # as the flags ask for it, once an output has needed it
     _segments: Segments | None = field(default=None, init=False)
@@ -95,16 +97,16 @@ class Frame:
 
 def frames_of(labels: Any, image: Any, options: Mapping[str, Any]) -> Iterator[Frame]:
     """Yield the time points of the arguments of a public function."""
-    count, trees = frame_count(image), options.get("tree")
-    if not is_series(image):
-        labels, trees = [labels], [trees]
-    elif len(labels) != count:
-        raise ValueError(f"the image has {count} time points, and the labels {len(labels)}")
-    elif trees is not None and (not isinstance(trees, Sequence) or len(trees) != count):
-        raise ValueError(f"tree must be a list with a hierarchy for each of the {count} time points")
+    count, given = frame_count(image), {"labels": labels, "tree": options.get("tree"), "cells": options.get("cells")}
+    for name, values in given.items():
+        if not is_series(image) or values is None:
+            given[name] = [values] * count
+        elif not hasattr(values, "__len__") or len(values) != count:
+            raise ValueError(f"the image has {count} time points, so {name} must have one entry for each")
+    names = getattr(image, "channel_names", None)
     for index, (frame, settings) in enumerate(each_frame(image, Settings.of(options), Progress())):
-        tree, names = None if trees is None else trees[index], getattr(image, "channel_names", None)
-        yield Frame(labels[index], frame, settings, tree, channel_names=names)
+        own = {name: values[index] for name, values in given.items()}
+        yield Frame(image=frame, settings=settings, channel_names=names, **own)
 
 
 def reduced(picture: Picture, step: int) -> Picture:

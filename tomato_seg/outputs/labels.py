@@ -10,7 +10,7 @@ from tomato_seg.files.suffixes import LABEL_SUFFIXES, TIFF_SUFFIXES
 from tomato_seg.outputs.base import Flags, Job, Output
 from tomato_seg.outputs.raster import Stack, stored_shape
 from tomato_seg.runtime.extras import needs_extra
-from tomato_seg.runtime.options import choice
+from tomato_seg.runtime.options import Option, choice
 
 if TYPE_CHECKING:
     from tomato_seg.files.header import Header
@@ -25,7 +25,7 @@ class Labels(Output):
     name = "labels"
     help = "Integer labels, as .tif, .png, .npy, .nii.gz or .zarr; 0 is not segmented."
     suffixes: ClassVar[tuple[str, ...]] = LABEL_SUFFIXES
-    options = (LABEL_FORMAT,)
+    options: ClassVar[tuple[Option, ...]] = (LABEL_FORMAT,)
 
     def __init__(self, path: Path, job: Job) -> None:
         super().__init__(self.place(path, job), job)

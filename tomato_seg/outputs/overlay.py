@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from tomato_seg.image.options import CHANNEL_AXIS, COLOR_SPACE, MASK, VALUE_RANGE, WORKERS
+from tomato_seg.outputs.cells import GROWING
 from tomato_seg.outputs.raster import Raster
 from tomato_seg.runtime.checks import check_count
 from tomato_seg.runtime.options import public
@@ -17,16 +19,17 @@ if TYPE_CHECKING:
     from tomato_seg.files.picture import Picture
     from tomato_seg.outputs.frame import Frame
 
-YELLOW = (255, 255, 0)
+YELLOW, CYAN = (255, 255, 0), (0, 255, 255)
 
 
 class Overlay(Raster):
     name = "overlay"
     help = "The image with the boundaries drawn on it."
+    options = GROWING
     needs = ("pixels",)
 
     def draw(self, frame: Frame) -> np.ndarray:
-        return _draw(frame, YELLOW, None)
+        return _draw(frame, YELLOW, None) if frame.cells is None else _draw_with_cells(frame)
 
 
 @public(COLOR_SPACE, CHANNEL_AXIS, MASK, VALUE_RANGE, WORKERS)
@@ -82,3 +85,18 @@ def _draw(frame: Frame, color: Sequence[int], width: int | None) -> np.ndarray:
 
     with frame.team() as team:
         return draw_boundaries(frame.segments, frame.pixels(), color, width, team)
+
+
+def _draw_with_cells(frame: Frame) -> np.ndarray:
+    """Show the cells' stain in green and the nuclei's in magenta, with both kinds of boundary."""
+    import numpy as np
+
+    from tomato_seg.outputs.frame import Frame
+    from tomato_seg.run.settings import Settings
+
+    cells = replace(frame, labels=frame.cells)
+    if frame.stain is not None:
+        pixels = frame.pixels()
+        both = np.stack([frame.stain, pixels.data.mean(axis=-1, dtype=np.float32)], axis=-1)
+        cells = Frame(frame.cells, both, Settings.of({"mask": pixels.valid, "workers": frame.workers}))
+    return _draw(Frame(frame.labels, _draw(cells, CYAN, None), Settings.of({"workers": frame.workers})), YELLOW, None)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tomato_seg.files.suffixes import TABLE_SUFFIXES
 from tomato_seg.image.options import CHANNEL_AXIS, COLOR_SPACE, MASK, SPACING, VALUE_RANGE, WORKERS
 from tomato_seg.outputs.base import Flags, Job, Joint, not_ours
+from tomato_seg.outputs.cells import GROWING
 from tomato_seg.runtime.options import Option, public, switch
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class RegionTable(Joint):
     name = "table"
     help = "CSV of each segment's area, centroid, bounding box, means, peak and prominence; one for all images."
     suffixes = TABLE_SUFFIXES
-    options = (MEASURE, CHANNEL_NAMES)
+    options = (MEASURE, CHANNEL_NAMES, *GROWING)
     needs = ("channels",)
 
     def __init__(self, path: Path, job: Job) -> None:
@@ -87,6 +88,7 @@ def region_table(
     image: ArrayLike | Picture | None = None,
     tree: Hierarchy | Sequence[Hierarchy] | None = None,
     *,
+    cells: ArrayLike | None = None,
     channel_names: bool | Sequence[str] = False,
     measure: Group | Sequence[Group] | None = None,
     color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
@@ -105,6 +107,8 @@ def region_table(
         Adds the mean of each channel, in the image's own values.
     tree : Hierarchy, optional
         The hierarchy that `labels` was cut from, or a list with one per time point. Adds peaks and prominences.
+    cells : ([T,] [Z,] Y, X) array of int, optional
+        From `grow`, if `labels` are nuclei. Adds the `cell_` columns, and the `cytoplasm_`: a cell without its nucleus.
     channel_names : bool or sequence of str
         End the channels' columns in these names instead of numbers; True takes those of the file.
 

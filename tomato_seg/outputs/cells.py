@@ -1,0 +1,60 @@
+"""One cell around each segment, with its id. The table and the overlay show them too."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tomato_seg.outputs.base import Flags
+from tomato_seg.outputs.labels import LABEL_FORMAT, Labels, ZarrLabels
+from tomato_seg.runtime.options import count, number
+
+if TYPE_CHECKING:
+    from tomato_seg.outputs.frame import Frame
+
+GROWING = (
+    count("cell_channel", "I", "Grow a cell around each nucleus, along this channel's cytoplasm stain.", least=0),
+    count("membrane_channel", "I", "Grow a cell around each nucleus, up to this channel's bright membranes.", least=0),
+    number("max_distance", "PIXELS", "How far a cell may reach from its nucleus; alone, cells grow by distance."),
+)
+
+
+class Cells(Labels):
+    name = "cells"
+    help = "Labels of whole cells, each with the id of its nucleus; in the formats of --labels."
+    options = (LABEL_FORMAT, *GROWING)
+    needs = ("channels",)
+
+    def labels_of(self, frame: Frame) -> Any:
+        return frame.cells
+
+
+class ZarrCells(ZarrLabels, Cells):
+    pass
+
+
+def cell_flags(given: Flags) -> list[str]:
+    """Return those of the given flags that ask for cells."""
+    return [name for name in (Cells.name, *(option.name for option in GROWING)) if name in given]
+
+
+def grow_cells(frame: Frame, given: Flags) -> None:
+    """Give a time point its `cells`, and the `stain` that they follow."""
+    from tomato_seg.cells.growing import grow
+    from tomato_seg.run.memory import interpret
+
+    layout = frame.settings.layout
+    pixels = interpret(frame.all_channels, mask=layout["mask"]) if frame.all_channels else frame.pixels()
+    for option in GROWING[:2]:
+        if option.name in given:
+            if given[option.name] >= pixels.channels:
+                raise ValueError(f"{option.name} must be one of the image's channels, 0 to {pixels.channels - 1}")
+            frame.stain = pixels.data[..., given[option.name]]
+    frame.cells = grow(
+        frame.labels,
+        frame.stain,
+        membrane="membrane_channel" in given,
+        max_distance=given.get("max_distance"),
+        mask=pixels.valid,
+        spacing=layout["spacing"] or frame.image.spacing,
+        workers=frame.workers,
+    )
