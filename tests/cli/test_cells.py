@@ -48,8 +48,9 @@ def test_the_table_and_the_overlay_show_the_cells(command, field):
             ).status
             == 0
         )
-    for row, area in zip(csv.DictReader(Path("t.csv").read_text("utf-8").splitlines()), (600, 900), strict=True):
-        assert int(row["cell_area"]) == int(row["area"]) + int(row["cytoplasm_area"]) == pytest.approx(area, rel=0.15)
+    areas = np.bincount(ts.grow(field[0], field[1][1]).ravel())[1:]
+    for row, area in zip(csv.DictReader(Path("t.csv").read_text("utf-8").splitlines()), areas, strict=True):
+        assert int(row["cell_area"]) == int(row["area"]) + int(row["cytoplasm_area"]) == area
         assert (row["mean_0"], row["cytoplasm_max_0"], row["cytoplasm_median_1"]) == ("900", "0", "500")
         assert float(row["cell_physical_area"]) == int(row["cell_area"]) / 4
     colors = set(map(tuple, np.asarray(Image.open("o.png"))[20].tolist()))

@@ -84,8 +84,9 @@ def test_slices_and_time_points_make_one_series_of_volumes(command):
     for t, z in np.ndindex(2, 11):
         save(f"in/z{z}_t{t}.tif", 100 * t + z)
     np.save("layers.npy", np.broadcast_to(np.arange(1, 12)[:, None, None], (2, 11, 20, 30)))
-    assert command('in --pattern "z{z}_t{t}.tif" --from-labels layers.npy --table t.csv').created == {
-        "in.segments.tif",
+    assert command('in --pattern "z{z}_t{t}.tif" --from-labels layers.npy --table t.csv -o o.tif').created == {
+        "o.tif",
+        "t.summary.csv",
         "t.csv",
     }
     assert [int(row["mean_0"]) for row in rows("t.csv")] == [*range(11), *range(100, 111)]

@@ -85,9 +85,20 @@ def test_a_document_that_embeds_our_picture_is_not_ours(command, photo, suffix):
         lambda lines: [lines[0], *lines[:0:-1]],
         lambda lines: [*lines, "checked by me"],
         lambda lines: [line.replace("inf", "odd") for line in lines],
+        lambda lines: [line.replace(",30,90,", ",30.0,90.0,") for line in lines],
         lambda lines: [f"{line}\r" for line in lines],
     ],
-    ids=["column", "known column", "first column", "deleted row", "sorted", "note", "cell", "saved by a spreadsheet"],
+    ids=[
+        "column",
+        "known column",
+        "first column",
+        "deleted row",
+        "sorted",
+        "note",
+        "cell",
+        "pandas",
+        "saved by a spreadsheet",
+    ],
 )
 def test_a_table_that_was_worked_on_is_kept(command, edit):
     command("a.png --table t.csv")

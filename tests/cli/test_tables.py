@@ -73,6 +73,14 @@ def test_a_table_of_many_images_is_not_replaced_by_a_part_of_it(command):
     assert any("all.csv: it is kept" in line for line in errors)
 
 
+def test_an_old_table_is_not_read_again_for_each_image(command, monkeypatch):
+    copy_to(*(f"in/{index}.png" for index in range(5)))
+    command("in --table all.csv")
+    looks = []
+    monkeypatch.setattr("tomato_seg.outputs.own_table.is_own_table", lambda path, _: looks.append(path) or True)
+    assert (command("in --table all.csv").status, len(looks)) == (0, 2)
+
+
 def test_a_users_table_is_refused_before_any_image_is_read(command):
     copy_to("in/a.png")
     Path("notes.csv").write_text("file,notes\n")

@@ -95,14 +95,8 @@ def run_batch(plan: Plan, report: Report) -> None:
             is_tiled = bool(plan.tile_size or "scheduler" in plan.given) or budget.needs_tiles(stored)
             if is_tiled:
                 _check_tiles(plan, stored.header)
-            job = Job(
-                image.path,
-                opening.get("scene"),
-                stored.header,
-                names if plan.targets.shared or image.fields else {},
-                plan.given,
-                is_tiled,
-            )
+            names = names if plan.targets.shared or image.fields else {}
+            job = Job(image.path, opening.get("scene"), stored.header, names, plan.given, is_tiled, plan.targets.shared)
             outputs = plan.targets.open(image.name, job)
             with (
                 budget.reserve(stored.header, everything=is_tiled) as is_alone,

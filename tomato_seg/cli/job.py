@@ -33,7 +33,7 @@ def run_job(
         for at, output in enumerate(outputs):
             share = 0.12 / len(outputs)
             with writing(output.path), job.progress.part(0.88 + at * share, 0.88 + (at + 1) * share):
-                if isinstance(output, Joint) and output.name in plan.targets.shared:
+                if isinstance(output, Joint) and output.name in job.shared:
                     parts[output.name] = output.part()
                 else:
                     output.finish()

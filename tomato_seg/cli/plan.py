@@ -56,13 +56,9 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         raise ValueError(f"no images in {', '.join(inputs)}{hint}{but}")
     for place in existing:
         images = with_labels(images, place)
-    is_one_stack = "pattern" in given and not given["pattern"].fields
-    is_batch = len(images) > 1 or given.get("scene") == "all"
-    is_batch |= not is_one_stack and (len(named) > 1 or is_folder(named[0]))
+    is_batch = len(images) > 1 or len(named) > 1 or is_folder(named[0]) or given.get("scene") == "all"
     protected = [*files, *helpers.values(), *(image.labels for image in images if image.labels)]
-    targets = find_targets(
-        given, is_batch, protected, files[0] if len(files) == 1 and not is_folder(named[0]) else None
-    )
+    targets = find_targets(given, protected, is_batch=is_batch, is_alone=len(images) == 1)
 
     opening, options = pick("axes", "channel_axis", "scene"), pick(*(flag.name for flag in flags.BUILD + flags.CUT))
     if opening.get("channel_axis") == "none":

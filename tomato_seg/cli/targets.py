@@ -62,13 +62,13 @@ def output_for(name: str, path: Path) -> type[Output]:
     raise wrong_suffix(path, [suffix for output in BY_NAME[name] for suffix in output.suffixes])
 
 
-def find_targets(given: Flags, is_batch: bool, inputs: Sequence[Path], plate: Path | None) -> Targets:
-    """Sort the result flags into files and folders. A `plate` holds all images, and may take their labels."""
+def find_targets(given: Flags, inputs: Sequence[Path], *, is_batch: bool, is_alone: bool) -> Targets:
+    """Sort the result flags into files and folders. A batch, such as a folder, may turn out to be one image alone."""
     places: dict[str, dict[str, Path]] = {"files": {}, "folders": {}, "shared": {}}
     for name, outputs in BY_NAME.items():
         if (text := given.get(name, outputs[0].unasked(given, places["shared"]))) is not None:
             try:
-                places[_place(name, text, is_batch, plate)][name] = Path(text)
+                places[_place(name, text, inputs, is_batch, is_alone)][name] = Path(text)
             except ValueError as error:
                 raise ValueError(f"--{name.replace('_', '-')} {error}") from None
     if "label_format" in given and not any(output.name in places["folders"] for output in _takers("label_format")):
@@ -89,10 +89,11 @@ def _takers(option: str) -> list[type[Output]]:
     return [first for first, *_ in BY_NAME.values() if any(own.name == option for own in first.options)]
 
 
-def _place(name: str, text: str, is_batch: bool, plate: Path | None) -> str:
+def _place(name: str, text: str, inputs: Sequence[Path], is_batch: bool, is_alone: bool) -> str:
     path = Path(text)
     output = next((output for output in BY_NAME[name] if output.claims(path)), None)
-    if output and output.is_folder and (not is_batch or (plate and _identity(plate) == _identity(path))):
+    is_host = len(inputs) == 1 and _identity(inputs[0]) == _identity(path)  # Each field of a plate takes its labels.
+    if output and output.is_folder and (is_alone or is_host):
         return "files"
     if is_zarr(path) and text != ".":
         raise ValueError(f"{path} is a Zarr folder, which takes only the labels of one image")
@@ -105,9 +106,11 @@ def _place(name: str, text: str, is_batch: bool, plate: Path | None) -> str:
         output = output_for(name, path)
     except ValueError as error:
         raise ValueError(f"{error}, or in / for a folder") from None
-    if is_batch and not issubclass(output, Joint):
+    if is_batch and issubclass(output, Joint):
+        return "shared"
+    if not is_alone:
         raise ValueError(f"names a folder when there are several images, not a file such as {path}")
-    return "shared" if is_batch else "files"
+    return "files"
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,6 +32,7 @@ class Job:
     names: Mapping[str, str]  # The columns that tell it from the other images of the run, such as `file` and `well`.
     given: Flags
     is_tiled: bool
+    shared: Collection[str] = ()  # The outputs whose file holds all images; the run checks and writes those.
     drafts: Drafts = field(default_factory=Drafts)
     exits: ExitStack = field(default_factory=ExitStack)  # For open files; it closes before the drafts are committed.
     picture: Picture = field(init=False)  # It is decoded only once every output has been opened.
@@ -54,7 +55,8 @@ class Output:
     def __init__(self, path: Path, job: Job) -> None:
         """Raise an error now if the result could not be written."""
         self.path, self.job = path, job
-        self.check()
+        if self.name not in job.shared:
+            self.check()
 
     def add(self, frame: Frame) -> None:
         """Take the next time point. Keep no more of it than is needed."""

@@ -8,7 +8,7 @@ from tomato_seg.outputs.base import KEEPING_IDS, Flags
 from tomato_seg.outputs.columns import header_pattern
 
 TEXT = r'(?:"(?:[^"]|"")*+"|[^,"\r\n]*+)'
-_NUMBER = r"(?:-?(?:0|[1-9]\d*+|inf)(?:\.\d*[1-9])?(?:e[-+]\d+)?|True|False)?"  # Other programs write 30.0 for our 30.
+_NUMBERS = re.compile(r"(?:[-+.,0-9e]++|inf|True|False)*+")
 
 
 def name_pattern(given: Flags) -> str:
@@ -33,12 +33,23 @@ def is_own_table(path: Path, given: Flags) -> bool:
     if not re.fullmatch(f"{name_pattern(given)}(frame,)?label{header_pattern(channel)}", ",".join(columns)):
         return False
     first, may_skip = columns.index("label"), not given.keys().isdisjoint(KEEPING_IDS)
-    cells = ",".join(TEXT if name == "unit" else _NUMBER for name in columns[first + 1 :])
-    row = re.compile(rf"((?:{TEXT},){{{first}}})(\d+),{cells}\n")
+    row = re.compile(rf"((?:{TEXT},){{{first}}})(\d+),(.*)\n")
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         file.readline()
         for names, rows in groupby(map(row.fullmatch, file), lambda match: match and match[1]):
-            labels = [int(match[2]) for match in rows if match]
+            matches, measures = list(filter(None, rows)), columns[first + 1 :]
+            labels = [int(match[2]) for match in matches]
             if names is None or labels != (sorted(labels) if may_skip else [*range(1, len(labels) + 1)]):
                 return False
+            if not all(_are_ours(match[3].split(","), measures) for match in matches):
+                return False
     return True
+
+
+def _are_ours(cells: list[str], columns: list[str]) -> bool:
+    if len(cells) != len(columns):
+        return False
+    if "unit" in columns:
+        del cells[columns.index("unit")]
+    text = ",".join(cells) + ","
+    return bool(_NUMBERS.fullmatch(text)) and ".0," not in text  # Other programs write 30.0 for our 30.
