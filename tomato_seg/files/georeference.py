@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tomato_seg.files.units import METRES
+from tomato_seg.runtime.lengths import METRES
 
 if TYPE_CHECKING:
     from rasterio import CRS, Affine

@@ -6,8 +6,8 @@ import numpy as np
 from isal import igzip
 
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.units import converted
 from tomato_seg.runtime.extras import needs_extra
+from tomato_seg.runtime.lengths import converted
 
 _UNITS = {"m": "meter", "mm": "mm", "µm": "micron", None: "unknown"}
 _LONGEST_SIDE = 32_767  # Of NIfTI-1, which most programs read.

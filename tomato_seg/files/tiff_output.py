@@ -10,7 +10,7 @@ import tifffile
 from isal import isal_zlib
 
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.units import METRES, converted
+from tomato_seg.runtime.lengths import METRES, converted
 
 _NODATA_ZERO = (42113, "s", 0, "0", True)
 _TIFF_UNITS = {"inch": "inch", "cm": "centimeter"}

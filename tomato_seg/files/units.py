@@ -1,20 +1,11 @@
-"""Units of length and time, as files spell them."""
+"""The size of a voxel and the time between frames, as files state them."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
-METRES = {
-    **{"m": 1.0, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "nm": 1e-9, "Å": 1e-10, "pm": 1e-12},
-    **{"inch": 0.0254, "ft": 0.3048, "ftUS": 1200 / 3937},
-}
-LONG_NAMES = {
-    **{"m": "meter", "cm": "centimeter", "mm": "millimeter", "µm": "micrometer", "nm": "nanometer"},
-    **{"Å": "angstrom", "pm": "picometer", "inch": "inch"},
-}
-_SPELLINGS = {name: unit for unit, name in LONG_NAMES.items()} | {"in": "inch", "pixel": None, "": None}
-_SPELLINGS |= dict.fromkeys(("um", "\u03bcm", "micron", "microns"), "µm")
+from tomato_seg.runtime.lengths import converted, spelled
+
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "second"), 1.0),
     **dict.fromkeys(("ms", "msec", "millisecond"), 1e-3),
@@ -36,17 +27,6 @@ def calibration(steps: Mapping[str, Quantity]) -> dict[str, Any]:
         "unit": unit,
         "frame_interval": interval * _SECONDS.get(time_unit or "", 0) or None,
     }
-
-
-def converted(length: float, old: str | None, new: str | None) -> float:
-    """Return a length in another unit, or as it is if either unit is not known."""
-    return length * (METRES[old] / METRES[new]) if old in METRES and new in METRES else length
-
-
-def spelled(unit: object) -> str | None:
-    """Return our spelling of a unit. ImageJ escapes what is not ASCII, and some writers escape that again."""
-    text = re.sub(r"\\+u([0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), str(unit or ""))
-    return _SPELLINGS.get(text, text)
 
 
 def _positive(value: Any) -> float | None:

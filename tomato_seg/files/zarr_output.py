@@ -11,9 +11,9 @@ import numpy as np
 
 from tomato_seg.files.header import scene_number
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.units import LONG_NAMES
 from tomato_seg.files.zarr_input import Pyramid, is_zarr, is_zarr_labels, ome_notes, scenes_in
 from tomato_seg.runtime.extras import needs_extra
+from tomato_seg.runtime.lengths import LONG_NAMES
 
 DEFAULT_NAME = "segments"
 SMALLEST_LEVEL = 256  # The longest side of the coarsest level.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from operator import add
 from typing import Self
 
@@ -44,6 +45,11 @@ class Box:
 
     def __and__(self, other: "Box") -> "Box":
         return Box(tuple(map(max, self.start, other.start)), tuple(map(min, self.stop, other.stop)), self.whole)
+
+    def split(self, block: Sequence[int]) -> list["Box"]:
+        """Return the blocks that cover this box, in C order; the last along each axis may be cut short."""
+        starts = product(*map(range, self.start, self.stop, block))
+        return [Box(start, tuple(map(add, start, block)), self.whole) & self for start in starts]
 
     def around(self, inner: "Box") -> Iterator[tuple[slice, ...]]:
         """Yield slices that together cover what an array over this box holds outside `inner`."""

@@ -12,7 +12,7 @@ from tomato_seg.image.paint import relabel
 from tomato_seg.image.patches import Patches
 from tomato_seg.image.pixels import Pixels, check_aligned
 from tomato_seg.image.sweep import PixelGraph, sweep
-from tomato_seg.image.tiles import About, Grouping, Halo, HeightTile, LabelTile, Step, Tile, Tiles
+from tomato_seg.image.tiles import About, BlockGrouping, Grouping, Halo, HeightTile, LabelTile, Step, Tile, Tiles
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.progress import Progress
 from tomato_seg.runtime.threads import Team
@@ -69,6 +69,23 @@ class OneTile(Tiles):
         self.team.split(_note_labels, 0, pieces.size, pieces.ravel(), labels.labels.ravel(), label_of, cost=0.1)
         groups, hierarchy_of = grouping(patches, label_of)
         return hierarchy_of(relabel(pieces, groups, self.team))
+
+    def group_blocks(self, step: Step, grouping: BlockGrouping, *, block: Sequence[int], halo: Halo) -> ImageHierarchy:
+        labels, boxes = np.empty(self.shape, np.int32), self._tile.box.split(block)
+
+        def draw(place: int) -> Any:
+            self.progress(place / len(boxes))
+            box, outer = boxes[place], boxes[place].grown(halo)
+            labels[box.slices], report = step(Tile(box, outer, Team(1)), self.pixels.crop(outer.slices))
+            return report
+
+        with self.progress.part(0, 0.8):
+            reports = self.team.map(draw, range(len(boxes)))
+        with self.progress.part(0.8, 1):
+            groups, hierarchy_of = grouping(reports)
+        for box, own in zip(boxes, groups, strict=True):
+            labels[box.slices] = relabel(labels[box.slices].copy(), np.append(0, own), self.team)
+        return hierarchy_of(labels)
 
 
 @kernel

@@ -5,6 +5,7 @@ from typing import Any
 
 from tomato_seg.core.request import TREE_CUT
 from tomato_seg.runtime.checks import check_count, check_number
+from tomato_seg.runtime.lengths import check_length
 from tomato_seg.runtime.options import Option, array, choice, count, number, numbers, switch
 from tomato_seg.runtime.progress import check_callback
 
@@ -56,6 +57,14 @@ WINDOW = Option(
 )
 SIGMA = number(
     "sigma", "PIXELS", "Smoothing before all else, in pixels of the finest axis; 0 is none.", most=LARGEST_SIGMA
+)
+OBJECT_SIZE = Option(
+    "object_size",
+    'The width of a typical object: in pixels of the finest axis, or with a unit, such as "160m" or "12um".',
+    "float or str",
+    check=check_length,
+    parse=float,
+    metavar="WIDTH",
 )
 
 SMALL = choice(

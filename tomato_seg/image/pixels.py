@@ -39,6 +39,10 @@ class Pixels:
         """Return these pixels less those outside `mask`, if there is one."""
         return self if mask is None else replace(self, valid=_both(self.valid, _check_mask(mask, self.shape)))
 
+    def crop(self, slices: tuple[slice, ...]) -> "Pixels":
+        """Return a part of the image, without a copy."""
+        return replace(self, data=self.data[slices], valid=None if self.valid is None else self.valid[slices])
+
     def rows(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray | None]:
         """Return (rows, width, channels) data and (rows, width) validity, counting rows through all planes."""
         return _rows(self.data, start, stop, 2), None if self.valid is None else _rows(self.valid, start, stop, 1)

@@ -82,6 +82,8 @@ class LabelTile(NamedTuple):
 # Takes the connected pieces of some labels, and the label of each. Returns the group that each piece goes to, and a
 # function that makes a hierarchy of any array of these groups.
 Grouping = Callable[[Patches, np.ndarray], tuple[np.ndarray, Callable[[np.ndarray], Any]]]
+# Likewise, but takes the reports of blocks in C order, and returns the group, from 1, of each label of each block.
+BlockGrouping = Callable[[list[Any]], tuple[list[np.ndarray], Callable[[np.ndarray], Any]]]
 
 
 class Tiles(ABC):
@@ -123,6 +125,13 @@ class Tiles(ABC):
     @abstractmethod
     def group_pieces(self, labels: Local, grouping: Grouping) -> Any:
         """Return the hierarchy that `grouping` makes of the connected pieces of each tile's `LabelTile`."""
+
+    @abstractmethod
+    def group_blocks(self, step: Step, grouping: BlockGrouping, *, block: Sequence[int], halo: Halo) -> Any:
+        """Return the hierarchy that `grouping` makes of blocks, which are the same whatever the tiles.
+
+        `step` takes a block with its `Pixels`, and gives the labels in its box, from 1, and a small report.
+        """
 
     def share(self, value: Any) -> Any:
         """Return a large value as an input that a worker receives only once."""

@@ -5,7 +5,6 @@ The blocks are the same in memory and on tiles, and so are the outlines.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +26,6 @@ class Traced(NamedTuple):
     arcs: Callable[[], Arcs]
 
 
-def blocks_in(box: Box) -> list[Box]:
-    """Return the blocks of a box of a plane, which must start at the corner of one."""
-    starts = product(*(range(start, stop, BLOCK) for start, stop in zip(box.start, box.stop, strict=True)))
-    return [Box((y, x), (y + BLOCK, x + BLOCK), box.whole) & box for y, x in starts]
-
-
 def trace_block(labels: np.ndarray, held: Box, block: Box, tolerance: float) -> Traced:
     """Trace a block of `labels`, which cover `held`. A border between two blocks belongs to the later one."""
     outer = Box(block.grown(1).start, block.stop, block.whole)
@@ -52,7 +45,7 @@ def trace_planes(volume: np.ndarray, tolerance: float, workers: int | None) -> I
     whole = Box((0, 0), volume.shape[1:], volume.shape[1:])
     with Team(workers) as team:
         for plane in volume:
-            yield team.map(partial(trace_block, plane, whole, tolerance=tolerance), blocks_in(whole))
+            yield team.map(partial(trace_block, plane, whole, tolerance=tolerance), whole.split((BLOCK, BLOCK)))
 
 
 def batches(blocks: Sequence[Traced]) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tomato_seg.outlines import blocks
-from tomato_seg.outlines.blocks import Traced, blocks_in, trace_block
+from tomato_seg.outlines.blocks import Traced, trace_block
 from tomato_seg.tiled.boxes import Box, Tiling
 from tomato_seg.tiled.graph import task
 from tomato_seg.tiled.runner import Runner
@@ -43,7 +43,7 @@ def _trace(labels: np.ndarray, held: Box, window: Box, tolerance: float, store: 
     first = window.start[0] if len(window.start) > 2 else 0
     held, window = (Box(box.start[-2:], box.stop[-2:], box.whole[-2:]) for box in (held, window))
     for index, plane in enumerate(np.ma.filled(labels, 0).reshape(-1, *held.shape), first):
-        for block in blocks_in(window):
+        for block in window.split((blocks.BLOCK, blocks.BLOCK)):
             traced = trace_block(plane, held, block, tolerance)
             found.append(((index, *block.start), traced._replace(arcs=store.put(traced.arcs()).get)))
     return found

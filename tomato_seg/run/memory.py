@@ -43,7 +43,7 @@ def build_tree(image: Any, settings: Settings, progress: Progress) -> ImageHiera
     image = without_pillow(image)
     pixels = interpret(image, **settings.layout)
     with Team(settings.workers, progress if progress.callback else None) as team:
-        tree = settings.hierarchy(OneTile(pixels, team, progress))
+        tree = settings.in_pixels(image).hierarchy(OneTile(pixels, team, progress))
     layout = image.layout(**settings.layout) if isinstance(image, Picture) else settings.layout
     return replace(tree, _parameters=settings.parameters(tree.parameters, layout, pixels.color_space))
 

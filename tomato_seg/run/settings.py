@@ -8,6 +8,7 @@ from typing import Any, Self
 from tomato_seg.image.method import Method, Options
 from tomato_seg.image.options import AXES, CUT, LAYOUT, WORKERS
 from tomato_seg.methods import BUILD, METHOD, METHODS
+from tomato_seg.runtime.lengths import check_length, in_pixels
 
 OPTIONS = {option.name: option for option in (METHOD, *BUILD, *CUT, AXES, *LAYOUT, WORKERS)}
 
@@ -51,6 +52,12 @@ class Settings:
             {name: values.get(name, old) for name, old in own.items()} for own in (self.build, self.layout)
         )
         return replace(self, build=build, layout=layout)
+
+    def in_pixels(self, image: Any) -> Self:
+        """Return these settings with the lengths that have a unit in pixels of the image's finest axis."""
+        spacing, unit = self.layout["spacing"] or getattr(image, "spacing", None), getattr(image, "unit", None)
+        lengths = {name: value for name, value in self.build.items() if OPTIONS[name].check is check_length}
+        return self.changed({name: in_pixels(name, value, spacing, unit) for name, value in lengths.items()})
 
     def hierarchy(self, tiles: Any) -> Any:
         """Return what the method builds of `tiles`; and build again if the count of segments needs a finer start."""

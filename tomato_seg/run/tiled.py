@@ -34,6 +34,7 @@ def segment_frames(image: Any, settings: Settings, tile_size: Any, runner: Runne
 
 
 def _segment(image: Any, settings: Settings, tile_size: Any, frames: int, runner: Runner) -> tuple[Source, Result]:
+    settings = settings.in_pixels(image)
     source = Source.open(image, tile_size, **settings.layout)
     tile_bytes = math.prod(source.tiling.size) * (TILE_BYTES + TILE_BYTES_PER_CHANNEL * source.blank().channels)
     runner.limit(available_bytes() // tile_bytes)

@@ -9,9 +9,10 @@ import numpy as np
 
 from tomato_seg.image.box import Box
 from tomato_seg.image.sweep import PixelGraph
-from tomato_seg.image.tiles import About, Grouping, Halo, Step, Tile, Tiles
+from tomato_seg.image.tiles import About, BlockGrouping, Grouping, Halo, Step, Tile, Tiles
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled import graph
+from tomato_seg.tiled.blocks import TiledBlocks
 from tomato_seg.tiled.boxes import Tiling, assemble
 from tomato_seg.tiled.graph import Task
 from tomato_seg.tiled.grouping import TiledGroups
@@ -91,6 +92,9 @@ class DaskTiles(Tiles):
 
     def group_pieces(self, labels: Chain, grouping: Grouping) -> TiledGroups:
         return TiledGroups(labels.at, grouping, self._stitcher)
+
+    def group_blocks(self, step: Step, grouping: BlockGrouping, *, block: Sequence[int], halo: Halo) -> TiledBlocks:
+        return TiledBlocks(self.pixels.read, step, grouping, block, halo, self._stitcher)
 
     def share(self, value: Any) -> Task:
         return graph.constant(value)

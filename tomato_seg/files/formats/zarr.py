@@ -10,9 +10,10 @@ import numpy as np
 from tomato_seg.files.axes import bare_header
 from tomato_seg.files.header import Header, Scene, Stored
 from tomato_seg.files.samples import Encoding
-from tomato_seg.files.units import calibration, converted, spelled
+from tomato_seg.files.units import calibration
 from tomato_seg.files.windows import Slices, Windows
 from tomato_seg.files.zarr_input import Pyramid, ome_notes, open_array, scenes_in
+from tomato_seg.runtime.lengths import converted, spelled
 
 _PRIMARIES = ["FF0000", "00FF00", "0000FF"]
 

@@ -1,8 +1,8 @@
 """`method="peaks"`: touching blobs, such as nuclei, as the prominent peaks of a height image."""
 
 from tomato_seg.image.method import Method
-from tomato_seg.image.options import SIGMA, WINDOW
-from tomato_seg.runtime.options import choice, number, switch
+from tomato_seg.image.options import OBJECT_SIZE, SIGMA, WINDOW
+from tomato_seg.runtime.options import choice, switch
 
 PEAKS = Method(
     "peaks",
@@ -13,7 +13,7 @@ PEAKS = Method(
         WINDOW,
         SIGMA,
         switch("dark_objects", "The objects are dark on a light ground.", default=False),
-        number("object_size", "WIDTH", "The width of a typical object, in pixels of the finest axis.", strict=True),
+        OBJECT_SIZE,
         choice(
             "height",
             ("auto", "distance", "intensity", "both"),

@@ -1,14 +1,14 @@
 """`method="regions"`: fine ToMATo clusters, grouped into objects by colour, texture and edges."""
 
 from tomato_seg.image.method import Method
-from tomato_seg.image.options import SIGMA
+from tomato_seg.image.options import OBJECT_SIZE, SIGMA
 from tomato_seg.runtime.options import count
 
 REGIONS = Method(
     "regions",
     "Objects",
     "whole objects, or superpixels, by colour, texture and edges",
-    options=(SIGMA, count("max_segments", "N", "Start fine enough that cuts reach this many segments.")),
+    options=(SIGMA, OBJECT_SIZE, count("max_segments", "N", "Start fine enough that cuts reach this many segments.")),
     has_diagram=False,
     count_option="max_segments",
     refuses=(

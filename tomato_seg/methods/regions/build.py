@@ -90,6 +90,10 @@ def start_from(means: np.ndarray, scale: Scale, plan: Plan, team: Team) -> Start
 
 def build(tiles: Tiles, options: Options, scorer: np.ndarray = fitted.SCORER) -> Any:
     """Working copy, atoms, merges, full size."""
+    if options.object_size is not None:
+        from tomato_seg.methods.regions.sized import build as sized
+
+        return sized.build(tiles, options)
     with tiles.progress.part(0, 0.15):
         valid = sum(tiles.gather(_count_valid, tiles.pixels))
     plan = Plan.of(options, tiles.shape, tiles.layout.spacing, valid / math.prod(tiles.shape))

@@ -1,0 +1,125 @@
+"""The stages of `regions` with an `object_size`: atoms block by block, the local contrast, and the merges."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from tomato_seg.core.forest import tally
+from tomato_seg.core.tree import MergeTree
+from tomato_seg.files.memory import TRIFLE, available_bytes
+from tomato_seg.image.colors import load_colors
+from tomato_seg.image.grid import Grid
+from tomato_seg.image.method import Options
+from tomato_seg.image.pixels import Pixels
+from tomato_seg.image.scale import Scale, find_scale, known_scale
+from tomato_seg.image.smoothing import axis_sigmas, smoothing_reach
+from tomato_seg.image.tiles import Tile, Tiles
+from tomato_seg.methods.regions import REGIONS
+from tomato_seg.methods.regions.hierarchy import RegionHierarchy
+from tomato_seg.methods.regions.merging import Merges
+from tomato_seg.methods.regions.sized.atoms import SPECK
+from tomato_seg.methods.regions.sized.blocks import Block, regions_of, stitch, survey, total_coverage
+from tomato_seg.methods.regions.sized.contrast import with_contrast
+from tomato_seg.methods.regions.sized.merging import join_pieces, merge_atoms, replay
+from tomato_seg.methods.regions.sized.plan import Plan
+from tomato_seg.runtime.checks import check_number
+
+OPTIONS = ("object_size", "sigma", "max_segments")
+TAU = 0.5  # The level of a cost of 1.
+ATOM_BYTES, ATOM_BYTES_PER_CHANNEL = 350, 10
+
+
+def build(tiles: Tiles, options: Options) -> Any:
+    """Return the hierarchy whose level `TAU` has segments about `object_size` wide."""
+    for option in REGIONS.options:
+        if option.name not in OPTIONS and not option.is_default(getattr(options, option.name)):
+            raise ValueError(f"give object_size or {option.name}, not both")
+    check_number("object_size", options.object_size, least=1)
+    plan = Plan.of(options.object_size, tiles.shape, tiles.layout.spacing, options.max_segments or 1)
+    _check_memory(plan, tiles)
+    sigmas = axis_sigmas(options.sigma or 0.0, tiles.layout.spacing)
+    used = {name: getattr(options, name) for name in OPTIONS if getattr(options, name)}
+    is_narrow = tiles.layout.data.dtype.kind != "f" and tiles.layout.data.itemsize <= 2
+    with tiles.progress.part(0, 0.1):
+        scale = known_scale(tiles.layout) if is_narrow and tiles.layout.color_space == "raw" else find_scale(tiles)
+
+    def grouping(blocks: list[Block]) -> tuple[list[np.ndarray], Callable[[np.ndarray], RegionHierarchy]]:
+        coverage = total_coverage(blocks, plan)
+        pieces, borders, firsts = stitch(blocks, plan)
+        borders, contrast = with_contrast(pieces, borders, coverage * plan.border_density)
+        regions, borders, atom_of = join_pieces(regions_of(pieces), borders)
+        sizes = tally(atom_of, len(regions.sizes), pieces.sizes)
+        del pieces
+        pairs, costs = merge_atoms(regions, borders, plan, tiles.progress)
+        about: dict[str, Any] = {"_parameters": used, "_heights": -contrast.astype(np.float32), "_block": plan.cell}
+        hierarchy = partial(_hierarchy, pairs=pairs, costs=costs, sizes=sizes, workers=tiles.team.requested, **about)
+        return np.split(atom_of + 1, firsts[1:-1]), hierarchy
+
+    with tiles.progress.part(0.1, 1):
+        halo = np.add(plan.margin, list(map(smoothing_reach, sigmas))).tolist()
+        step = partial(_survey, scale=scale, sigmas=sigmas, plan=plan)
+        return tiles.group_blocks(step, grouping, block=plan.block, halo=halo)
+
+
+def _check_memory(plan: Plan, tiles: Tiles) -> None:
+    atoms = math.prod(tiles.shape) / plan.usual_atom
+    need = atoms * (ATOM_BYTES * len(tiles.shape) / 2 + ATOM_BYTES_PER_CHANNEL * tiles.layout.channels)
+    if need > TRIFLE and need > available_bytes():
+        raise MemoryError(f"so many objects need about {need / 1e9:,.0f} GB of memory; raise object_size, or crop")
+
+
+def _survey(tile: Tile, pixels: Pixels, scale: Scale | None, sigmas: list[float], plan: Plan) -> Any:
+    valid = np.ones(pixels.shape, bool) if pixels.valid is None else pixels.valid.copy()
+    colors = _colors(tile, pixels, scale)
+    if pixels.valid is not None:
+        colors[~valid] = 0
+    if any(sigmas):
+        radii, axes = list(map(smoothing_reach, sigmas)), range(len(sigmas))
+        blur = partial(ndimage.gaussian_filter, sigma=sigmas, radius=radii, axes=axes)
+        np.divide(blur(colors), blur(valid[..., None].astype(np.float32)), out=colors, where=valid[..., None])
+    return survey(colors, valid, tile.box, tile.outer, plan)
+
+
+def _colors(tile: Tile, pixels: Pixels, scale: Scale | None) -> np.ndarray:
+    """Return float32 colours, channels last. Raw values are scaled only by a power of two, which rounds nothing.
+
+    Otherwise the image's range, and so its extent, would decide between equally near neighbours.
+    """
+    if scale is None:
+        return pixels.data.astype(np.float32, order="C")
+    if scale.is_rgb:
+        grid = Grid.plain(pixels.shape)
+        return np.moveaxis(grid.view(load_colors(pixels, scale, grid, tile.team)), 0, -1).copy()
+    with np.errstate(invalid="ignore", over="ignore"):  # Masked pixels may hold anything.
+        values = pixels.data.clip(scale.low, scale.low + scale.span)
+        values -= np.where(np.abs(scale.low) > 256 * scale.span, scale.low, 0)  # float32 could not tell them apart.
+        return np.ldexp(values, 8 - math.frexp(scale.span)[1], out=values).astype(np.float32, order="C")
+
+
+def _hierarchy(
+    labels: np.ndarray, pairs: np.ndarray, costs: np.ndarray, sizes: np.ndarray, **about: Any
+) -> RegionHierarchy:
+    """Return the hierarchy of `labels`, which count the atoms from 1."""
+    odds, reached = np.sqrt(costs), sizes.copy()  # They grow about as the width of the segments.
+    absorbed, kept, across = replay(pairs, reached)
+    link, level = np.arange(len(sizes), dtype=np.int32), np.full(len(sizes), np.inf)
+    turn = link.copy()
+    link[absorbed], level[absorbed], turn[absorbed] = across, odds / (1 + odds), np.arange(len(pairs))
+    labels -= 1
+    return RegionHierarchy(
+        merges=MergeTree(link, level, turn, sizes),
+        grid=Grid.plain(labels.shape),
+        _basins=labels.ravel(),
+        _method=REGIONS,
+        _history=Merges(absorbed, kept, level[absorbed]),
+        _reached=reached,
+        default_tau=TAU,
+        default_min_size=SPECK,
+        default_small="merge",
+        default_connected=True,
+        **about,
+    )
