@@ -25,8 +25,8 @@ from tomato_seg.runtime.threads import Team
 class MemoryBudget:
     """Makes an image wait while others hold the memory that it needs."""
 
-    def __init__(self) -> None:
-        self._held = 0
+    def __init__(self, window: int | None = None) -> None:
+        self._window, self._held = window, 0
         self._released = Condition()
 
     @cached_property
@@ -36,7 +36,7 @@ class MemoryBudget:
 
     def needs_tiles(self, stored: Stored) -> bool:
         """Return whether an image is too large for memory, and could be segmented in tiles."""
-        need = bytes_to_segment(stored.header)
+        need = bytes_to_segment(stored.header, window=self._window)
         if need <= TRIFLE or need <= self.total:
             return False
         return stored.windows is not None or bytes_to_read(stored.header) <= self.total
@@ -44,7 +44,7 @@ class MemoryBudget:
     @contextmanager
     def reserve(self, header: Header, *, everything: bool = False) -> Iterator[bool]:
         """Hold an image's memory, or raise MemoryError if it can never fit. Yields whether no second one would fit."""
-        need = self.total if everything else bytes_to_segment(header)
+        need = self.total if everything else bytes_to_segment(header, window=self._window)
         if need <= TRIFLE:
             yield False
             return
@@ -84,7 +84,8 @@ def _check_tiles(plan: Plan, header: Header) -> None:
 
 def run_batch(plan: Plan, report: Report) -> None:
     """Segment every image of the plan. A whole image per thread also spreads the decoding and the writing."""
-    budget, stopping, shared = MemoryBudget(), Event(), SharedFiles(plan.targets.shared, plan.given)
+    budget = MemoryBudget(plan.options.get("window"))
+    stopping, shared = Event(), SharedFiles(plan.targets.shared, plan.given)
     lanes = min(plan.workers, len(plan.inputs))
 
     def segment(image: Input, names: dict[str, str]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A graph as flat neighbour lists, from the forms in which users hold one."""
 
+import copy
 from array import array
 from collections.abc import Mapping
 from itertools import chain
@@ -50,14 +51,29 @@ def as_graph(adjacency: Any, count: int) -> Graph:
 def _sparse_rows(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{FORMS}; this matrix has shape {matrix.shape}")
-    rows = matrix.tocsr()
+    rows = checked_csr(matrix)
     # A stored zero is a distance between twins, but not where it is False or only fills a block.
     if (matrix.dtype == bool or matrix.format == "bsr") and not rows.data.all():
         rows = rows != 0
-    lengths = np.diff(rows.indptr)
-    if lengths.min(initial=0) < 0 or rows.indptr[-1] > len(rows.indices):
-        raise ValueError("adjacency is a damaged sparse matrix: its indptr must rise, and end within its indices")
-    return lengths, rows.indices[: rows.indptr[-1]]
+    return np.diff(rows.indptr), rows.indices[: rows.indptr[-1]]
+
+
+def checked_csr(matrix: Any) -> Any:
+    """Return a sparse matrix as CSR, or refuse a damaged one. SciPy's own routines trust the indices, and may crash."""
+    try:
+        if matrix.format in ("coo", "dia"):  # Their constructors check them.
+            matrix = type(matrix)(
+                (matrix.data, matrix.coords if matrix.format == "coo" else matrix.offsets), matrix.shape
+            )
+        elif matrix.format == "lil" and list(map(len, matrix.rows)) != list(map(len, matrix.data)):
+            raise ValueError("its rows and its data differ in length")
+        matrix = copy.copy(matrix if hasattr(matrix, "check_format") else matrix.tocsr())  # The check may change it.
+        matrix.check_format()
+        if (np.diff(matrix.indptr) < 0).any():  # SciPy checks that only if there are entries.
+            raise ValueError("its indptr must rise")
+    except ValueError as error:
+        raise ValueError(f"this is a damaged sparse matrix: {error}") from error
+    return matrix.tocsr()
 
 
 def _listed_rows(rows: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -27,10 +27,8 @@ class Cut(NamedTuple):
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
-    """Return a read-only view."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
+    """Return a view that is read-only, and cannot be made writable."""
+    return np.asarray(array.data.toreadonly())
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,6 +45,11 @@ class Hierarchy:
     default_tau: float | str
     default_min_size: int = 1
 
+    def __post_init__(self) -> None:
+        # Kernels follow these arrays without checks, so a change to one could crash the process.
+        arrays = (None if array is None else frozen(array) for array in self.merges)
+        object.__setattr__(self, "merges", MergeTree._make(arrays))
+
     @property
     def parameters(self) -> dict[str, Any]:
         """The build options as they were really used."""
@@ -60,6 +63,10 @@ class Hierarchy:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()
 
     def __repr__(self) -> str:
         used = "".join(f", {name}={value!r}" for name, value in self._parameters.items())
@@ -113,7 +120,7 @@ class Hierarchy:
     @cached_property
     def merge_order(self) -> np.ndarray:
         """The nodes of `merges` that ever join, by rising level."""
-        return self.merges.merge_order()
+        return frozen(self.merges.merge_order())
 
     def to_linkage(self, *, top: float | None = None) -> np.ndarray:
         """Return SciPy's linkage matrix, for `dendrogram` and `fcluster`. Its heights are the `levels`.

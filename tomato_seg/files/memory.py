@@ -1,8 +1,9 @@
 """How much memory an image needs, told from its header."""
 
-from tomato_seg.files.header import Header
+import math
 
-TRIFLE = 1 << 27  # Asking the system about less than this would take longer than the job.
+from tomato_seg.files.header import Header
+from tomato_seg.runtime.memory import TRIFLE, available_bytes
 
 _DECODING_COPIES = 3  # The decoder's buffer, the array, and one conversion of it.
 _WORKING_BYTES = 8  # Per pixel of one time point, apart from its channels.
@@ -15,24 +16,22 @@ def bytes_to_read(header: Header) -> int:
     return _held_bytes(header) * _DECODING_COPIES * (1 if header.encoding.palette is None else 2)
 
 
-def bytes_to_segment(header: Header, *, keeps_results: bool = True) -> int:
+def bytes_to_segment(header: Header, *, keeps_results: bool = True, window: int | None = None) -> int:
     """Return about how much memory reading and segmenting take, with the results of all time points or of one."""
     results = _RESULT_BYTES * (header.count("T") if keeps_results else 1)
     per_pixel = _WORKING_BYTES + _BYTES_PER_CHANNEL * header.count("CS") + results
-    return max(_held_bytes(header) + per_pixel * header.count("ZYX?"), bytes_to_read(header))
+    working = per_pixel * header.count("ZYX?") + _window_bytes(header, window or 1)
+    return max(_held_bytes(header) + working, bytes_to_read(header))
+
+
+def _window_bytes(header: Header, window: int) -> int:
+    """Each pixel, and each in the padding that the window needs, has a bit for each place in the window."""
+    sides = [side for axis, side in zip(header.axes, header.shape, strict=True) if axis in "ZYX?"]
+    return math.prod(min(window, 2 * side - 1) * (side + min(window // 2, side - 1)) for side in sides) // 8
 
 
 def _held_bytes(header: Header) -> int:
     return header.nbytes // header.count("T") if header.is_video else header.nbytes
-
-
-def available_bytes() -> int:
-    """Return how much memory can be had without swapping, and within the limit of a container or a batch job."""
-    import proclimits
-    import psutil
-
-    machine, budget = psutil.virtual_memory().available, proclimits.get_memory_budget()
-    return machine if budget is None else min(machine, budget.available)
 
 
 def check_memory(need: int, header: Header, available: int | None = None) -> None:

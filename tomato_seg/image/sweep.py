@@ -1,6 +1,7 @@
 """ToMATo on the colour-gated window graph, which is never stored: climb, basins, saddles, persistence."""
 
 import math
+import mmap
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from tomato_seg.image.grid import Grid
 from tomato_seg.image.window import WORD, Window, window_on
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.lanes import COUNTING, LANES, any_lane, filled, load, store, where
+from tomato_seg.runtime.memory import TRIFLE, available_bytes
 from tomato_seg.runtime.threads import Team
 
 u32, u64 = np.uint32, np.uint64
@@ -65,7 +67,7 @@ def all_saddles(
         first, last = np.searchsorted(peaks, nearby).tolist()
         return thin(saddles, first, last - first)
 
-    return Saddles.joined(team.split(strip_saddles, grid.start, grid.stop))
+    return Saddles.joined(team.split(strip_saddles, grid.start, grid.stop, cost=window.words))
 
 
 def climb(
@@ -73,11 +75,26 @@ def climb(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each pixel's pointer to its densest earlier neighbour, the bits of all its earlier ones, and the peaks."""
     links = grid.framed(NOWHERE, np.int32)
-    earlier = grid.framed(0, u32, -(-len(window.offsets) // WORD))
+    earlier = _room_for_bits(window, grid)
     # The slack covers float32's rounding, so that a distance of exactly the threshold is an edge.
     limit = np.float32(min(threshold + 2e-5, 1e14) ** 2)
-    peaks = team.split(_climb, grid.start, grid.stop, heights, colors, limit, window.offsets, links, earlier)
+    peaks = team.split(
+        _climb, grid.start, grid.stop, heights, colors, limit, window.offsets, links, earlier, cost=window.words
+    )
     return links, earlier, np.concatenate(peaks)
+
+
+def _room_for_bits(window: Window, grid: Grid) -> np.ndarray:
+    """Return (words, grid.size) with a bit for each place in the window. Only the margins are sure to be 0."""
+    if (need := 4 * window.words * grid.size) <= TRIFLE or window.words == 1:
+        return grid.framed(0, u32, window.words)
+    if need > (free := available_bytes()):
+        raise MemoryError(
+            f"a window of {len(window.offsets):,} pixels needs {need / 1e9:,.1f} GB of memory for the shape "
+            f"{grid.shape}, and {free / 1e9:,.1f} GB is available; lower window, or use smaller tiles"
+        )
+    # The margins of a wide window may be half of this. Unlike NumPy's huge pages, plain ones are free until written.
+    return np.frombuffer(mmap.mmap(-1, need, access=mmap.ACCESS_COPY), u32).reshape(window.words, -1)
 
 
 @kernel

@@ -21,6 +21,10 @@ class Window(NamedTuple):
     shifts: np.ndarray  # to the left
     overlaps: np.ndarray  # uint32
 
+    @property
+    def words(self) -> int:
+        return -(-len(self.offsets) // WORD)
+
 
 @lru_cache(maxsize=64)
 def window_on(grid: Grid, width: int) -> Window:

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from tomato_seg.core.adjacency import checked_csr
 from tomato_seg.core.confidence import N_RUNS, NOISE_SHARE, missed_cuts_ignored, soft_assignment
 from tomato_seg.core.graph import as_heights
 from tomato_seg.core.hierarchy import GraphHierarchy
@@ -132,6 +133,7 @@ class ToMATo(ClusterMixin, BaseEstimator):
         """Cluster the rows of `X`: coordinates, or distances if `metric="precomputed"`. `y` is ignored."""
         self._check_options()
         finite = "allow-nan" if self.metric == "nan_euclidean" else True
+        X = checked_csr(X) if sparse.issparse(X) else X
         data = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C", ensure_all_finite=finite)
         with Team(self.workers) as team:
             self._graph, heights, self._rule, used = self._build(data, team)

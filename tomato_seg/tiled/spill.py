@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import sys
 import tempfile
 import weakref
 from dataclasses import dataclass
@@ -45,6 +46,10 @@ class Packed:
 
     content: bytes | Path
     store: SpillStore  # Keeps the folder alive.
+
+    def __sizeof__(self) -> int:
+        """dask weighs a waiting tile by this, to spill it and to place tasks."""
+        return object.__sizeof__(self) + sys.getsizeof(self.content)
 
     def get(self) -> Any:
         packed = self.content.read_bytes() if isinstance(self.content, Path) else self.content
