@@ -12,6 +12,8 @@ from PIL import Image
 from pycocotools.coco import COCO
 from rasterio.features import rasterize
 
+from tomato_seg.cli import batch
+
 PLACE = rasterio.Affine(10, 0, 500_000, 0, -10, 5_200_000)
 
 
@@ -73,3 +75,16 @@ def test_polygons_serve_as_a_mask(command, scene, tiles):
     assert command(f"map.tif --mask area.shp --min-size 1 --labels a.tif {tiles}").status == 0
     labels = tifffile.imread("a.tif")
     assert np.count_nonzero(labels) == np.count_nonzero(labels[5:30, 10:40]) == 750
+
+
+def test_a_large_map_turns_to_tiles_with_an_object_size_and_keeps_its_polygons(command, scene, monkeypatch):
+    def run_with(name):
+        outcome = command(f"map.tif --method regions --object-size 160m --outlines {name} --json --no-picture")
+        return json.loads(outcome.out[0])
+
+    in_memory = run_with("a.geojson")
+    monkeypatch.setattr(batch, "LARGE_BYTES", 1000)
+    on_tiles = run_with("b.geojson")
+    assert (in_memory["parameters"]["object_size"], in_memory["segments"]) == (16, 3)
+    assert "tile_size" in on_tiles.keys() - in_memory.keys()
+    assert Path("a.geojson").read_bytes() == Path("b.geojson").read_bytes()

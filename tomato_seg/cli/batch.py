@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import cached_property
 from importlib import import_module
+from importlib.util import find_spec
 from threading import Condition, Event
 from typing import Any
 
@@ -16,10 +17,13 @@ from tomato_seg.cli.sources import Input
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.memory import TRIFLE, available_bytes, bytes_to_read, bytes_to_segment, check_memory
 from tomato_seg.files.read import open_image
+from tomato_seg.methods import METHOD, METHODS
 from tomato_seg.outputs.base import Job
 from tomato_seg.runtime.extras import needs_extra
 from tomato_seg.runtime.progress import Progress
 from tomato_seg.runtime.threads import Team
+
+LARGE_BYTES = 1 << 29  # Of one time point.
 
 
 class MemoryBudget:
@@ -73,6 +77,13 @@ def connect(address: str | None) -> AbstractContextManager[object]:
         raise ValueError(f"--scheduler {address}: no dask scheduler answers there ({error})") from error
 
 
+def _suits_tiles(plan: Plan, stored: Stored) -> bool:
+    """Return whether tiles would spare much memory, and cost neither time nor a result."""
+    is_one_pass = METHODS[plan.given.get("method", METHOD.default)].one_pass_option in plan.given
+    is_large = stored.windows is not None and stored.header.nbytes / stored.header.count("T") > LARGE_BYTES
+    return is_one_pass and is_large and "hierarchy" not in plan.targets.needs and all(map(find_spec, ("dask", "zarr")))
+
+
 def _check_tiles(plan: Plan, header: Header) -> None:
     check_needs(plan.given, on_tiles=True)
     try:
@@ -94,6 +105,7 @@ def run_batch(plan: Plan, report: Report) -> None:
         opening = {**plan.opening, **image.opening}
         with open_image(image.files or image.path, **opening) as stored:
             is_tiled = bool(plan.tile_size or "scheduler" in plan.given) or budget.needs_tiles(stored)
+            is_tiled = is_tiled or _suits_tiles(plan, stored)
             if is_tiled:
                 _check_tiles(plan, stored.header)
             names = names if plan.targets.shared or image.fields else {}

@@ -27,6 +27,7 @@ class Method:
     has_diagram: bool = True  # whether ToMATo makes its levels, so that segments have peaks and prominences
     has_background: bool = False  # whether it finds objects on a ground that it leaves out
     count_option: str | None = None  # the build option that makes the hierarchy fine enough for a count of segments
+    one_pass_option: str | None = None  # the build option with which tiles are as quick as memory
     refuses: tuple[Refusal, ...] = field(default=(), repr=False)
     refuses_on_tiles: tuple[Refusal, ...] = field(default=(NO_DIAGRAM_ON_TILES, NO_COUNT_ON_TILES), repr=False)
 

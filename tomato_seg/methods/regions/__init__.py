@@ -11,6 +11,7 @@ REGIONS = Method(
     options=(SIGMA, OBJECT_SIZE, count("max_segments", "N", "Start fine enough that cuts reach this many segments.")),
     has_diagram=False,
     count_option="max_segments",
+    one_pass_option=OBJECT_SIZE.name,
     refuses=(
         ("tau", "gap", "needs a persistence diagram, and there is none; give a number or n_segments"),
         ("min_height", None, "needs a persistence diagram, and there is none"),
