@@ -142,6 +142,17 @@ def test_ticked_layers_are_channels_and_a_mask_is_that_of_the_api(app, photo, me
     assert_array_equal(app.layer.data, ts.segment(photo[..., [0, 2]], mask=mask > 0, method=method))
 
 
+def test_a_layer_is_measured_without_being_segmented(app, photo):
+    app.viewer.add_image(photo, channel_axis=-1, name=["DAPI", "actin", "GFP"])
+    app.widget.source.measured.boxes[1].click()
+    app.segment()
+    labels = ts.segment(photo[..., 0])
+    assert_array_equal(app.layer.data, labels)
+    table = app.widget.bench.segmentation.table(labels[None])
+    assert [name for name in table if name.startswith("mean")] == ["mean_0", "mean_GFP"]
+    assert_allclose(table["mean_GFP"], ts.region_table(labels, photo)["mean_2"])
+
+
 def test_a_mask_may_lack_axes_and_be_finer_than_the_level():
     viewer, mask = ViewerModel(), np.zeros((8, 12), np.uint8)
     mask[2:6, 4:] = 1

@@ -1,7 +1,7 @@
 """The hierarchies behind one press of Segment, and all that is computed from them. Nothing here needs a window."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +51,7 @@ class Segmentation:
     options: Mapping[str, Any]  # the build options that the user chose
     trees: list[ImageHierarchy]
     lineages: list[Lineage]
+    measured: Mapping[str, Picture] = field(default_factory=dict)  # further layers for the table, by name
 
     @classmethod
     def build(cls, picture: Picture, options: Mapping[str, Any], progress: Progress) -> "Segmentation":
@@ -75,9 +76,14 @@ class Segmentation:
         return Cuts(dict(options), frames, checksum(frames), ranks, [cut.tau for cut in cuts], cuts[0].min_size)
 
     def table(self, frames: np.ndarray) -> Table:
-        if self.picture.is_series:
-            return region_table(frames, self.picture, self.trees)
-        return region_table(frames[0], self.picture, self.trees[0])
+        labels, trees = (frames, self.trees) if self.picture.is_series else (frames[0], self.trees[0])
+        table = region_table(labels, self.picture, trees)
+        for layer, picture in self.measured.items():
+            means = [values for name, values in region_table(labels, picture).items() if name.startswith("mean_")]
+            for channel, values in enumerate(means):
+                is_clear = len(means) == 1 and f"mean_{layer}" not in table
+                table[f"mean_{layer}" if is_clear else f"mean_{layer}_{channel}"] = values
+        return table
 
     def measure(self, frames: np.ndarray, known: Measures | None, _: Progress) -> Measures:
         """Return `known` if it still holds for `frames`, which may be painted on meanwhile; else new measures."""

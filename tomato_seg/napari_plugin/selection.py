@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ class Selection:
     level: int = 0
     frame: int | None = None  # None for all time points
     mask: Any = None
+    measured: tuple[Any, ...] = ()  # further layers for the table alone
 
     def __post_init__(self) -> None:
         first = self.layers[0]
@@ -40,7 +41,7 @@ class Selection:
             raise ValueError(f"{first.name} has no level {self.level}")
         if self.frame is not None and not ("T" in self.axes and 0 <= self.frame < self._stored_frames):
             raise ValueError(f"{first.name} has no time point {self.frame}")
-        for other in self.layers[1:]:
+        for other in (*self.layers[1:], *self.measured):
             if shapes_of(other)[self.level : self.level + 1] != shapes_of(first)[self.level : self.level + 1]:
                 raise ValueError(f"{other.name} cannot be a channel: it does not have the shape of {first.name}")
 
@@ -78,11 +79,12 @@ class Selection:
     def values_fetched(self) -> int:
         """How many values are read. Skipping rows and columns saves nothing, as files are read in whole chunks."""
         frames = 1 if self.frame is None else self._stored_frames
-        return sum(math.prod(levels_of(layer)[self.level].array.shape) for layer in self.layers) // frames
+        layers = (*self.layers, *self.measured)
+        return sum(math.prod(levels_of(layer)[self.level].array.shape) for layer in layers) // frames
 
     @property
     def is_huge(self) -> bool:
-        return any(map(is_lazy, self.layers)) and self.values_fetched > HUGE
+        return any(map(is_lazy, (*self.layers, *self.measured))) and self.values_fetched > HUGE
 
     @property
     def spacing(self) -> tuple[float, ...] | None:
@@ -119,6 +121,10 @@ class Selection:
             )
 
         return read
+
+    def measured_readers(self) -> dict[str, Callable[[], Picture]]:
+        """Return a `reader` for each of the `measured` layers, by its name."""
+        return {layer.name: replace(self, layers=(layer,), measured=()).reader() for layer in self.measured}
 
     def _index(self, axes: str, step: int) -> tuple[slice, ...]:
         time = slice(None) if self.frame is None else slice(self.frame, self.frame + 1)

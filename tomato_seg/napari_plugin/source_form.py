@@ -74,6 +74,7 @@ class SourceForm(QWidget):
         self.image = LayerBox("The layer to segment.")
         self.mask = LayerBox("A layer of the image's shape that is 0 where pixels are to be left out.")
         self.channels = LayerTicks("Tick other layers to use as further channels.")
+        self.measured = LayerTicks("Tick other layers to measure in the table, without segmenting on them.")
         self.axes = QComboBox(editable=True, toolTip="What the layer's axes are: Time, Z, Y, X and Channel.")
         self.frames = QComboBox(toolTip="Each time point is segmented on its own.")
         self.frames.addItems(["current", "all"])
@@ -82,13 +83,15 @@ class SourceForm(QWidget):
 
         self._form = QFormLayout(self)
         self._form.setContentsMargins(0, 0, 0, 0)
-        rows = {"Image": self.image, "Channels": self.channels, "Axes": self.axes, "Frames": self.frames}
-        for name, row in (rows | {"Level": self.level, "": self.load, "Mask": self.mask}).items():
+        rows = {"Image": self.image, "Channels": self.channels, "Measure": self.measured, "Axes": self.axes}
+        for name, row in (
+            rows | {"Frames": self.frames, "Level": self.level, "": self.load, "Mask": self.mask}
+        ).items():
             self._form.addRow(name or " ", row)
         self.image.currentIndexChanged.connect(self.refresh)
         for changed in (self.axes.currentTextChanged, self.frames.currentIndexChanged):
             changed.connect(self._choose_level)
-        for changed in (self.level.currentIndexChanged, self.channels.changed):
+        for changed in (self.level.currentIndexChanged, self.channels.changed, self.measured.changed):
             changed.connect(self._ask_if_huge)
         self.refresh()
 
@@ -99,8 +102,9 @@ class SourceForm(QWidget):
         self.image.offer(images)
         image = self.image.layer
         self.mask.offer([None, *(layer for layer in layers if isinstance(layer, Image | Labels) and layer != image)])
-        self.channels.offer([other for other in images if other != image and _outline(other) == _outline(image)])
-        self._show(self.channels, bool(self.channels.boxes))
+        for ticks in (self.channels, self.measured):
+            ticks.offer([other for other in images if other != image and _outline(other) == _outline(image)])
+            self._show(ticks, bool(ticks.boxes))
         if (described := (image, _outline(image))) != self._described:
             self._described = described
             self._describe(image)
@@ -123,7 +127,9 @@ class SourceForm(QWidget):
             raise ValueError("there is no image layer; open one, or try File > Open Sample > Coffee")
         is_single = "T" in axes[: image.ndim] and self.frames.currentText() == "current"
         frame = frame_shown(self._viewer, image, axes) if is_single else None
-        return Selection((image, *self.channels.ticked), axes, level, frame, self.mask.layer)
+        return Selection(
+            (image, *self.channels.ticked), axes, level, frame, self.mask.layer, tuple(self.measured.ticked)
+        )
 
     def _describe(self, image: Any) -> None:
         with QSignalBlocker(self.axes), QSignalBlocker(self.level):

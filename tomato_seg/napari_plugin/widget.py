@@ -1,6 +1,7 @@
 """The dock widget: lays out the controls, and connects them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -131,9 +132,11 @@ class SegmentWidget(QScrollArea):
         with notifying():
             selection, options = self.source.selection(), self.options.options()
             read, cut = selection.reader(), self.sliders.options() if self._sliders_apply(selection, options) else {}
+            readers = selection.measured_readers()
 
             def build(progress: Progress) -> tuple[Segmentation, Cuts]:
-                segmentation = Segmentation.build(read(), options, progress)
+                measured = {name: reader() for name, reader in readers.items()}
+                segmentation = replace(Segmentation.build(read(), options, progress), measured=measured)
                 return segmentation, segmentation.cut(cut, lambda _: progress(1.0))
 
             self.jobs.submit(build, lambda built: self._on_built(selection, *built))
