@@ -229,7 +229,7 @@ def test_too_many_labels_for_png_write_nothing_at_all(command):
 
 @pytest.mark.parametrize(("error", "status"), [(OSError(28, "No space left on device"), 1), (KeyboardInterrupt(), 130)])
 def test_a_failure_in_the_last_result_leaves_none(command, monkeypatch, error, status):
-    def fail(draft, tables):
+    def fail(draft, *_):
         draft.write_text("half")
         raise error
 

@@ -64,6 +64,16 @@ def test_many_images_make_one_table_in_natural_order_and_a_summary(command):
     assert "not an image" in summary[3]["error"]
 
 
+@pytest.mark.parametrize("inputs", ["a.png stack.tif", "stack.tif a.png"])
+def test_planes_and_volumes_share_a_table_that_can_be_replaced(command, photo, inputs):
+    tifffile.imwrite(
+        "stack.tif", np.stack([photo[..., 0]] * 5), imagej=True, metadata={"axes": "ZYX", "unit": "um", "spacing": 2}
+    )
+    for _ in range(2):
+        assert command(f"{inputs} --table all.csv --measure shape,intensity --max-distance 2").errors == []
+    assert "mean_0,mean_1,mean_2,peak_z,peak_y" in Path("all.csv").read_text("utf-8")
+
+
 def test_a_table_of_many_images_is_not_replaced_by_a_part_of_it(command):
     copy_to("in/a.png")
     assert command("in --labels out --table all.csv").status == 0

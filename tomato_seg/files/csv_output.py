@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,15 +33,18 @@ def as_rows(table: Mapping[str, Any]) -> Rows:
     return Rows(list(map(str, table)), "".join(lines))
 
 
-def save_rows(draft: Path, tables: Iterable[Rows]) -> None:
-    """Write tables one below the other, each with empty fields for the columns that it lacks. Iterates twice."""
+def save_rows(draft: Path, tables: Iterable[Rows], rank: Callable[[str], int] | None = None) -> None:
+    """Write tables one below the other, each with empty fields for the columns that it lacks. Iterates twice.
+
+    `rank` sorts the columns. Where it ties, a column follows the one that it first came after.
+    """
     columns: list[str] = []
     for table in tables:
-        place = 0
-        for name in table.columns if table.columns != columns else ():
+        for before, name in pairwise([None, *table.columns] if table.columns != columns else ()):
             if name not in columns:
-                columns.insert(place, name)
-            place = columns.index(name) + 1
+                columns.insert(0 if before is None else columns.index(before) + 1, str(name))
+    if rank:
+        columns.sort(key=rank)
     with draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         file.write(",".join(map(_field, columns)) + "\n")
         for table in tables:

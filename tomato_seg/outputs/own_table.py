@@ -19,7 +19,13 @@ def name_pattern(given: Flags) -> str:
 
 def is_column(name: str) -> bool:
     """Return whether our tables may have a column of this name."""
-    return name in ("file", "scene", "frame", "label", "segments", "error", *re.findall(r"\w+", header_pattern("0")))
+    return name in ("file", "scene", "frame", "label", "segments", "error") or column_rank(name) >= 0
+
+
+def column_rank(name: str) -> int:
+    """Return a column's place in the order of our tables; -1 for those up to `label`."""
+    known = enumerate(re.findall(r",(\w+)", header_pattern("")))  # Those of a channel end in an underscore.
+    return next((at for at, own in known if name == own or (own.endswith("_") and name.startswith(own))), -1)
 
 
 def read_header(path: Path) -> list[str]:

@@ -66,9 +66,9 @@ class RegionTable(Joint):
     @classmethod
     def save(cls, draft: Path, path: Path, parts: Iterable[Any], given: Flags) -> None:
         from tomato_seg.files.csv_output import save_rows
-        from tomato_seg.outputs.own_table import read_header
+        from tomato_seg.outputs.own_table import column_rank, read_header
 
-        save_rows(draft, parts)
+        save_rows(draft, parts, column_rank)
         if "channel_names" in given and "overwrite" not in given and path.exists():
             # Only now can a channel's name be told from a column that somebody added, such as `mean_ratio`.
             old, new = ({name.partition("mean_")[2] for name in read_header(file)} for file in (path, draft))
