@@ -1,13 +1,17 @@
-"""Draw the pictures of README.md, docs/parameters.md and docs/methods.md from the sample photographs.
+"""Draw the pictures of README.md and of the pages on parameters, methods and maps.
 
 Usage: python scripts/make_pictures.py
 """
 
+import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import peers
+import pyogrio
+import shapely
+from farmland import farmland
 
 import tomato_seg as ts
 
@@ -25,7 +29,24 @@ def save(name: str, panels: dict[str, np.ndarray], columns: int) -> None:
     figure.savefig(ROOT / "docs" / "pictures" / name, dpi=110, pil_kwargs={"quality": 85})
 
 
+def maps() -> None:
+    image = farmland(260, seed=3)[0]
+    figure, axes = plt.subplots(1, 3, figsize=(12, 4.3), layout="constrained")
+    for axis, size in zip(axes, (None, 160, 480), strict=True):
+        axis.imshow(np.clip(image[..., :3] / 2000, 0, 1) ** 0.8, extent=(0, 260, 260, 0))
+        axis.set_title(f'object_size="{size}m", tolerance=1' if size else "Generated farmland at 10 m", fontsize=11)
+        axis.set_axis_off()
+        if size:
+            with tempfile.TemporaryDirectory() as folder:
+                labels = ts.segment(image, method="regions", object_size=size / 10)
+                ts.write_outlines(path := Path(folder, "fields.gpkg"), labels, tolerance=1)
+                for ring in shapely.get_rings(shapely.get_parts(shapely.from_wkb(pyogrio.raw.read(path)[2]))):
+                    axis.plot(*ring.xy, color="yellow", linewidth=0.6)
+    figure.savefig(ROOT / "docs" / "pictures" / "maps.jpg", dpi=110, pil_kwargs={"quality": 85})
+
+
 def main() -> None:
+    maps()
     astronaut, coffee = (ts.read_image(ROOT / "images" / name).data for name in ("astronaut.jpg", "coffee.jpg"))
     methods = {f'method="{method}"': ts.segment(astronaut, method=method) for method in ("modes", "regions")}
     save("headline.jpg", {"astronaut.jpg": astronaut, **methods}, 3)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+import pyogrio
 import pytest
 import rasterio
 import tifffile
@@ -21,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "images/README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^(?:# |.*&& )?(?:\.venv/bin/)?segment-image (.*)", re.MULTILINE)
-RESULT_FLAGS = {"-o", "--labels", "--overlay", "--mean-color", "--table", "--diagram", "--confidence"}
+RESULT_FLAGS = {"-o", "--labels", "--overlay", "--mean-color", "--table", "--outlines", "--diagram", "--confidence"}
 ON_THE_MAP = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 500_000, 0, -10, 4_000_000)}
 NUCLEI = 6
 
@@ -149,6 +150,15 @@ def check_large_images(corner, **_):
     assert read("scan.ome.zarr/labels/segments").max() == NUCLEI
 
 
+def check_maps(labels, inside, **_):
+    assert sorted(int(row["area"]) for row in rows("fields.csv")) == [24 * 32, 24 * 32, 32 * 32, 32 * 32]
+    assert pyogrio.read_info("objects.gpkg")["features"] == labels.max() == 4
+    assert pyogrio.read_info("fields.gpkg")["total_bounds"] == (500_000, 3_999_360, 500_640, 3_999_920)
+    assert np.array_equal(inside, read("clear.tif") > 0)
+    assert np.array_equal(inside, read("parts.tif") > 0)
+    assert Path("rois/stack.outlines.zip").exists()
+
+
 def check_methods(objects, superpixels, contours, **_):
     assert 1 < objects.max() < superpixels.max() == 300
     assert contours.shape == objects.shape
@@ -170,12 +180,12 @@ def check_points(model, labels, tree, **_):
     assert tree.cut(tau=1).tolist() == [1, 1, 2, 2, 2]
 
 
-def check_recipes(every_labels, table, polygons, gfp, counts, superpixels, photo, nodes, edge_index, edge_attr, **_):
+def check_recipes(every_labels, table, gfp, counts, superpixels, photo, nodes, edge_index, edge_attr, **_):
     assert (counts.to_dict(), gfp.to_dict()) == ({"A01": NUCLEI, "A02": 0}, {"A01": pytest.approx(400, rel=0.1)})
     assert np.unique(superpixels(photo / 255)).tolist() == np.unique(edge_index).tolist() == [*range(len(nodes))]
     assert np.isfinite(nodes).all()
     assert edge_attr.shape == edge_index.T.shape
-    assert [labels.max() for labels in every_labels] == [40, NUCLEI, 4]
+    assert [labels.max() for labels in every_labels] == [40, NUCLEI]
     assert read("objects.png").max() == 8
     assert len(np.unique(read("coffee-4.png").reshape(-1, 3), axis=0)) == 4
     assert np.array_equal(read("nuclei.tif"), every_labels[1])
@@ -183,9 +193,6 @@ def check_recipes(every_labels, table, polygons, gfp, counts, superpixels, photo
     for row in rows("stack.table.csv"):
         assert float(row["physical_area"]) == pytest.approx(int(row["area"]) * 2 * 0.5 * 0.5)
         assert float(row["mean_1"]) == pytest.approx(float(row["mean_0"]) / 2, abs=1)
-    assert sorted(int(row["area"]) for row in rows("fields.csv")) == [24 * 32, 24 * 32, 32 * 32, 32 * 32]
-    assert len(polygons) == 4
-    assert min(x for outline, _ in polygons for x, _ in outline["coordinates"][0]) == 500_000
 
 
 def check_results(labels, pairs, **_):
@@ -202,6 +209,7 @@ CHECKS = {
     "compare.md": check_compare,
     "files.md": check_labels_are_saved,
     "large-images.md": check_large_images,
+    "maps.md": check_maps,
     "methods.md": check_methods,
     "napari.md": check_labels_are_saved,
     "parameters.md": check_parameters,

@@ -73,6 +73,16 @@ def test_an_active_client_does_the_work_and_a_killed_worker_changes_nothing(clus
     assert len(set(killer.killed)) == 2
 
 
+def test_objects_of_a_size_and_their_outlines_are_as_in_memory(cluster, photo, tmp_path):
+    image, options = np.tile(photo, (1, 3, 1)), {"method": "regions", "object_size": 12}
+    ts.write_outlines(tmp_path / "a.geojson", expected := ts.segment(image, **options), tolerance=1)
+    with Client(cluster):
+        lazy = ts.segment_tiled(da.from_array(image, (50, 200, 3)), tile_size=300, **options)
+        assert_array_equal(lazy.compute(), expected)
+        ts.write_outlines(tmp_path / "b.geojson", lazy, tolerance=1)
+    assert (tmp_path / "a.geojson").read_bytes() == (tmp_path / "b.geojson").read_bytes()
+
+
 def test_a_worker_that_dies_as_its_results_are_fetched_changes_nothing(cluster, killer):
     with Client(cluster) as client:
 

@@ -23,7 +23,7 @@ _EXAMPLES = """Examples:
   segment-image photos/ -o results/ --method regions --n-segments 12
   segment-image stack.tif --method peaks --channels 0 --table nuclei.csv
   segment-image plate/ --pattern "{well}_w{c}.tif" --method peaks --channels 0 --table all.csv
-  segment-image scene.tif --small merge --labels fields.tif
+  segment-image scene.tif --method regions --object-size 160m --outlines fields.gpkg
   segment-image slide.svs --labels slide.labels.zarr"""
 
 

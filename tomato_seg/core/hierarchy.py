@@ -44,6 +44,7 @@ class Hierarchy:
     _parameters: Mapping[str, Any]
     default_tau: float | str
     default_min_size: int = 1
+    has_pixel_heights: bool = True  # False if `density` is too coarse to have a highest pixel
 
     def __post_init__(self) -> None:
         # Kernels follow these arrays without checks, so a change to one could crash the process.

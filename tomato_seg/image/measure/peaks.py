@@ -13,8 +13,10 @@ HEADER = f"({axes_pattern('peak')},prominence)?"
 
 def peak_columns(segments: Segments, labels: np.ndarray, tree: Any) -> Table:
     """Return the columns for these `labels`, which occur in `segments`."""
-    if tree.density.shape != segments.shape:
-        raise ValueError(f"the tree has shape {tree.density.shape}, and the labels {segments.shape}")
+    if tree.basins.shape != segments.shape:
+        raise ValueError(f"the tree has shape {tree.basins.shape}, and the labels {segments.shape}")
+    if not tree.has_pixel_heights:
+        return {}
     peaks = _highest_pixels(segments, tree.density)[np.searchsorted(segments.ids, labels)]
     places = np.stack(np.unravel_index(peaks, segments.shape), axis=1)
     return per_axis("peak", places) | {"prominence": _prominences(places, tree)}

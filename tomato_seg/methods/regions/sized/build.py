@@ -117,6 +117,7 @@ def _hierarchy(
         _method=REGIONS,
         _history=Merges(absorbed, kept, level[absorbed]),
         _reached=reached,
+        has_pixel_heights=False,
         default_tau=TAU,
         default_min_size=SPECK,
         default_small="merge",
