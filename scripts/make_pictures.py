@@ -32,7 +32,7 @@ def save(name: str, panels: dict[str, np.ndarray], columns: int) -> None:
 def maps() -> None:
     image = farmland(260, seed=3)[0]
     figure, axes = plt.subplots(1, 3, figsize=(12, 4.3), layout="constrained")
-    for axis, size in zip(axes, (None, 160, 480), strict=True):
+    for axis, size in zip(axes, (None, 160, 640), strict=True):
         axis.imshow(np.clip(image[..., :3] / 2000, 0, 1) ** 0.8, extent=(0, 260, 260, 0))
         axis.set_title(f'object_size="{size}m", tolerance=1' if size else "Generated farmland at 10 m", fontsize=11)
         axis.set_axis_off()

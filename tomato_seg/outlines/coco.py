@@ -43,9 +43,17 @@ def annotations(features: Features, canvas: Canvas) -> Annotations:
     """Yield an annotation for each segment. Its area and box are those of the pixels that pycocotools fills."""
     for parts, row in zip(in_pixels(features.shapes), features.rows(), strict=True):
         outlines = [_with_slits(rings).ravel() for rings in parts]
-        pixels = mask.merge(mask.frPyObjects(outlines, *canvas.shape))
-        measures = {"area": mask.area(pixels), "bbox": mask.toBbox(pixels).astype(np.int32)}
+        measures = _measures(mask.frPyObjects(outlines, *canvas.shape))
         yield {"category_id": 1, "iscrowd": 0, **measures, "segmentation": outlines, "attributes": row}
+
+
+def _measures(parts: list[Any]) -> dict[str, Any]:
+    """Return the area and the box of parts that do not overlap. To merge them first would take quadratic time."""
+    areas = [int(mask.area(part)) for part in parts]
+    boxes = [mask.toBbox(part).astype(int).tolist() for part, area in zip(parts, areas, strict=True) if area]
+    left, top = (min((box[axis] for box in boxes), default=0) for axis in (0, 1))
+    right, bottom = (max((box[axis] + box[axis + 2] for box in boxes), default=0) for axis in (0, 1))
+    return {"area": sum(areas), "bbox": [left, top, right - left, bottom - top]}
 
 
 def _with_slits(rings: list[np.ndarray]) -> np.ndarray:
