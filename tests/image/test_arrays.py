@@ -170,7 +170,7 @@ def test_classes_that_differ_in_many_independent_bands_are_told_apart(noise):
     classes = np.kron(np.arange(12).reshape(3, 4), np.ones((30, 30), int))
     image = rng.random((12, 14))[classes] + rng.normal(0, noise, (*classes.shape, 14))
     tree = ts.build_hierarchy(image)
-    assert tree.parameters["density"] == "ann"
+    assert tree.parameters["density"] == "anchors"
     assert agreement(tree.cut(), classes) > 0.97
 
 

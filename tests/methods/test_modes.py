@@ -144,7 +144,7 @@ def test_the_papers_recipe_clusters_on_a_density_of_at_most_one(photo):
 
 
 def test_a_bandwidth_too_small_for_a_lattice_goes_to_neighbour_search(photo):
-    assert ts.build_hierarchy(photo, bandwidth=0.05).parameters["density"] == "ann"
+    assert ts.build_hierarchy(photo, bandwidth=0.05).parameters["density"] == "anchors"
     with pytest.raises(ValueError, match="bandwidth"):
         ts.build_hierarchy(photo, bandwidth=0.05, density="lattice")
 

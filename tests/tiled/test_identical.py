@@ -98,7 +98,9 @@ def test_regions_are_identical_in_a_volume_and_in_an_image_that_needs_no_reducin
     assert assert_identical(blobs((130, 150, 160)), 70, method="regions", channel_axis=None, n_segments=9).max() == 9
 
 
-@pytest.mark.parametrize("options", [{}, {"density": "ann"}, {"method": "regions"}, {"method": "peaks"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"density": "anchors"}, {"density": "ann"}, {"method": "regions"}, {"method": "peaks"}]
+)
 def test_a_fully_masked_image_gives_zeros(options):
     image = np.full((700, 800), np.nan, np.float32)
     assert not assert_identical(image, 300, **options).any()

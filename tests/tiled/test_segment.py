@@ -75,7 +75,7 @@ def bands(shape, count, noise):
 
 def test_many_bands_are_identical_on_the_lattice_and_with_neighbour_search(photo):
     mixed = photo @ np.random.default_rng(0).random((3, 7))
-    for image, density in ((mixed, "lattice"), (bands((120, 150), 12, 0.02), "ann")):
+    for image, density in ((mixed, "lattice"), (bands((120, 150), 12, 0.02), "anchors")):
         assert ts.build_hierarchy(image).parameters["density"] == density
         assert_array_equal(ts.segment_tiled(image, tile_size=70), ts.segment(image))
 

@@ -9,6 +9,8 @@ from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 
 BLOCK = 256
+MOST_PAIRS = 10_000_000_000
+PROBES = 1024
 
 
 @helper
@@ -42,6 +44,11 @@ def exact_density(points: np.ndarray, bandwidth: float, team: Team) -> np.ndarra
 
     Time grows with the number of pairs of distinct points within the cutoff.
     """
+    if (pairs := _count_pairs(points, bandwidth)) > MOST_PAIRS:
+        raise ValueError(
+            f'density="exact" would compare about {pairs:.1e} pairs of colours, over the limit of {MOST_PAIRS:.0e}; '
+            'use density="auto", or a part of the image'
+        )
     scaled = points.astype(np.float64) / bandwidth
     # Sorting by coarse cells makes blocks compact; sorting by the values within them puts copies side by side.
     order = np.lexsort([*scaled.T, *np.floor(scaled.T[:3] / 2)])
@@ -56,6 +63,15 @@ def exact_density(points: np.ndarray, bandwidth: float, team: Team) -> np.ndarra
     density = np.empty(len(points))
     density[order] = sums[which]
     return density
+
+
+def _count_pairs(points: np.ndarray, bandwidth: float) -> float:
+    """Estimate the work: the pairs of distinct points that are near in the first three channels, per three channels."""
+    mixed = np.sort(points @ np.sqrt(np.arange(2.0, points.shape[1] + 2)))
+    distinct = np.count_nonzero(mixed[1:] != mixed[:-1]) + 1.0
+    probes = np.unique(points[np.random.default_rng(0).integers(len(points), size=PROBES), :3], axis=0)
+    near = np.linalg.norm(probes[:, None] - probes, axis=2) <= CUTOFF * bandwidth
+    return distinct**2 * near.mean() * max(points.shape[1] / 3, 1)
 
 
 @helper

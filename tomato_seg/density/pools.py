@@ -14,7 +14,8 @@ from tomato_seg.runtime.threads import Team
 
 CELL = 1.4  # The width of a cell.
 MOST_POOLS = 1 << 14
-SAMPLES_PER_LEAF, LEAVES = 128, (1 << 10, 1 << 13)  # Above three channels, where a search is slow.
+SAMPLES_PER_LEAF, LEAVES = 128, (1 << 10, 1 << 13)  # Above three channels, where comparing anchors is slow.
+CHEAP = 1 << 27  # Pairs of samples, times channels, that are compared in about the time that growing a tree takes.
 TRAINING = 16  # Samples for each leaf from which the tree is grown.
 FINEST = 0.25  # A leaf with less variance along its main direction stays whole;
 ROUND = 4  # up to this many times more if it is round, since one Gaussian fits noise better than its halves would.
@@ -43,18 +44,18 @@ class Anchors(NamedTuple):
     weights: np.ndarray  # how many samples each stands for
 
 
-def pool(points: np.ndarray, team: Team) -> tuple[Anchors, Members, Splits | None]:
-    """Return the anchors of (n, channels) points, their members, and the tree if the pools are not cells."""
+def pool(points: np.ndarray, total: int, team: Team) -> tuple[Anchors, Members, Splits | None]:
+    """Return the anchors of (n, channels) points out of `total`, their members, and the tree unless pools are cells."""
     count, channels = points.shape
-    is_cheap = channels <= 3 or count * max(channels / 16, 1) <= MOST_POOLS
+    is_cheap = channels <= 3 or count * count * channels <= CHEAP
     splits, members = None, group(_cell_keys(points)) if is_cheap else None
     if members is None or len(members.starts) > MOST_POOLS + 1:
-        leaves = MOST_POOLS if is_cheap else int(np.clip(count // SAMPLES_PER_LEAF, *LEAVES))
+        leaves = MOST_POOLS if is_cheap else int(np.clip(total // SAMPLES_PER_LEAF, *LEAVES))
         scattered = np.arange(min(TRAINING * leaves, count)) * 0.6180339887498949 % 1  # In step with no pattern.
         splits = Splits(*_grow(points[np.sort((scattered * count).astype(np.intp))], leaves))
         members = group(pool_keys(points, splits, team))
     pools = len(members.starts) - 1
-    centers, weights = np.empty((pools, channels), np.float32), np.diff(members.starts).astype(np.float64)
+    centers, weights = np.empty((pools, channels), np.float32), np.diff(members.starts) * (total / count)
     anchors = Anchors(centers, np.empty(pools), np.empty(pools), np.empty(pools), weights)
     team.split(_measure, 0, pools, points, members, anchors, cost=points.size / pools)
     return anchors, members, splits

@@ -26,7 +26,7 @@ MODES = Method(
         SIGMA,
         choice(
             "density",
-            ("auto", "lattice", "ann", "exact"),
+            ("auto", "lattice", "anchors", "ann", "exact"),
             "How to estimate the density of colours; or your own heights, which are used as given.",
             default="auto",
             or_array=True,

@@ -9,7 +9,7 @@ from tomato_seg.density.gaussian import exact_density
 from tomato_seg.density.lattice import Lattice
 from tomato_seg.density.samples import VOID
 from tomato_seg.density.spread import LAG, Fence, Spread, moments, robust_spread, spread_of
-from tomato_seg.density.subsample import Sample, sampled_share
+from tomato_seg.density.subsample import AnchorDensity, Sample, sampled_share
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Defaults, Options
@@ -102,10 +102,11 @@ def _find_density(
     if recipe.density == "exact":
         estimate = _ExactSum(bandwidth)
     elif recipe.lattice is None:
-        share = sampled_share(spread)
-        estimate, _ = tiles.fold(
-            _sample, colors, share, finish=lambda sample, team: (sample.pools(bandwidth, team), None)
-        )
+
+        def finish(sample: Sample, team: Team) -> tuple[AnchorDensity, None]:
+            return sample.density(bandwidth, team, flann=recipe.density == "ann"), None
+
+        estimate, _ = tiles.fold(_sample, colors, sampled_share(spread), finish=finish)
     return recipe, tiles.map(_density_at, colors, estimate)
 
 

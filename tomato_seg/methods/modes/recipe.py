@@ -68,7 +68,7 @@ class Recipe(NamedTuple):
     threshold: float
     edges: Edges
     tau: float
-    density: str  # "lattice", "ann", "exact", or "given"
+    density: str  # "lattice", "anchors", "ann", "exact", or "given"
     lattice: Lattice | None = None
 
     @classmethod
@@ -85,11 +85,11 @@ class Recipe(NamedTuple):
             size, contrast = max(min(size, leaning), FAINT / 4), max(min(1.3 * size, leaning), FAINT)
         density = options.density if isinstance(options.density, str) else "given"
         if density == "auto":
-            density = "lattice" if spread.share(3) >= LATTICE_SHARE else "ann"
+            density = "lattice" if spread.share(3) >= LATTICE_SHARE else "anchors"
         elif density == "lattice" and spread.share(3) < LATTICE_SHARE:
             raise ValueError(
                 f'density="lattice" has three axes, which hold only {spread.share(3):.0%} of the variance of these '
-                f'{len(spread.mean)} channels; use "ann"'
+                f'{len(spread.mean)} channels; use "anchors"'
             )
         # Where most of the spread is noise, as in a nearly empty field, the gate would cut the image to crumbs.
         threshold = max(factors.threshold * contrast, NOISE_GATE * spread.roughness**2 * spread.total)
@@ -114,8 +114,8 @@ class Recipe(NamedTuple):
         if (fenced := centered.fenced(bounds)) is not None:
             return self._replace(lattice=fenced.covering(measure(fenced)))
         if options.density == "lattice":
-            raise ValueError('the bandwidth is too small for a lattice; raise it, or use density="ann"')
-        return self._replace(density="ann")
+            raise ValueError('the bandwidth is too small for a lattice; raise it, or use density="anchors"')
+        return self._replace(density="anchors")
 
     def describe(self, options: Options, near: Neighborhood, scale: Scale) -> dict[str, Any]:
         """Return the values used, as the options that would give them."""
