@@ -28,5 +28,6 @@ from .points import ToMATo as ToMATo
 from .render.false_color import false_color as false_color
 from .render.plots import plot_hierarchy as plot_hierarchy
 from .tiled import write_tiled as write_tiled
+from .tracking.labels import track as track
 
 __version__: str
