@@ -1,33 +1,37 @@
-"""Score and time `method="peaks"` beside a scikit-image distance watershed, and print Markdown tables.
-
-The folder holds img2d.tif, mask2d.tif, img3d.tif and mask3d.tif, from StarDist's `stardist/data/images`.
-"""
+"""Score and time `method="peaks"` beside a scikit-image distance watershed, and print Markdown tables."""
 
 import argparse
 import itertools
-import timeit
+import statistics
+import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import tifffile
+from PIL import Image
 from scipy import ndimage
-from skimage import feature, filters, segmentation, transform
+from skimage import color, feature, filters, segmentation, transform
 
 import tomato_seg as ts
 
 THRESHOLDS = {"otsu": filters.threshold_otsu, "li": filters.threshold_li, "mean": filters.threshold_mean}
 
 
-def f1_score(labels, truth):
-    """Return the F1 score of objects matched at an IoU above 0.5, which makes matches unique."""
+def scores(labels, truth):
+    """Return F1 at an IoU above 0.5, which makes matches unique, and the mean TP / (TP + FP + FN) at 0.5 to 0.95."""
     sizes, true_sizes = np.bincount(labels.ravel()), np.bincount(truth.ravel())
     both = (labels > 0) & (truth > 0)
     pairs, shared = np.unique(labels[both].astype(np.int64) * len(true_sizes) + truth[both], return_counts=True)
     found, true = np.divmod(pairs, len(true_sizes))
-    matches = np.count_nonzero(3 * shared > sizes[found] + true_sizes[true])
+    overlaps = shared / (sizes[found] + true_sizes[true] - shared)
+    matches = np.count_nonzero(overlaps > np.arange(10, 20)[:, None] / 20, axis=1)
     objects = np.count_nonzero(sizes[1:]) + np.count_nonzero(true_sizes[1:])
-    return 2 * matches / objects if objects else 1.0
+    return (2 * matches[0] / objects, np.mean(matches / (objects - matches))) if objects else (1.0, 1.0)
+
+
+def f1_score(labels, truth):
+    return scores(labels, truth)[0]
 
 
 def watershed(image, sigma, threshold, min_distance, spacing=None):
@@ -146,49 +150,129 @@ def row(*cells):
     return "| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else cell for cell in cells) + " |"
 
 
-def compare(name, image, truth, settings, repeat):
-    """Print both methods' scores and best times."""
-    runs = [partial(peaks, image), partial(watershed, image, *settings)]
-    scores = [f1_score(run(), truth) for run in runs]
-    ours, theirs = 1000 * np.min([[timeit.timeit(run, number=1) for run in runs] for _ in range(repeat)], axis=0)
-    print(row(name, *scores, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}x"))
+def score_folder(folder):
+    """Print the mean scores on each NAME.png with a NAME.labels.png, as they are and rescaled."""
+    paths = sorted(folder.glob("*.labels.png"))
+    images = [(Image.open(str(path).replace(".labels", "")), Image.open(path)) for path in paths]
+    for scale in (1, 3, 0.6):
+        ours, theirs = [], []
+        for image, truth in images:
+            size = [round(scale * side) for side in image.size]
+            pixels, labels = np.array(image.resize(size, Image.BILINEAR)), np.array(truth.resize(size, Image.NEAREST))
+            ours.append(scores(ts.segment(pixels, method="peaks"), labels))
+            # The peer is told the stain, the polarity and the size.
+            stain = color.rgb2hed(pixels[..., :3])[..., 0] if pixels.ndim == 3 else pixels * 1.0
+            stain *= np.sign(stain[labels > 0].mean() - stain[labels == 0].mean())
+            width = np.sqrt(np.count_nonzero(labels) / (len(np.unique(labels)) - 1))
+            theirs.append(f1_score(watershed(stain, width / 13, "otsu", max(round(width / 3), 1)), labels))
+        failed = f"{np.mean(np.array(ours)[:, 0] < 0.5):.0%}"
+        print(row(f"{folder.name} x{scale}", *np.mean(ours, axis=0), failed, np.mean(theirs)), flush=True)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--large", action="store_true", help="add a field of 4096x4096")
-    arguments = parser.parse_args()
-    samples = {
-        f"img{kind}": [tifffile.imread(arguments.folder / f"{part}{kind}.tif") for part in ("img", "mask")]
-        for kind in ("2d", "3d")
-    }
-    tuned = {name: tune(*sample) for name, sample in samples.items()}
-    print(f"The watershed's best sigma, threshold and min_distance: {tuned}")
-
-    table("Image", "F1", "Watershed F1", "ms", "Watershed ms", "Speed-up")
-    for name, sample in samples.items():
-        compare(name, *sample, tuned[name], repeat=20)
-        if tuned[name][1] != "otsu":  # Which is faster.
-            compare(f"{name}, watershed with Otsu", *sample, tune(*sample, ["otsu"]), repeat=20)
-    for side in (2048, 4096)[: 1 + arguments.large]:
-        compare(f"synthetic {side}x{side}", *nuclei((side, side)), (1.5, "otsu", 7), repeat=2)
-    volume = nuclei((96, 256, 256), cover=0.15)
-    compare("synthetic 96x256x256", *volume, (1.5, "otsu", 7), repeat=1)
-
-    table("Changed image", "F1", "Watershed F1, its lengths rescaled")
-    for name, sample in samples.items():
-        sigma, threshold, apart = tuned[name]
-        for change, image, truth, scale in variants(*sample):
+def score_changed_images(folder):
+    table("Image", "F1", "Watershed F1, its lengths rescaled")
+    for kind in ("2d", "3d"):
+        sample = [tifffile.imread(folder / f"{part}{kind}.tif") for part in ("img", "mask")]
+        sigma, threshold, apart = tune(*sample)
+        for change, image, truth, scale in (("", *sample, 1), *variants(*sample)):
             theirs = watershed(image, sigma * scale, threshold, round(apart * scale))
-            print(row(f"{name} {change}", f1_score(peaks(image), truth), f1_score(theirs, truth)))
+            print(row(f"img{kind} {change}".strip(), f1_score(peaks(image), truth), f1_score(theirs, truth)))
 
+
+def score_synthetic_fields():
     table("Synthetic nuclei", "F1", "Watershed F1, told the size")
     for name, settings in FIELDS.items():
         field = {"shape": (384, 384), "size": 20, "spacing": None} | settings
         (image, truth), size, spacing = nuclei(**field), field["size"], field["spacing"]
         theirs = watershed(image, size / 13, "otsu", round(size / 3), spacing)
         print(row(name, f1_score(peaks(image, spacing), truth), f1_score(theirs, truth)))
+
+
+def stardist_network(threads):
+    """Return a function that runs the layers of StarDist's 2-D U-Net at grid 2, with random weights. It needs onnx."""
+    import onnxruntime
+    from onnx import TensorProto, helper, numpy_helper
+
+    rng, nodes, weights, widths = np.random.default_rng(0), [], [], {"image": 1}
+
+    def layer(kind, inputs, width, **settings):
+        nodes.append(helper.make_node(kind, inputs, [name := f"layer{len(nodes)}"], **settings))
+        widths[name] = width
+        return name
+
+    def constant(values):
+        weights.append(numpy_helper.from_array(np.float32(values), f"weights{len(weights)}"))
+        return weights[-1].name
+
+    def convolved(last, *each, side=3):
+        for width in each:
+            kernel = rng.normal(0, (side**2 * widths[last] / 2) ** -0.5, (width, widths[last], side, side))
+            last = layer("Relu", [layer("Conv", [last, constant(kernel)], width, pads=[side // 2] * 4)], width)
+        return last
+
+    def pooled(last):
+        return layer("MaxPool", [last], widths[last], kernel_shape=[2, 2], strides=[2, 2])
+
+    skips = [convolved("image", 32, 32)]
+    for width in (32, 64, 128):
+        skips.append(convolved(pooled(skips[-1]), width, width))
+    last = convolved(pooled(skips[-1]), 256, 128)
+    for pair in ((128, 64), (64, 32), (32, 32)):
+        enlarged, skip = layer("Resize", [last, "", constant([1, 1, 2, 2])], widths[last]), skips.pop()
+        last = convolved(layer("Concat", [enlarged, skip], widths[last] + widths[skip], axis=1), *pair)
+    last = convolved(convolved(last, 128), 33, side=1)
+    ends = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in ("image", last))
+    graph = helper.make_graph(nodes, "stardist", *ends, weights)
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Or it would slow whatever runs next.
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return lambda image: session.run(
+        None, {"image": np.pad(image, [(0, -side % 16) for side in image.shape])[None, None]}
+    )
+
+
+def time_calls(is_cpu):
+    """Print the medians of single calls, taken in turn."""
+    clock, workers = (time.process_time, 1) if is_cpu else (time.perf_counter, None)
+    segment = partial(ts.segment, method="peaks", channel_axis=None, workers=workers)
+    segment(nuclei((64, 64))[0])  # This loads onnxruntime without its telemetry.
+    stardist = stardist_network(workers or 0)
+
+    def milliseconds(run):
+        start = clock()
+        run()
+        return 1000 * (clock() - start)
+
+    table("Image", "ms", "With `foreground`", "scikit-image's watershed", "StarDist's network")
+    for shape, repeat in (((520, 696), 21), ((2048, 2048), 3), ((96, 256, 256), 3)):
+        image, truth = nuclei(shape, size=28 if len(shape) == 2 else 20, cover=0.2)
+        runs = [partial(segment, image), partial(segment, image, foreground=truth > 0)]
+        runs += [partial(watershed, image, 1.5, "otsu", 7)] + [partial(stardist, image)] * (len(shape) == 2)
+        times = zip(*([milliseconds(run) for run in runs] for _ in range(repeat)), strict=True)
+        ours, given, *peers = map(statistics.median, times)
+        others = [f"{peer:.0f} ({peer / ours:.1f}x)" for peer in peers] + [""] * (2 - len(peers))
+        print(row("x".join(map(str, shape)), f"{ours:.0f}", f"{given:.0f}", *others), flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--labelled", type=Path, nargs="+", default=[], help="folders of NAME.png and NAME.labels.png")
+    parser.add_argument("--samples", type=Path, help="StarDist's img2d.tif, mask2d.tif, img3d.tif and mask3d.tif")
+    parser.add_argument("--synthetic", action="store_true", help="score synthetic fields")
+    parser.add_argument("--speed", choices=["wall", "cpu"], help="time calls; cpu is on one thread, for a busy machine")
+    arguments = parser.parse_args()
+    if arguments.labelled:
+        table("Images", "F1", "Strict score", "F1 under 0.5", "Watershed F1")
+    for folder in arguments.labelled:
+        score_folder(folder)
+    if arguments.samples:
+        score_changed_images(arguments.samples)
+    if arguments.synthetic:
+        score_synthetic_fields()
+    if arguments.speed:
+        time_calls(arguments.speed == "cpu")
 
 
 if __name__ == "__main__":

@@ -75,14 +75,15 @@ def test_files_give_a_mask_and_heights(command, photo):
     assert "0.0% discarded, 25.0% masked" in line
 
 
-def test_for_peaks_the_mask_file_is_the_foreground(command):
+@pytest.mark.parametrize("tiles", ["", "--tile-size 32"])
+def test_a_foreground_file_is_only_split(command, tiles):
     y, x = np.indices((60, 80))
     discs = np.minimum(np.hypot(y - 30, x - 28), np.hypot(y - 30, x - 52)) < 15
     np.save("flat.npy", np.ones(discs.shape))
     Image.fromarray(discs).save("mask.png")
-    (line,) = command("flat.npy --method peaks --mask mask.png --labels l.npy").out
+    (line,) = command(f"flat.npy --method peaks --foreground mask.png --labels l.tif {tiles}").out
     assert f"2 segments, 0.0% discarded, {1 - discs.mean():.1%} background" in line
-    assert_array_equal(np.load("l.npy") > 0, discs)
+    assert_array_equal(ts.read_labels("l.tif") > 0, discs)
 
 
 def test_one_mask_plane_serves_every_slice_and_time_point(command):

@@ -33,6 +33,7 @@ class Request(NamedTuple):
     n_segments: int | None
     min_size: int
     min_height: float | None
+    may_be_empty: bool = False  # whether it is an answer, and no mistake, that nothing is found
 
     @classmethod
     def of(cls, given: Mapping[str, Any], default_tau: float | str = 0, default_min_size: int = 1) -> "Request":
@@ -48,7 +49,7 @@ class Request(NamedTuple):
         """Warn if a cut with `count` segments is not what was asked for."""
         if _IS_QUIET.get():
             return
-        if count == 0:
+        if count == 0 and not self.may_be_empty:
             low = "" if self.min_height is None else f" or min_height={self.min_height:g}"
             warn(f"every cluster was discarded; lower min_size={self.min_size}{low}")
         elif self.n_segments not in (None, count):

@@ -36,6 +36,7 @@ def hierarchy_confidence(
     n_segments: int | None = None,
     min_size: int | None = None,
     min_height: float | None = None,
+    min_score: float | None = None,
     small: Literal["discard", "merge"] | None = None,
     connected: bool | None = None,
     progress: Callable[[float], object] | None = None,

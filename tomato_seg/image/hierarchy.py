@@ -37,6 +37,7 @@ class ImageHierarchy(Hierarchy, ABC):
     workers: int | None = None
     default_small: str = "discard"
     default_connected: bool = False
+    default_min_score: float | None = None  # None unless the heights of the peaks are scores
 
     def _view(self, values: np.ndarray) -> np.ndarray:
         return self.grid.view(values)
@@ -57,6 +58,7 @@ class ImageHierarchy(Hierarchy, ABC):
         n_segments: int | None = None,
         min_size: int | None = None,
         min_height: float | None = None,
+        min_score: float | None = None,
         small: Literal["discard", "merge"] | None = None,
         connected: bool | None = None,
     ) -> Cut:
@@ -71,7 +73,9 @@ class ImageHierarchy(Hierarchy, ABC):
             1..K without gaps; 0 is not segmented.
         """
         given = self._method.checked_cut(locals())
-        defaults = Defaults(self.default_tau, self.default_min_size, self.default_small, self.default_connected)
+        defaults = Defaults(
+            self.default_tau, self.default_min_size, self.default_small, self.default_connected, self.default_min_score
+        )
         return self._partition(*defaults.fill(given))
 
     cut = labels_of(partition)

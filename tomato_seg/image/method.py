@@ -13,6 +13,7 @@ Options = SimpleNamespace  # A method's own options, checked, as attributes.
 Refusal = tuple[str, str | None, str]  # An option; the word for it that is refused, or None for any value; and why.
 
 NO_DIAGRAM_ON_TILES: Refusal = ("tau", "gap", "needs the whole diagram, which is not kept on tiles; give a number")
+NO_SCORE: Refusal = ("min_score", None, 'has no scores to compare; only method="peaks" gives them')
 NO_COUNT_ON_TILES: Refusal = ("n_segments", None, "needs the whole hierarchy, which is not kept on tiles; give tau")
 
 
@@ -58,8 +59,13 @@ class Defaults(NamedTuple):
     min_size: int
     small: str = "discard"
     connected: bool = False
+    min_score: float | None = None  # None unless the height of a peak says how sure its object is
 
     def fill(self, cut: Mapping[str, Any]) -> tuple[Request, bool, bool]:
         """Return the request for checked options, whether small clusters merge, and whether segments are connected."""
         connected = self.connected if cut["connected"] is None else cut["connected"]
-        return Request.of(cut, self.tau, self.min_size), (cut["small"] or self.small) == "merge", connected
+        request = Request.of(cut, self.tau, self.min_size)
+        if self.min_score is not None:
+            score = self.min_score if cut["min_score"] is None else cut["min_score"]
+            request = request._replace(min_height=max(score, request.min_height or 0), may_be_empty=True)
+        return request, (cut["small"] or self.small) == "merge", connected

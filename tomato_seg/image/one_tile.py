@@ -33,6 +33,16 @@ class OneTile(Tiles):
     def map(self, step: Step, *inputs: Any, halo: Halo = 0) -> Any:
         return step(self._tile, *inputs)
 
+    def map_blocks(self, step: Step, values: Any, *constants: Any, block: Sequence[int], halo: Halo) -> np.ndarray:
+        results = np.empty(self.shape, np.float32)
+
+        def run(box: Box) -> None:
+            outer = box.grown(halo)
+            results[box.slices] = step(Tile(box, outer, self.team), values[..., *outer.slices], *constants)
+
+        self.team.map(run, self._tile.box.split(block))
+        return results
+
     def gather(self, step: Step, *inputs: Any, halo: Halo = 0) -> list[Any]:
         return [step(self._tile, *inputs)]
 
@@ -58,6 +68,7 @@ class OneTile(Tiles):
             default_min_size=about.defaults.min_size,
             default_small=about.defaults.small,
             default_connected=about.defaults.connected,
+            default_min_score=about.defaults.min_score,
             is_log=about.is_log,
             workers=self.team.requested,
         )

@@ -74,7 +74,13 @@ SMALL = choice(
     default=None,
 )
 CONNECTED = switch("connected", "Split segments whose pixels do not touch; the window jumps gaps.", default=None)
-CUT = (*TREE_CUT, SMALL, CONNECTED)
+MIN_SCORE = number(
+    "min_score",
+    "SCORE",
+    'For "peaks": how sure the network must be of an object, from 0 to 1; higher gives fewer false ones.',
+    most=1,
+)
+CUT = (*TREE_CUT, MIN_SCORE, SMALL, CONNECTED)
 
 COLOR_SPACE = choice(
     "color_space",

@@ -25,7 +25,6 @@ class Pixels:
     color_space: str  # "rgb", "bgr" or "raw"
     spacing: tuple[float, ...]
     value_range: tuple[float, float] | None
-    is_selected: bool = False  # whether the user gave a mask, as opposed to the data having gaps
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -94,7 +93,7 @@ def as_pixels(
     if valid is not None and valid.all():
         valid = None
     sizes, limits = check_spacing(spacing, data.ndim - 1), VALUE_RANGE.checked(value_range)
-    return Pixels(data, valid, color_space, sizes, limits, is_selected=mask is not None)
+    return Pixels(data, valid, color_space, sizes, limits)
 
 
 def find_channel_axis(shape: tuple[int, ...], channel_axis: int | str | None) -> int | None:

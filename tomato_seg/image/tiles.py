@@ -104,6 +104,13 @@ class Tiles(ABC):
         """Return the result of `step` on each tile, as an input for later steps."""
 
     @abstractmethod
+    def map_blocks(self, step: Step, values: Local, *constants: Any, block: Sequence[int], halo: Halo) -> Local:
+        """Like `map`, for a step whose result depends on its box: it runs on blocks, whatever the tiles.
+
+        `values` ends with the spatial axes, and `step` gives a float32 for each pixel of its `box`.
+        """
+
+    @abstractmethod
     def gather(self, step: Step, *inputs: Any, halo: Halo = 0) -> list[Any]:
         """Return the small result of `step` for each tile."""
 

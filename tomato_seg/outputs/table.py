@@ -120,7 +120,7 @@ def region_table(
 
         - `label`, `area`, `centroid`; for a series `frame`.
         - `bbox_start`, `bbox_stop`: the bounding box as a slice, so `stop` is past the last pixel.
-        - With `image`: `mean`. With `tree`: `peak` and its `prominence`.
+        - With `image`: `mean`. With `tree`: `peak`, its `prominence`, and the network's `score`.
         - "shape": `perimeter` or `surface_area`, `axis_major_length`, `axis_minor_length`, `eccentricity`,
           `orientation`, `solidity`, `touches_frame`.
         - "intensity": `sum`, `std`, `min`, `max`, `median`.

@@ -48,8 +48,9 @@ class TiledFrame(Frame):
         return measure.totals(self.labels, source, measuring, self.runner)
 
     def peaks(self, labels: np.ndarray) -> Table:
-        stage = self.result and self.result.stage
-        return {} if stage is None else measure.peaks(stage, self.source.shape, self.runner)
+        if self.result is None or self.result.stage is None:
+            return {}
+        return measure.peaks(self.result.stage, self.source.shape, self.result.has_scores, self.runner)
 
     def labelled(self) -> int:
         return self._sampled().labelled

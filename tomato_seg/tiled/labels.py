@@ -26,6 +26,7 @@ class Result(NamedTuple):
     parameters: dict[str, Any]  # the values really used
     stage: Stage | None  # where peaks and prominences can be looked up, if the method has any
     received: int  # bytes that reached the global steps
+    has_scores: bool = False  # whether the heights of the peaks are scores
 
 
 class TiledClusters(NamedTuple):
@@ -55,7 +56,7 @@ class TiledClusters(NamedTuple):
         result = number(stage, {**self.about.parameters, "tau": request.tau, "min_size": request.min_size}, stitcher)
         if result.valid:
             request.warn_if_missed(result.segments)
-        return result
+        return result._replace(has_scores=self.about.defaults.min_score is not None)
 
 
 def number(stage: Stage, parameters: dict[str, Any], stitcher: Stitcher) -> Result:

@@ -132,12 +132,13 @@ def _measure(labels: np.ndarray, pixels: Pixels, box: Box, around: Box, shared: 
     return measuring.parts(segments, pixels, Team(1), **place)
 
 
-def peaks(stage: parts.Stage, shape: tuple[int, ...], runner: Runner) -> Table:
-    """Return each segment's peak and prominence."""
+def peaks(stage: parts.Stage, shape: tuple[int, ...], has_scores: bool, runner: Runner) -> Table:
+    """Return each segment's peak, prominence and score."""
     every = parts.Parts.joined(runner.gather([task(_parts, segments) for segments in stage]))
     wholes = every.take(np.unique(every.key, return_index=True)[1][1:])
     places = zip("zyx"[-len(shape) :], np.unravel_index(wholes.peak, shape), strict=True)
-    return {f"peak_{axis}": place for axis, place in places} | {"prominence": wholes.prominence}
+    scores = {"score": wholes.height.astype(np.float64)} if has_scores else {}
+    return {f"peak_{axis}": place for axis, place in places} | {"prominence": wholes.prominence} | scores
 
 
 def _parts(segments: parts.Segments) -> parts.Parts:

@@ -105,8 +105,7 @@ class Source:
     def blank(self) -> Pixels:
         """Return one pixel that has this image's type and layout."""
         shape = [length if axis == self.layout["channel_axis"] else 1 for axis, length in enumerate(self.data.shape)]
-        pixels = as_pixels(np.zeros(shape, self.data.array.dtype), **self.layout)
-        return replace(pixels, is_selected=self.mask is not None)
+        return as_pixels(np.zeros(shape, self.data.array.dtype), **self.layout)
 
     def read(self, box: Box) -> Task:
         """Return a task that gives the `Pixels` of a box."""

@@ -1,7 +1,7 @@
 """Running a method's steps on dask."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from operator import methodcaller
 from typing import Any, NamedTuple
 
@@ -73,6 +73,16 @@ class DaskTiles(Tiles):
     def map(self, step: Step, *inputs: Any, halo: Halo = 0) -> Chain:
         return Chain(step, inputs, halo)
 
+    def map_blocks(self, step: Step, values: Any, *constants: Any, block: Sequence[int], halo: Halo) -> Read:
+        # Each block is one task, which the tiles that overlap it share.
+        blocks, task_of = Tiling(self.shape, tuple(block)), cache(Chain(step, (values, *constants), halo).task)
+
+        def read(box: Box) -> Task:
+            under = blocks.under(box)
+            return graph.step(_pasted, box, under, *map(task_of, under))
+
+        return Read(read)
+
     def gather(self, step: Step, *inputs: Any, halo: Halo = 0) -> list[Any]:
         return self._runner.gather([Chain(step, inputs, halo).task(box) for box in self._source.tiling.boxes])
 
@@ -103,6 +113,13 @@ class DaskTiles(Tiles):
         if self._runner.client is None:  # The workers of a cluster could not share them.
             reach = np.broadcast_to(halo, len(self.shape)).tolist()
             self.pixels = Read(self._source.with_halo_cache(reach, self._stitcher.store).read)
+
+
+def _pasted(box: Box, blocks: Sequence[Box], *values: np.ndarray) -> np.ndarray:
+    pasted = np.empty(box.shape, np.float32)
+    for block, own in zip(blocks, values, strict=True):
+        pasted[(block & box).inside(box)] = own[(block & box).inside(block)]
+    return pasted
 
 
 def _add(first: Any, *others: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What a hierarchy knows of each segment: its highest pixel, and that peak's prominence."""
+"""What a hierarchy knows of each segment: its highest pixel, that peak's prominence, and its score."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from tomato_seg.image.measure import VALUES_AT_ONCE, Segments
 from tomato_seg.image.measure.tile import Table, axes_pattern, per_axis
 from tomato_seg.runtime.jit import kernel
 
-HEADER = f"({axes_pattern('peak')},prominence)?"
+HEADER = f"({axes_pattern('peak')},prominence(,score)?)?"
 
 
 def peak_columns(segments: Segments, labels: np.ndarray, tree: Any) -> Table:
@@ -19,7 +19,8 @@ def peak_columns(segments: Segments, labels: np.ndarray, tree: Any) -> Table:
         return {}
     peaks = _highest_pixels(segments, tree.density)[np.searchsorted(segments.ids, labels)]
     places = np.stack(np.unravel_index(peaks, segments.shape), axis=1)
-    return per_axis("peak", places) | {"prominence": _prominences(places, tree)}
+    scores = {} if tree.default_min_score is None else {"score": tree.density[tuple(places.T)].astype(np.float64)}
+    return per_axis("peak", places) | {"prominence": _prominences(places, tree)} | scores
 
 
 def _highest_pixels(segments: Segments, density: np.ndarray) -> np.ndarray:

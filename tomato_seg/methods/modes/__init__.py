@@ -1,6 +1,6 @@
 """`method="modes"`: the paper's pipeline."""
 
-from tomato_seg.image.method import NO_COUNT_ON_TILES, NO_DIAGRAM_ON_TILES, Method
+from tomato_seg.image.method import NO_COUNT_ON_TILES, NO_DIAGRAM_ON_TILES, NO_SCORE, Method
 from tomato_seg.image.options import SIGMA, WINDOW
 from tomato_seg.runtime.options import choice, number, switch
 
@@ -37,6 +37,7 @@ MODES = Method(
             default=True,
         ),
     ),
+    refuses=(NO_SCORE,),
     refuses_on_tiles=(
         NO_DIAGRAM_ON_TILES,
         NO_COUNT_ON_TILES,

@@ -1,81 +1,159 @@
-"""The pipeline: brightness, a survey of the whole image, local heights, core."""
+"""The pipeline: colours, the objects' size, heights from the network or within a given foreground, core."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tomato_seg.density.samples import VOID
-from tomato_seg.image.box import Box
+from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Defaults, Options
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import Scale, find_scale
 from tomato_seg.image.sweep import PixelGraph
-from tomato_seg.image.tiles import About, HeightTile, Tile, Tiles
+from tomato_seg.image.tiles import About, HeightTile, Local, Tile, Tiles
 from tomato_seg.methods.peaks import PEAKS
-from tomato_seg.methods.peaks.cells import cell_means
-from tomato_seg.methods.peaks.recipe import TAU, Recipe
-from tomato_seg.methods.peaks.relief import find_heights, load_brightness
-from tomato_seg.methods.peaks.survey import survey
+from tomato_seg.methods.peaks.learned import lattice_for, learned_heights
+from tomato_seg.methods.peaks.samples import Samples
+from tomato_seg.methods.peaks.shapes import (
+    Recipe,
+    sample_for,
+    shape_heights,
+    size_of_shapes,
+    with_levels,
+)
+from tomato_seg.methods.peaks.size import survey
 
 WINDOW = 3
-SPIKE_HALO = 2  # Hot pixels are judged by their neighbours, and only where there are three pixels a side.
+LARGEST = 100_000  # Object size.
+SOLID = 0.6  # Two levels are shapes, not noise, if this share of the rarer one has a like neighbour.
+FULL = 0.9  # A foreground that covers more than this outlines no objects.
+# The cut of learned heights, and of logarithmic ones. The smallest object is a share of the box around a typical one.
+TAU, MIN_SCORE, SMALLEST_SHARE = 0.2, 0.5, 0.02
+LOG_TAU, LOG_SMALLEST_SHARE = 0.03, 0.1
+
+
+class Heights(NamedTuple):
+    values: Local
+    used: dict[str, Any]  # the options that would give them
+    defaults: Defaults
 
 
 def build(tiles: Tiles, options: Options) -> Any:
-    """Brightness, survey, heights, core."""
-    window, layout = options.window or WINDOW, tiles.layout
+    """Colours, size, heights, core."""
+    if options.object_size is not None and not 1 <= options.object_size <= LARGEST:
+        raise ValueError(f"object_size must be from 1 to {LARGEST} pixels, not {options.object_size!r}")
     with tiles.progress.part(0, 0.1):
-        scale = find_scale(tiles)
-        brightness = tiles.map(_brightness, tiles.pixels, scale, options.dark_objects, halo=SPIKE_HALO)
-
-    def read(slices: tuple[slice, ...], cell: tuple[int, ...]) -> np.ndarray:
-        return tiles.reduce(_means, brightness, cell, block=cell, box=Box.of(slices, tiles.shape))
-
-    with tiles.progress.part(0.1, 0.3):
-        recipe = survey(
-            read, tiles.shape, layout.spacing, options, tiles.team, is_selected=layout.is_selected, is_rgb=scale.is_rgb
-        )
-    with tiles.progress.part(0.3, 0.7):
-        heights = tiles.map(_heights, brightness, recipe, window, halo=recipe.reach)
-    defaults = Defaults(TAU, recipe.min_size(tiles.shape), default_small(recipe))
-    with tiles.progress.part(0.7, 1):
-        return tiles.cluster(heights, PixelGraph(window), About(PEAKS, describe(recipe, options), defaults, True))
-
-
-def _brightness(tile: Tile, pixels: Pixels, scale: Scale, dark_objects: bool) -> np.ndarray:
-    return load_brightness(pixels, scale, dark_objects, tile.team)
-
-
-def _means(tile: Tile, brightness: np.ndarray, cell: tuple[int, ...]) -> np.ndarray:
-    return cell_means(brightness[tile.own], cell, tile.team)
+        colors = tiles.map(_colors, tiles.pixels, find_scale(tiles))
+        samples = Samples(tiles, colors)
+        foreground = _given_foreground(tiles, colors, samples, options)
+    with tiles.progress.part(0.1, 0.8):
+        if foreground is not None:
+            # A given foreground is kept whole, whereas the network lets specks through.
+            heights = _within(tiles, colors, foreground, options.object_size, options, "merge")
+        elif options.height == "auto":
+            heights = _learned(tiles, colors, samples, options, options.sigma or 0.0)
+        else:
+            found = _learned(tiles, colors, samples, options, 0.0)
+            foreground = tiles.map(_is_known, found.values)
+            heights = _within(tiles, colors, foreground, found.used["object_size"], options, "discard")
+    window = options.window or WINDOW
+    used = heights.used | {"dark_objects": options.dark_objects, "window": window}
+    about = About(PEAKS, used, heights.defaults, is_log=heights.defaults.min_score is None)
+    with tiles.progress.part(0.8, 1):
+        return tiles.cluster(tiles.map(_on_grid, heights.values, colors, window), PixelGraph(window), about)
 
 
-def _heights(tile: Tile, brightness: np.ndarray, recipe: Recipe, window: int) -> HeightTile:
-    heights = find_heights(brightness, recipe, tile.team, tile.outer.start)
-    return HeightTile(*on_grid(heights[tile.own], brightness[tile.own], window), tile.box)
+def _given_foreground(tiles: Tiles, colors: Local, samples: Samples, options: Options) -> Local:
+    """Return the option, or the objects of an image that has only two levels, or else None."""
+    if options.foreground is not None:
+        return tiles.map(_is_set, tiles.aligned("foreground", options.foreground))
+    values = samples[0].values
+    if len(np.unique(values[0].flat[:: values[0].size // 256 | 1])) > 3:  # The third may be NaN.
+        return None
+    brightness = _mean(values)
+    low, high = np.fmin.reduce(brightness, axis=None), np.fmax.reduce(brightness, axis=None)
+    if not low < high or ((brightness > low) & (brightness < high)).any():
+        return None
+    rarer = min(brightness == low, brightness == high, key=np.count_nonzero)
+    if tiles.layout.data.dtype != bool and np.count_nonzero(rarer & np.roll(rarer, 1)) < SOLID * rarer.sum():
+        return None
+    return tiles.map(_is_beyond, colors, (low + high) / 2, options.dark_objects)
 
 
-def on_grid(heights: np.ndarray, brightness: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray, Grid]:
-    """Return the heights and the colours as the sweep takes them, and their grid."""
-    grid = Grid.around(heights.shape, [window // 2] * heights.ndim)
-    flat, colors = grid.new(np.nan, np.float32), grid.new(VOID, np.float32, 1)
-    grid.view(flat)[...] = heights
-    np.fmin(brightness, VOID, out=grid.view(colors)[0])
-    return flat, colors, grid
+def _learned(tiles: Tiles, colors: Local, samples: Samples, options: Options, sigma: float) -> Heights:
+    size, ready = options.object_size, None
+    if size is None:
+        size, ready = survey(samples, options.dark_objects, tiles.team)
+    if ready is None or sigma:
+        values = lattice_for(size, samples.steps).map(tiles, learned_heights, colors, options.dark_objects, sigma)
+    else:
+        values = tiles.aligned("heights", ready)
+    defaults = Defaults(TAU, _min_size(SMALLEST_SHARE, size, tiles.shape, samples.steps), min_score=MIN_SCORE)
+    return Heights(values, {"object_size": float(size), "sigma": sigma, "height": "auto"}, defaults)
 
 
-def default_small(recipe: Recipe) -> str:
-    """Return what becomes of small clusters: a threshold lets specks through, but a given foreground is kept whole."""
-    return "discard" if recipe.foreground == "threshold" else "merge"
+def _within(
+    tiles: Tiles, colors: Local, foreground: Local, size: float | None, options: Options, small: str
+) -> Heights:
+    brightness, height, team = tiles.map(_brightness, colors, foreground), options.height, tiles.team
+    samples = Samples(tiles, brightness)
+    first = samples[0].values
+    is_flat = not np.fmin.reduce(first, axis=None) < np.fmax.reduce(first, axis=None)
+    is_full = np.count_nonzero(first == first) > FULL * first.size
+    if height == "auto":
+        height = "distance" if is_flat else "intensity" if is_full else "both"
+    if size is None:
+        has_outlines = height == "distance" or not is_full
+        size = size_of_shapes(samples, team) if has_outlines else survey(samples, options.dark_objects, team).size
+    recipe = Recipe(float(size), height, options.sigma or 0.0)
+    if height != "distance":
+        recipe = with_levels(recipe, sample_for(size, samples), options.dark_objects, options.sigma, team)
+    values = recipe.lattice(samples.steps).map(tiles, shape_heights, brightness, recipe)
+    defaults = Defaults(LOG_TAU, _min_size(LOG_SMALLEST_SHARE, size, tiles.shape, samples.steps), small)
+    return Heights(values, {"object_size": recipe.size, "sigma": recipe.sigma, "height": height}, defaults)
 
 
-def describe(recipe: Recipe, options: Options) -> dict[str, Any]:
-    """Return the values used, as the options that would give them."""
-    return {
-        "object_size": recipe.size,
-        "sigma": recipe.sigma,
-        "height": recipe.height,
-        "dark_objects": bool(options.dark_objects),
-        "window": int(options.window or WINDOW),
-    }
+def _min_size(share: float, size: float, shape: tuple[int, ...], steps: tuple[float, ...]) -> int:
+    box = math.prod(min(max(size / step, 1), length) for step, length in zip(steps, shape, strict=True))
+    return max(round(share * box), min(3, math.prod(shape)))
+
+
+def _colors(tile: Tile, pixels: Pixels, scale: Scale) -> np.ndarray:
+    """Return red, green and blue, or else the mean of the channels, on a first axis: 0 to 100, and NaN for gaps."""
+    # Luv's lightness would all but hide a blue stain, so colours are taken as they are stored.
+    colors = load_colors(pixels, scale._replace(is_rgb=False), Grid.plain(pixels.shape), tile.team)
+    colors = colors.reshape(-1, *pixels.shape)
+    if pixels.valid is not None:
+        colors[:, ~pixels.valid] = np.nan
+    return _mean(colors)[None] if not scale.is_rgb else colors[::-1] if pixels.color_space == "bgr" else colors
+
+
+def _mean(colors: np.ndarray) -> np.ndarray:
+    return colors[0] if len(colors) == 1 else sum(colors[1:], colors[0]) / np.float32(len(colors))
+
+
+def _is_set(tile: Tile, foreground: np.ndarray) -> np.ndarray:
+    return np.abs(np.ma.filled(foreground, 0)) > 0
+
+
+def _is_known(tile: Tile, heights: np.ndarray) -> np.ndarray:
+    return heights == heights
+
+
+def _is_beyond(tile: Tile, colors: np.ndarray, level: float, is_dark: bool | None) -> np.ndarray:
+    return _mean(colors) < level if is_dark else _mean(colors) > level
+
+
+def _brightness(tile: Tile, colors: np.ndarray, foreground: np.ndarray) -> np.ndarray:
+    return np.where(foreground, _mean(colors), np.float32(np.nan))[None]
+
+
+def _on_grid(tile: Tile, heights: np.ndarray, colors: np.ndarray, window: int) -> HeightTile:
+    """Return the heights as the sweep takes them, with the brightness by which small objects may merge."""
+    grid = Grid.around(tile.box.shape, [window // 2] * heights.ndim)
+    flat, brightness = grid.new(np.nan, np.float32), grid.new(VOID, np.float32, 1)
+    grid.view(flat)[...] = heights[tile.own]
+    np.fmin(_mean(colors[:, *tile.own]), VOID, out=grid.view(brightness)[0])
+    return HeightTile(flat, brightness, grid, tile.box)

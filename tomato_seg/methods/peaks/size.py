@@ -1,89 +1,70 @@
-"""How wide the objects in a sample are."""
+"""How wide a typical object is, by the network's own account."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.image.filters import dilate, distance
-from tomato_seg.methods.peaks.levels import with_levels
-from tomato_seg.methods.peaks.octaves import Octave, pyramid, rough_size, size_of_outliers
-from tomato_seg.methods.peaks.recipe import Recipe
-from tomato_seg.methods.peaks.relief import find_foreground
-from tomato_seg.methods.peaks.summaries import middle, quantiles
+from tomato_seg.core.forest import tally
+from tomato_seg.image.contacts import connected_pieces
+from tomato_seg.image.one_tile import OneTile
+from tomato_seg.image.pixels import as_pixels
+from tomato_seg.methods.peaks.learned import lattice_for, learned_heights
+from tomato_seg.methods.peaks.samples import Sample, Samples, rounded
 from tomato_seg.runtime.threads import Team
 
-SMALLEST = 3.0
-UNKNOWN = 16.0  # The size where there is nothing to measure.
-TRIAL = 4.5  # The values across an object in a trial, at least,
-TRIAL_VALUES = 500  # and in all.
-AGREE = 0.75  # The ratio within which a trial confirms its size.
-TRIAL_FAINTEST = 0.35  # A trial needs only the typical objects, and not the grain between them.
-SEAM = 0.05  # It also gives up this share of the rise, which parts neighbours that would hold a wider ball together.
-SPARSE_SIGMA = 0.14  # In object sizes: the smoothing of objects that are too few to run together.
-# The contrast that a trial finds, over the lowest significant top.
-CHANCE = 1.15  # The highest peaks of noise stay below this,
-SURE = 3.0  # and parts of larger objects in noise below this.
+UNKNOWN = 20.0  # The size where there is nothing to measure.
+CORE, SURE = 0.5, 0.78  # The heights above which lie the inner half of an object, and the peak of a sure one.
+LEVELS = 3
+PLANES = 5  # Of a volume.
+SPREAD = 3  # The size is at most this many times that of the small objects, so that these stay visible.
+CLEAR = 0.5  # A level is trusted if this share of its cores' area is in sure objects.
 
 
-def size_of_blobs(sample: np.ndarray, recipe: Recipe, team: Team) -> float:
-    """Return the width of the bright objects: guess it from a pyramid, and measure what is found at that size."""
-    octaves = dimmed = pyramid(sample, recipe.steps, team)
-    # A few hot pixels can hold more contrast than all the objects.
-    usual, high = quantiles(sample, 0.5, 0.98)
-    if usual < (ceiling := usual + 3 * (high - usual)) < np.fmax.reduce(sample, axis=None):
-        dimmed = pyramid(np.minimum(sample, np.float32(ceiling)), recipe.steps, team)
-
-    guess = rough_size(dimmed)
-    if guess > dimmed[-3:][0].width:
-        # A pyramid ends below the size of an object that fills the frame, and too low a guess finds only its rim.
-        guess = max(guess, _size_of_plateaus(dimmed[-4:][0], team))
-    size, clarity = _agreed_size(octaves, guess, 0, recipe, team)
-    if clarity < SURE:
-        # Most contrast may be in the grain of the noise, with a few larger objects in it.
-        other = _agreed_size(octaves, size_of_outliers(dimmed, team), SPARSE_SIGMA, recipe, team)[0]
-        size = other if size < 0.9 * other else size  # Its smoothing alone widens objects a little.
-    return max(size or UNKNOWN, SMALLEST)
+class Survey(NamedTuple):
+    size: float
+    heights: np.ndarray | None  # of the whole image, if the survey had to find these very heights
 
 
-def _size_of_plateaus(octave: Octave, team: Team) -> float:
-    """Return the width of the bright areas, or 0 if they fade out as lighting does."""
-    low, high = quantiles(octave.values, 0.03, 0.95)
-    inside, wider = (octave.values > low + share * (high - low) for share in (0.5, 0.3))
-    is_steep = np.count_nonzero(wider) < 1.2 * np.count_nonzero(inside)
-    return size_of_shapes(inside, octave.steps, team) if is_steep else 0
-
-
-def _agreed_size(octaves: list[Octave], guess: float, share: float, recipe: Recipe, team: Team) -> tuple[float, float]:
-    """Return the width of the objects on a reduced copy, once it agrees with the size assumed, and their clarity.
-
-    Both are 0 if there is no object. `share` is the least smoothing, in sizes.
-    """
-    size = clarity = 0.0
-    for _ in range(4 if guess else 0):
-        fine = (octave for octave in reversed(octaves) if octave.width * TRIAL <= guess)
-        small = next((octave for octave in fine if octave.values.size >= TRIAL_VALUES), octaves[0])
-        trial = Recipe(guess, small.steps, faintest=max(recipe.faintest, TRIAL_FAINTEST))
-        trial = with_levels(trial, small.values, team).with_sigma()
-        if trial.contrast < CHANCE * trial.significant:
+def survey(samples: Samples, dark_objects: bool | None, team: Team) -> Survey:
+    """Look at the image as it is, and from further away only if that shows no clear objects."""
+    size, best, kept = UNKNOWN, 0.0, None
+    for level in range(LEVELS):
+        sample = samples[level]
+        if level and max(sample.values.shape[1:]) < 12:
             break
-        margin, rise = find_foreground(small.values, trial.with_sigma(max(trial.sigma, share * guess)), team)
-        if not (width := typical_width(margin > SEAM * np.abs(rise), trial.steps, trial.farthest, team)):
+        planes = [_heights(plane, dark_objects, team) for plane in _planes(sample)]
+        if level == 0 and sample.is_whole and len(sample.steps) < 3:
+            kept = planes[0]
+        widths, clarity = _sure_widths(planes)
+        if clarity > best:
+            small, typical = np.quantile(widths, [0.2, 0.5]) * np.sqrt(np.prod(sample.steps[-2:]))
+            size, best = rounded(min(typical, SPREAD * small)), clarity
+        if best >= CLEAR:
             break
-        size, clarity = width, trial.contrast / trial.significant
-        if AGREE < size / guess < 1 / AGREE:
-            break
-        guess = size
-    return size, clarity
+    return Survey(size, kept if lattice_for(size, samples.steps).unit == 1 else None)
 
 
-def size_of_shapes(inside: np.ndarray, steps: tuple[float, ...], team: Team) -> float:
-    """Return the width of the objects in a foreground."""
-    longest = max(step * size for step, size in zip(steps, inside.shape, strict=True))
-    return max(typical_width(inside, steps, longest / 2, team) or UNKNOWN, SMALLEST)
+def _planes(sample: Sample) -> list[Sample]:
+    """Return a few slices of a volume, or else the sample."""
+    if len(sample.steps) < 3:
+        return [sample]
+    slabs = np.array_split(np.arange(sample.values.shape[1]), min(PLANES, sample.values.shape[1]))
+    return [Sample(sample.values[:, slab[len(slab) // 2]], sample.steps[1:], False) for slab in slabs]
 
 
-def typical_width(inside: np.ndarray, steps: Sequence[float], limit: float, team: Team) -> float:
-    """Return the diameter of the largest ball in a typical object, which clumps and specks hardly change; else 0."""
-    depth = distance(inside, steps, limit, team)
-    radii = depth[inside & (depth == dilate(depth, [2] * depth.ndim, team))]
-    return 2 * middle(radii, 2) if len(radii) else 0
+def _heights(sample: Sample, dark_objects: bool | None, team: Team) -> np.ndarray:
+    tiles = OneTile(as_pixels(np.broadcast_to(False, sample.values.shape[1:]), channel_axis=None), team)
+    lattice = lattice_for(UNKNOWN, tuple(step / min(sample.steps) for step in sample.steps))
+    return lattice.map(tiles, learned_heights, sample.values, dark_objects)
+
+
+def _sure_widths(planes: list[np.ndarray]) -> tuple[np.ndarray, float]:
+    """Return the width of each sure object in pixels, and their share of all the cores."""
+    areas, total = [], 1
+    for heights in planes:
+        cores = connected_pieces((heights > CORE).astype(np.int32)).ravel()
+        sizes = tally(cores, int(cores.max()) + 1)
+        areas.append(sizes[np.unique(cores[heights.ravel() > SURE])])
+        total += sizes[1:].sum()
+    sure = np.concatenate(areas)
+    return 2 * np.sqrt(4 / np.pi * sure), sure.sum() / total

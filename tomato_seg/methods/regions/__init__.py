@@ -1,6 +1,6 @@
 """`method="regions"`: fine ToMATo clusters, grouped into objects by colour, texture and edges."""
 
-from tomato_seg.image.method import Method
+from tomato_seg.image.method import NO_SCORE, Method
 from tomato_seg.image.options import OBJECT_SIZE, SIGMA
 from tomato_seg.runtime.options import count
 
@@ -14,6 +14,7 @@ REGIONS = Method(
     one_pass_option=OBJECT_SIZE.name,
     refuses=(
         ("tau", "gap", "needs a persistence diagram, and there is none; give a number or n_segments"),
+        NO_SCORE,
         ("min_height", None, "needs a persistence diagram, and there is none"),
         ("small", "discard", "does not apply, since every pixel is labelled"),
     ),

@@ -1,0 +1,1 @@
+"""Fit the network of `method="peaks"`. Run `python -m scripts.fit_peaks --help`."""
