@@ -107,7 +107,7 @@ def measure(image: np.ndarray, method: str, repeats: int) -> list[float]:
     widget = watch.widget
     watch.viewer.window.resize(1400, 900)
     watch.viewer.add_image(image)
-    widget.options.method.setCurrentText(method)
+    widget.options.method.setCurrentIndex(widget.options.method.findData(method))
     watch.run()
     watch.stall = 0
     times = [seconds(partial(ts.segment, image, method=method)), watch.cut(widget.segment.click)]

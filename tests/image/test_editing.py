@@ -119,3 +119,18 @@ def test_the_larger_side_of_a_merge_keeps_its_rank_even_if_its_peak_is_lower():
     assert_array_equal(lineage.segment_ranks(apart, 2), [1, 0])
     assert_array_equal(lineage.segment_ranks(together, 1), [0])
     assert apart.flat[lineage.anchor(together, 1)] == 2
+
+
+@pytest.mark.parametrize("depth", [(), (3,)])
+def test_a_line_splits_a_segment_where_it_is_drawn(depth):
+    image = np.zeros((*depth, 30, 40), bool)
+    image[..., 5:25, 5:35] = True
+    tree, expected = ts.build_hierarchy(image, method="peaks", channel_axis=None), image.astype(int)
+    expected[..., 5:15, 26:35] = 2
+    assert np.array_equal(split_segment(tree, 1 * image, 1, line=[(-9, 25), (15, 25), (15, 99)]), expected)
+    for line in ([(0, 25), (15, 25)], [(0, 0), (0, 39)], [(3, 3)]):
+        with pytest.raises(ValueError, match="right across"):
+            split_segment(tree, 1 * image, 1, line=line)
+    for line in ([1, 2], [(0, 0), (np.nan, 1)], [(0, 0, 0), (1, 1, 1)]):
+        with pytest.raises(ValueError, match="line must be"):
+            split_segment(tree, 1 * image, 1, line=line)

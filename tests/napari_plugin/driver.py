@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 from napari.utils.notifications import notification_manager
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit
 
+from tomato_seg.methods import METHODS
 from tomato_seg.napari_plugin.runner import Runner
 
 PATIENCE_MS = 600_000  # Only a hang takes this long.
@@ -52,7 +53,7 @@ class Driver:
         if data is not None:
             self.viewer.add_image(data, **{"name": "image"} | layer)
         if method is not None:
-            self.widget.options.method.setCurrentText(method)
+            self.widget.options.method.setCurrentText(METHODS[method].title)
         self.qtbot.mouseClick(self.widget.segment, LEFT)
         self.wait()
 
@@ -85,6 +86,22 @@ class Driver:
 
     def click_pixel(self, pixel, modifier=PLAIN):
         self.qtbot.mouseClick(self.viewer.window._qt_viewer.canvas.native, LEFT, modifier, self.on_canvas(pixel))
+        self.wait()
+
+    def drag(self, pixels, modifier=PLAIN):
+        canvas, points = self.viewer.window._qt_viewer.canvas.native, [self.on_canvas(pixel) for pixel in pixels]
+        self.qtbot.mousePress(canvas, LEFT, modifier, points[0])
+        for point in points[1:]:
+            self.qtbot.wait(20)  # napari drops the moves that come quicker.
+            self.qtbot.mouseMove(canvas, point)
+        self.qtbot.mouseRelease(canvas, LEFT, modifier, points[-1])
+        self.wait()
+
+    def save(self, button, path):
+        self.press(button)
+        dialog = self.widget.findChildren(QFileDialog)[-1]
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+        dialog.accept()
         self.wait()
 
     def press_key(self, key):

@@ -138,3 +138,20 @@ def test_splits_and_merges_are_reproduced_but_not_those_undone(app, photo):
     assert "without the splits and merges" in text
     app.layer.paint((5, 5), 999)
     assert "before it was edited by hand" in copied(app)
+
+
+def test_a_mask_as_the_foreground_and_a_drawn_line_are_reproduced(app, blocks):
+    from qtpy.QtCore import Qt
+
+    app.viewer.add_image(blocks)
+    app.viewer.add_labels((blocks > 100).astype(int), name="mask")
+    app.widget.options.fields["foreground"].setChecked(True)
+    app.segment(method="peaks")
+    assert app.errors() == ["ToMATo: the foreground is to be the mask, but no mask is chosen"]
+    app.widget.source.mask.setCurrentText("mask")
+    app.segment()
+    assert_array_equal(app.layer.data > 0, blocks > 100)
+    check(app, from_file=False)
+    app.drag([(2, 60), (15, 61), (28, 60)], Qt.KeyboardModifier.AltModifier)
+    assert app.layer.data.max() == 4
+    assert_array_equal(run(copied(app), app.viewer)[0], app.layer.data)

@@ -158,19 +158,13 @@ def test_the_plot_follows_the_theme(app, blocks):
 
 
 def test_features_and_csv_measure_the_layer_as_it_is(app, blocks, tmp_path):
-    from qtpy.QtWidgets import QFileDialog, QLineEdit
-
     app.segment(blocks)
     assert sorted(app.layer.features["area"]) == [300, 400, 600, 700, 2800]
     assert "mean_0: 250" in app.layer.get_status((10, 10))["coordinates"]
     app.layer.fill((10, 10), int(app.layer.data[40, 10]))
     app.wait()
     assert sorted(app.layer.features["area"]) == [600, 700, 700, 2800]
-    app.press("Save CSV")
-    dialog = app.widget.findChild(QFileDialog)
-    dialog.findChild(QLineEdit, "fileNameEdit").setText(str(tmp_path / "table"))
-    dialog.accept()
-    app.wait()
+    app.save("Save CSV", tmp_path / "table")
     with (tmp_path / "table.csv").open() as file:
         assert sorted(int(row["area"]) for row in csv.DictReader(file)) == [600, 700, 700, 2800]
     app.layer.undo()

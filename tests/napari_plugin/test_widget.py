@@ -35,7 +35,9 @@ def test_segment_gives_the_labels_of_the_api_and_shows_its_method_options(app, p
     app.segment(photo, method)
     assert_array_equal(app.layer.data, ts.segment(photo, method=method))
     options = app.widget.options
-    assert not any(field.isVisible() for field in options.fields.values())
+    on_the_front = {name for name, field in options.fields.items() if field.isVisible()}
+    assert ("object_size" in on_the_front) == (method != "modes")
+    assert not on_the_front & {"sigma", "color_space", "value_range", "bandwidth", "max_segments", "dark_objects"}
     options.advanced.click()
     shown = {name for name, field in options.fields.items() if field.isVisible() and len(field.toolTip()) > 20}
     assert {"sigma", "color_space", "value_range"} <= shown

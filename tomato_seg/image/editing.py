@@ -1,9 +1,12 @@
 """Moving one segment of a cut a step down or up the hierarchy, while all the others stay as they are."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tomato_seg.core.hierarchy import number
+from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.lineage import basin_pixels, weigh_merges
 from tomato_seg.runtime.checks import check_count
@@ -12,7 +15,9 @@ from tomato_seg.runtime.threads import Team
 
 
 @public()
-def split_segment(tree: ImageHierarchy, labels: ArrayLike, label: int, *, min_size: int | None = None) -> np.ndarray:
+def split_segment(
+    tree: ImageHierarchy, labels: ArrayLike, label: int, *, min_size: int | None = None, line: ArrayLike | None = None
+) -> np.ndarray:
     """Split one segment in two, by undoing the last merge in it that joined two parts of at least `min_size`.
 
     Parameters
@@ -25,6 +30,9 @@ def split_segment(tree: ImageHierarchy, labels: ArrayLike, label: int, *, min_si
         The segment.
     min_size : int, optional
         The smallest part, in pixels; by default that of the method.
+    line : (n, 2) array, optional
+        Rows and columns of the corners of a line right across the segment, along which it is split instead. In a
+        volume the line goes through every slice.
 
     Returns
     -------
@@ -34,7 +42,7 @@ def split_segment(tree: ImageHierarchy, labels: ArrayLike, label: int, *, min_si
     Raises
     ------
     ValueError
-        If the hierarchy holds no such parts.
+        If there are no such parts.
 
     Examples
     --------
@@ -49,6 +57,9 @@ def split_segment(tree: ImageHierarchy, labels: ArrayLike, label: int, *, min_si
     """
     edited, inside, basins, sizes = _open(tree, labels, label)
     min_size = max(tree.default_min_size if min_size is None else check_count("min_size", min_size, least=0), 1)
+    if line is not None:
+        edited[_part_beyond(line, inside, min_size)] = edited.max() + 1
+        return edited
     with Team(tree.workers) as team:
         parts = _finer_parts(tree, sizes, min_size, team)
         pieces = np.zeros(edited.shape, np.int32)
@@ -107,6 +118,30 @@ def merge_segment(tree: ImageHierarchy, labels: ArrayLike, label: int) -> np.nda
     kept, dropped = sorted((label, choices[0]), key=lambda own: (-patches.sizes[own], own))
     edited[edited == dropped] = kept
     return edited
+
+
+def line_pixels(line: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """Return the pixels of a plane that a line with these corners passes through, as a mask without gaps."""
+    corners, is_drawn = np.asarray(line, float), np.zeros(shape, bool)
+    if corners.shape[1:] != (2,) or len(shape) != 2 or not (np.abs(corners) < 2**24).all():
+        raise ValueError("line must be a list of (row, column) corners, in an image with rows and columns")
+    for start, stop in pairwise(np.rint(corners)):
+        pixels = np.rint(np.linspace(start, stop, int(np.abs(stop - start).max()) + 1)).astype(int)
+        is_drawn[tuple(pixels[((pixels >= 0) & (pixels < shape)).all(axis=1)].T)] = True
+    return is_drawn
+
+
+def _part_beyond(line: ArrayLike, inside: np.ndarray, min_size: int) -> np.ndarray:
+    """Return the second largest of the parts of a segment that lie against a line."""
+    is_cut = inside & line_pixels(line, inside.shape[-2:])
+    pieces = connected_pieces((inside & ~is_cut).astype(np.int32))
+    places, steps = np.argwhere(is_cut), np.eye(inside.ndim, dtype=int)
+    beside = np.concatenate([places[:, None] + steps, places[:, None] - steps]).reshape(-1, inside.ndim)
+    parts = np.setdiff1d(pieces.flat[np.ravel_multi_index(beside.T, inside.shape, "clip")], 0)
+    sizes = np.bincount(pieces[inside])[parts]
+    if np.count_nonzero(sizes >= min_size) < 2:
+        raise ValueError(f"the line leaves no two parts of at least {min_size} pixels; draw it right across")
+    return pieces == parts[np.argsort(-sizes, kind="stable")[1]]
 
 
 def _open(tree: ImageHierarchy, labels: ArrayLike, label: int) -> tuple[np.ndarray, ...]:

@@ -8,7 +8,7 @@ from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QFormLayout, QHBoxLayout, QSlider, QWidget
 
 from tomato_seg.core.request import MIN_SIZE, N_SEGMENTS, TAU
-from tomato_seg.image.options import CONNECTED, SMALL
+from tomato_seg.image.options import CONNECTED, MIN_SCORE, SMALL
 from tomato_seg.methods import METHODS
 from tomato_seg.napari_plugin.options_form import tooltip
 
@@ -69,23 +69,31 @@ class CutForm(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tau, self.count, self.min_size = Dial(0, 2), Dial(1, 3), Dial(1, 4)
+        self.tau, self.count, self.min_size, self.min_score = Dial(0, 2), Dial(1, 3), Dial(1, 4), Dial(0, 1)
+        self.min_score.set_span(1, decimals=3)
+        self.min_score.box.setMaximum(1)
         self.merge_small, self.connected = QCheckBox("Merge small ones"), QCheckBox("Connected")
         self._options: dict[str, Any] = {}
-        controls = (self.tau, self.count, self.min_size, self.merge_small, self.connected)
-        for control, option in zip(controls, (TAU, N_SEGMENTS, MIN_SIZE, SMALL, CONNECTED), strict=True):
-            control.setToolTip(tooltip(option))
 
-        form, boxes = QFormLayout(self), QHBoxLayout()
-        form.setContentsMargins(0, 0, 0, 0)
-        for name, dial in {"tau": self.tau, "Segments": self.count, "Min. size": self.min_size}.items():
-            form.addRow(name, dial)
-        boxes.addWidget(self.merge_small)
-        boxes.addWidget(self.connected)
-        form.addRow(boxes)
+        self._form, boxes = QFormLayout(self), QHBoxLayout()
+        self._form.setContentsMargins(0, 0, 0, 0)
+        for name, dial, option in (
+            ("Merging", self.tau, TAU),
+            ("Segments", self.count, N_SEGMENTS),
+            ("Min. size", self.min_size, MIN_SIZE),
+            ("Sureness", self.min_score, MIN_SCORE),
+        ):
+            self._form.addRow(name, dial)
+            for part in (dial, self._form.labelForField(dial)):
+                part.setToolTip(tooltip(option))
+        for box, option in ((self.merge_small, SMALL), (self.connected, CONNECTED)):
+            box.setToolTip(tooltip(option))
+            boxes.addWidget(box)
+        self._form.addRow(boxes)
         self.tau.moved.connect(self._on_tau)
         self.count.moved.connect(self._on_count)
         self.min_size.moved.connect(self._on_min_size)
+        self.min_score.moved.connect(self._on_min_score)
         self.merge_small.clicked.connect(self._on_small)
         self.connected.clicked.connect(self._on_connected)
 
@@ -106,6 +114,9 @@ class CutForm(QWidget):
             box.setVisible(METHODS[trees[0].method].takes("small", "discard"))  # Or else it always does both.
         for name, dial in {"tau": self.tau, "n_segments": self.count, "min_size": self.min_size}.items():
             dial.show_value(options.get(name, 0))
+        self.min_score.show_value(options.get("min_score", trees[0].default_min_score or 0))
+        for part in (self.min_score, self._form.labelForField(self.min_score)):
+            part.setVisible(trees[0].default_min_score is not None)
 
     def show_outcome(self, tau: float | None, count: int, min_size: int) -> None:
         if "tau" not in self._options and tau is not None:
@@ -129,6 +140,9 @@ class CutForm(QWidget):
 
     def _on_min_size(self) -> None:
         self._set(min_size=int(self.min_size.value))
+
+    def _on_min_score(self) -> None:
+        self._set(min_score=self.min_score.value)
 
     def _on_small(self) -> None:
         self._set(small="merge" if self.merge_small.isChecked() else "discard")

@@ -55,3 +55,8 @@ def names_all(axes: str, ndim: int) -> bool:
 
 def shapes_of(layer: Any) -> list[tuple[int, ...]]:
     return [tuple(level.array.shape[: layer.ndim]) for level in levels_of(layer)]
+
+
+def extent_of(layer: Any) -> Any:
+    """Return what layers must share to serve as channels of one image."""
+    return None if layer is None else (shapes_of(layer)[0], len(levels_of(layer)))

@@ -9,6 +9,12 @@ contributions:
     - id: tomato-seg.coffee
       title: Open a photograph of a cup of coffee
       python_name: tomato_seg.napari_plugin.sample:coffee
+    - id: tomato-seg.reader
+      title: Open an image with its channels and pixel size
+      python_name: tomato_seg.napari_plugin.reader:get_reader
+  readers:
+    - command: tomato-seg.reader
+      filename_patterns: ["*.tif", "*.tiff", "*.nd2", "*.czi", "*.lif", "*.nii", "*.nii.gz", "*.dcm", "*.mrc", "*.heic"]
   widgets:
     - command: tomato-seg.widget
       display_name: Segment

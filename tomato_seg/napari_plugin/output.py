@@ -9,6 +9,7 @@ from napari.utils.notifications import show_info
 from qtpy.QtCore import QObject, QSignalBlocker, Signal
 
 from tomato_seg.image.measure.tile import Table
+from tomato_seg.napari_plugin.line import draw_line
 from tomato_seg.napari_plugin.placement import Placement
 from tomato_seg.napari_plugin.segmentation import Cuts, checksum
 from tomato_seg.napari_plugin.selection import Selection
@@ -40,11 +41,13 @@ class LiveLayer(QObject):
     selected = Signal()
     split_asked = Signal()
     merge_asked = Signal()
+    line_drawn = Signal(list)  # the rows and columns of its corners
 
     def __init__(self, viewer: Any, selection: Selection, parent: QObject) -> None:
         super().__init__(parent)
         self.selection, self.placement = selection, Placement(selection)
         self.layer: Any = None
+        self.is_drawing = False  # whether a drag draws a line, instead of panning
         self._viewer = viewer
         self._cuts: Cuts | None = None
         self._data: np.ndarray | None = None
@@ -171,6 +174,9 @@ class LiveLayer(QObject):
 
     def _on_mouse(self, layer: Any, event: Any) -> Any:
         """A click selects; with Shift it splits, and with Control or Command it merges. A drag still pans."""
+        if event.button == 1 and layer.mode == "pan_zoom" and (self.is_drawing or "Alt" in event.modifiers):
+            self.line_drawn.emit((yield from draw_line(self._viewer, layer, event, self.placement.plane_axes)))
+            return
         start, is_click = np.array(event.pos), event.button == 1 and layer.mode == "pan_zoom"
         yield
         while event.type == "mouse_move":

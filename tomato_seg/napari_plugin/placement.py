@@ -20,6 +20,11 @@ class Placement:
         self._selection, self.shape = selection, selection.shape
         self._first = int(selection.axes.startswith("C"))
 
+    @property
+    def plane_axes(self) -> list[int]:
+        """The result's axes that are Y and X."""
+        return [axis - self._first for axis in self._selection.spatial[-2:]]
+
     def spread(self, frames: np.ndarray) -> np.ndarray:
         """Return a view of `frames`, whose first axis is time even if there is none, with the source's axes."""
         axes = self._selection.axes[self._first :]
@@ -47,7 +52,14 @@ class Placement:
 
     def frame_shown(self, viewer: Any) -> int:
         """Return which of the result's frames the viewer is on."""
-        return min(frame_shown(viewer, self._selection.layers[0], self._selection.axes), self._size("T") - 1)
+        return min(index_shown(viewer, self._selection.layers[0], self._selection.axes, "T"), self._size("T") - 1)
+
+    def slice_shown(self, viewer: Any) -> int:
+        """Return which slice of the result's volume the viewer is on."""
+        selection = self._selection
+        return int(
+            index_shown(viewer, selection.layers[0], selection.axes, "Z") / selection.shrink[selection.spatial[0]]
+        )
 
     def transforms(self) -> dict[str, Any]:
         """Return the keywords that put a layer where the source is now."""
@@ -70,9 +82,9 @@ class Placement:
         return dict(zip(self._selection.axes, self.shape, strict=True)).get(axis, 1)
 
 
-def frame_shown(viewer: Any, layer: Any, axes: str) -> int:
-    """Return the time point of `layer` that is nearest to the viewer's sliders."""
-    if "T" not in axes:
+def index_shown(viewer: Any, layer: Any, axes: str, letter: str) -> int:
+    """Return the place along one axis of `layer` that is nearest to the viewer's sliders."""
+    if letter not in axes:
         return 0
-    axis = axes.index("T")
+    axis = axes.index(letter)
     return int(np.clip(np.rint(layer.world_to_data(viewer.dims.point)[axis]), 0, layer.data.shape[axis] - 1))

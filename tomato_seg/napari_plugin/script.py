@@ -83,7 +83,8 @@ def reproduction(
 
     lead_in = "# In a shell" + ", without the splits and merges" * bool(edits)
     lead_in += f", after: {'; '.join(reading.saves)}" if reading.saves else ":"
-    flags = _flags({**reading.flags, **segmentation.options, **cut, "labels": "labels.tif"})
+    files = {"foreground": "mask.npy"} if "foreground" in segmentation.options else {}
+    flags = _flags({**reading.flags, **segmentation.options, **cut, **files, "labels": "labels.tif"})
     command = f"# {shlex.join(['segment-image', *reading.arguments, *flags])}"
     return "\n".join([*_python(segmentation, reading, cut, edits or ()), "", *caveats, lead_in, command, ""])
 
@@ -92,11 +93,9 @@ def _python(segmentation: Segmentation, reading: Reading, cut: Mapping[str, Any]
     is_series, lines = segmentation.picture.is_series, ["import tomato_seg as ts", *reading.imports]
     lines += ["", f"image = {reading.call}"]
     name = "frame" if is_series else "image"
-    inputs = [name] if segmentation.picture.mask is None else [name, f"mask={name}.mask"]
-    build, cutting = (
-        _call("ts.build_hierarchy", *inputs, **{**reading.layout, **segmentation.options}),
-        _call("tree.cut", **cut),
-    )
+    options = {**reading.layout, **segmentation.options}
+    inputs = [name, f"foreground={name}.mask"] if options.pop("foreground", False) else [name]
+    build, cutting = _call("ts.build_hierarchy", *inputs, **options), _call("tree.cut", **cut)
     if is_series:
         lines += [f"trees = [{build} for frame in image.frames()]", f"labels = [{cutting} for tree in trees]"]
     else:

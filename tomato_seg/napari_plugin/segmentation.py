@@ -23,9 +23,7 @@ class Cuts(NamedTuple):
     """One cut of every frame."""
 
     options: dict[str, Any]  # as they were asked for
-    frames: (
-        np.ndarray
-    )  # the labels, with a first axis for time; the layer holds this very array, and the user may paint on it
+    frames: np.ndarray  # the labels, with a first axis for time; the layer holds this very array, paint and all
     checksum: int  # of the labels as they were cut
     ranks: list[np.ndarray]  # of each frame's segments, which choose their colours
     taus: list[float | None]
@@ -48,17 +46,19 @@ class Segmentation:
     """A hierarchy for each frame of a picture."""
 
     picture: Picture
-    options: Mapping[str, Any]  # the build options that the user chose
+    options: Mapping[str, Any]  # the build options that the user chose; `foreground` is True for the mask
     trees: list[ImageHierarchy]
     lineages: list[Lineage]
     measured: Mapping[str, Picture] = field(default_factory=dict)  # further layers for the table, by name
 
     @classmethod
     def build(cls, picture: Picture, options: Mapping[str, Any], progress: Progress) -> "Segmentation":
+        if options.get("foreground") and picture.mask is None:
+            raise ValueError("the foreground is to be the mask, but no mask is chosen")
         frames, trees, lineages = list(picture.frames()), [], []
         for index, frame in enumerate(frames):
-            # As an option, the mask is the user's choice, which "peaks" takes as its foreground.
-            tree = build_hierarchy(frame, mask=frame.mask, **options, progress=_part(progress, index, len(frames)))
+            given = {**options, "foreground": frame.mask} if options.get("foreground") else options
+            tree = build_hierarchy(frame, **given, progress=_part(progress, index, len(frames)))
             _ = tree.diagram, tree.peaks, tree.levels  # These sort on first use, which must not hold up the window.
             trees.append(tree)
             lineages.append(Lineage.of(tree))
@@ -75,8 +75,12 @@ class Segmentation:
         frames = np.stack([cut.labels for cut in cuts]) if len(cuts) > 1 else cuts[0].labels[None]
         return Cuts(dict(options), frames, checksum(frames), ranks, [cut.tau for cut in cuts], cuts[0].min_size)
 
+    def as_image(self, frames: np.ndarray) -> np.ndarray:
+        """Return frames with the axes of the picture."""
+        return frames if self.picture.is_series else frames[0]
+
     def table(self, frames: np.ndarray) -> Table:
-        labels, trees = (frames, self.trees) if self.picture.is_series else (frames[0], self.trees[0])
+        labels, trees = self.as_image(frames), self.trees if self.picture.is_series else self.trees[0]
         table = region_table(labels, self.picture, trees)
         for layer, picture in self.measured.items():
             means = [values for name, values in region_table(labels, picture).items() if name.startswith("mean_")]

@@ -12,6 +12,8 @@ from tomato_seg.files.axes import arrange
 from tomato_seg.files.memory import available_bytes
 from tomato_seg.files.picture import Picture
 from tomato_seg.napari_plugin.layers import MOST_AXES, Level, is_lazy, levels_of, names_all, shapes_of
+from tomato_seg.napari_plugin.reader import file_facts
+from tomato_seg.runtime.lengths import METRES, spelled
 
 HUGE = 1 << 26  # More values than this are fetched from a lazy layer only when the user says so.
 _BYTES_PER_PIXEL, _BYTES_PER_CHANNEL = 40, 4  # A hierarchy and its labels, beside the image itself.
@@ -94,7 +96,13 @@ class Selection:
         units, unit = first.units, first.units[self.spatial[-1]]
         ratios = [(1.0 * own).to(unit).magnitude if _are_lengths(own, unit) else 1 for own in units]
         spacing = tuple(float(f"{sizes[axis] * ratios[axis]:.12g}") for axis in self.spatial)
-        return None if set(spacing) == {1} else spacing
+        return None if set(spacing) == {1} and self.unit is None else spacing
+
+    @property
+    def unit(self) -> str | None:
+        """The unit of `spacing`, if it is one of length."""
+        unit = spelled(self.layers[0].units[self.spatial[-1]])
+        return unit if unit in METRES else None
 
     def reader(self) -> Callable[[], Picture]:
         """Return a function that loads the pixels without touching any layer, so that it may run on a thread."""
@@ -102,7 +110,8 @@ class Selection:
         arrays = [levels_of(layer)[self.level].array for layer in self.layers]
         read_mask = None if self.mask is None else self._mask_reader()
         is_rgb, spacing = len(arrays) == 1 and self.layers[0].rgb, self.spacing
-        is_series = "T" in self.axes and self.frame is None
+        is_series, unit = "T" in self.axes and self.frame is None, self.unit
+        facts = file_facts(self.layers[0]) if self.level == 0 else {}
 
         def read() -> Picture:
             parts = [arrange(np.asarray(array[index]), (self.axes + "S")[: len(array.shape)]) for array in arrays]
@@ -118,6 +127,8 @@ class Selection:
                 channel_axis=-1 if has_channels else None,
                 color_space="rgb" if is_rgb else "raw",
                 is_series=is_series,
+                unit=unit,
+                **facts,
             )
 
         return read

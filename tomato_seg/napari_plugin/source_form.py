@@ -9,8 +9,9 @@ from napari.layers import Image, Labels
 from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QScrollArea, QVBoxLayout, QWidget
 
-from tomato_seg.napari_plugin.layers import axes_choices, is_lazy, levels_of, shapes_of
-from tomato_seg.napari_plugin.placement import frame_shown
+from tomato_seg.napari_plugin.layers import axes_choices, extent_of, is_lazy, levels_of
+from tomato_seg.napari_plugin.placement import index_shown
+from tomato_seg.napari_plugin.reader import is_mask_of
 from tomato_seg.napari_plugin.selection import HUGE, Selection
 
 COMFORTABLE = 1 << 24  # A pyramid opens on its finest level with at most this many values.
@@ -71,6 +72,7 @@ class SourceForm(QWidget):
         super().__init__()
         self._viewer = viewer
         self._described: Any = None  # the layer and the shape that the rows below were filled for
+        self._own_mask: Any = None
         self.image = LayerBox("The layer to segment.")
         self.mask = LayerBox("A layer of the image's shape that is 0 where pixels are to be left out.")
         self.channels = LayerTicks("Tick other layers to use as further channels.")
@@ -101,11 +103,16 @@ class SourceForm(QWidget):
         images = [layer for layer in layers if isinstance(layer, Image)]
         self.image.offer(images)
         image = self.image.layer
-        self.mask.offer([None, *(layer for layer in layers if isinstance(layer, Image | Labels) and layer != image)])
+        masks = [layer for layer in layers if isinstance(layer, Image | Labels) and layer != image]
+        self.mask.offer([None, *masks])
+        own = next((mask for mask in masks if is_mask_of(mask, image)), None)
+        if own is not self._own_mask:  # The gaps in a file are left out until the user says otherwise.
+            self.mask.setCurrentIndex([None, *masks].index(own))
+            self._own_mask = own
         for ticks in (self.channels, self.measured):
-            ticks.offer([other for other in images if other != image and _outline(other) == _outline(image)])
+            ticks.offer([other for other in images if other != image and extent_of(other) == extent_of(image)])
             self._show(ticks, bool(ticks.boxes))
-        if (described := (image, _outline(image))) != self._described:
+        if (described := (image, extent_of(image))) != self._described:
             self._described = described
             self._describe(image)
 
@@ -126,7 +133,7 @@ class SourceForm(QWidget):
         if image is None:
             raise ValueError("there is no image layer; open one, or try File > Open Sample > Coffee")
         is_single = "T" in axes[: image.ndim] and self.frames.currentText() == "current"
-        frame = frame_shown(self._viewer, image, axes) if is_single else None
+        frame = index_shown(self._viewer, image, axes, "T") if is_single else None
         return Selection(
             (image, *self.channels.ticked), axes, level, frame, self.mask.layer, tuple(self.measured.ticked)
         )
@@ -166,7 +173,3 @@ class SourceForm(QWidget):
     def _show(self, row: QWidget, is_shown: bool) -> None:
         for part in (row, self._form.labelForField(row)):
             part.setVisible(is_shown)
-
-
-def _outline(layer: Any) -> Any:
-    return None if layer is None else (shapes_of(layer)[0], len(levels_of(layer)))

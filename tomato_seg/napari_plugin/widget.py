@@ -1,6 +1,6 @@
 """The dock widget: lays out the controls, and connects them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,10 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from tomato_seg.files.suffixes import LABEL_SUFFIXES, TABLE_SUFFIXES
+from tomato_seg.methods import METHODS
 from tomato_seg.napari_plugin.cut_form import CutForm
+from tomato_seg.napari_plugin.grow_form import GrowForm
 from tomato_seg.napari_plugin.options_form import OptionsForm
 from tomato_seg.napari_plugin.output import MERGE_KEY, SPLIT_KEY
 from tomato_seg.napari_plugin.plot import HierarchyPlot
@@ -35,8 +38,10 @@ from tomato_seg.napari_plugin.workbench import Workbench
 _TIPS = {
     "Split": f"Split the selected segment by one step. Or press {SPLIT_KEY}, or Shift-click a segment.",
     "Merge": f"Merge the selected segment by one step. Or press {MERGE_KEY}, or Ctrl-click a segment.",
+    "Split by line": "Drag a line right across a segment, to split it there. Or drag with Alt held.",
     "Find similar": "Add a layer of the selected segment and the ten that are shaped most like it.",
     "Confidence": "Add a layer of how often each pixel keeps its segment when the density is perturbed.",
+    "Save labels": "Save the segments, or the cells if their layer is active, with the pixel size and position.",
     "Save CSV": "Save each segment's area, centroid, bounding box and means.",
     "Copy code": "Copy the Python call and the command line that reproduce this cut.",
 }
@@ -58,10 +63,13 @@ class SegmentWidget(QScrollArea):
         self.status = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
         self.buttons = {name: QPushButton(name, toolTip=tip) for name, tip in _TIPS.items()}
         self.any_size = QCheckBox("Any size", toolTip="Find similar ignores how large the segments are.")
-        self.results = QWidget()
+        self.buttons["Split by line"].setCheckable(True)
+        self.cells, self.results = GrowForm(), QWidget()
+        self.diagram = QPushButton(checkable=True, checked=True, flat=True, toolTip="Show or hide the diagram.")
         self._lay_out()
         self._connect()
         self._on_busy(False)
+        self._unfold_diagram(True)
         self.results.hide()
 
     @property
@@ -83,12 +91,14 @@ class SegmentWidget(QScrollArea):
             running.addWidget(control)
         for place, button in enumerate(self.buttons.values()):
             grid.addWidget(button, *divmod(place, 3))
-        grid.addWidget(self.any_size, 0, 3)
+        grid.addWidget(self.any_size, *divmod(len(self.buttons), 3))
         results = QVBoxLayout(self.results)
         results.setContentsMargins(0, 0, 0, 0)
-        for part in (self.sliders, self.plot, self.status):
+        for part in (self.sliders, self.diagram, self.plot, self.status):
             results.addWidget(part, stretch=int(part is self.plot))
         results.addLayout(grid)
+        results.addWidget(self.cells)
+        results.addStretch()
 
         self.setWidget(QWidget())
         self.setWidgetResizable(True)
@@ -113,11 +123,15 @@ class SegmentWidget(QScrollArea):
             "Merge": Workbench.merge,
             "Confidence": Workbench.add_confidence,
             "Find similar": lambda bench: bench.find_similar(self.any_size.isChecked()),
-            "Save CSV": self._save_table,
+            "Split by line": self._arm_line,
+            "Save labels": partial(self._save, Workbench.save_labels, "labels", LABEL_SUFFIXES),
+            "Save CSV": partial(self._save, Workbench.save_table, "table of segments", TABLE_SUFFIXES),
             "Copy code": Workbench.copy_script,
         }
         for name, action in actions.items():
             self.buttons[name].clicked.connect(partial(self._act, action))
+        self.cells.grow.clicked.connect(partial(self._act, self._grow_cells))
+        self.diagram.toggled.connect(self._unfold_diagram)
         events = self._viewer.layers.events
         for event in (events.inserted, events.removed, events.reordered, events.renamed):
             event.connect(self._on_layers)
@@ -153,7 +167,7 @@ class SegmentWidget(QScrollArea):
             selection.level,
         )
         return is_same_image and all(
-            used.get(name) == options.get(name) for name in ("method", "log_density", "height")
+            used.get(name) == options.get(name) for name in ("method", "log_density", "height", "foreground")
         )
 
     def _on_built(self, selection: Selection, segmentation: Segmentation, cuts: Cuts) -> None:
@@ -163,7 +177,10 @@ class SegmentWidget(QScrollArea):
             self.bench.changed.connect(self._on_changed)
             self.bench.settled.connect(self._draw_plot)
             self.bench.selected.connect(self._mark_selected)
+            self.bench.output.line_drawn.connect(self._disarm_line)
         self.sliders.reset(segmentation.trees, cuts.options)
+        self.cells.setVisible(METHODS[segmentation.trees[0].method].has_background)
+        self.cells.offer(self._viewer.layers, selection)
         self.results.show()
         self.bench.start(selection, segmentation, cuts)
         self._draw_plot()
@@ -190,7 +207,7 @@ class SegmentWidget(QScrollArea):
         if (bench := self.bench) is None:
             return
         tree, output, frame = bench.segmentation.trees[bench.frame], bench.output, bench.frame
-        if tree.method == self.options.method.currentText():
+        if tree.method == self.options.method.currentData():
             self.options.show_used(tree.parameters)
         self.plot.show_tree(tree, self._viewer.theme)
         self._move_threshold()
@@ -210,20 +227,37 @@ class SegmentWidget(QScrollArea):
         elif self.bench is not None:
             self.bench.select(label)
 
-    def _save_table(self, bench: Workbench) -> None:
+    def _unfold_diagram(self, is_open: bool) -> None:
+        self.diagram.setText("Diagram ▾" if is_open else "Diagram ▸")
+        self.plot.setVisible(is_open)
+
+    def _arm_line(self, bench: Workbench) -> None:
+        bench.output.is_drawing = self.buttons["Split by line"].isChecked()
+        if bench.output.is_drawing and bench.output.is_shown:
+            self._viewer.layers.selection.active, bench.output.layer.mode = bench.output.layer, "pan_zoom"
+
+    def _disarm_line(self, *_: Any) -> None:
+        self.buttons["Split by line"].setChecked(False)
+        self._act(self._arm_line)
+
+    def _grow_cells(self, bench: Workbench) -> None:
+        bench.grow_cells(self.cells.reader(bench.selection), **self.cells.options())
+
+    def _save(self, save: Callable[[Workbench, str], None], what: str, suffixes: Sequence[str], _: Workbench) -> None:
         # The dialog adds the suffix itself, so that it asks before it replaces the file that is really written.
-        dialog = QFileDialog(self, "Save the table of segments", str(Path.cwd()), "CSV (*.csv)")
+        dialog = QFileDialog(self, f"Save the {what}", str(Path.cwd()), " ".join(f"*{suffix}" for suffix in suffixes))
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix("csv")
+        dialog.setDefaultSuffix(suffixes[0])
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        dialog.fileSelected.connect(lambda path: self._act(lambda bench: bench.save_table(path)))
+        dialog.fileSelected.connect(lambda path: self._act(lambda bench: save(bench, path)))
         dialog.open()
 
     def _on_busy(self, is_busy: bool) -> None:
         self.segment.setVisible(not is_busy)
         self.progress.setVisible(is_busy)
         self.cancel.setVisible(is_busy)
-        for name in ("Confidence", "Find similar", "Save CSV", "Copy code"):
+        self.cells.grow.setEnabled(not is_busy)
+        for name in ("Confidence", "Find similar", "Save labels", "Save CSV", "Copy code"):
             self.buttons[name].setEnabled(not is_busy)
         if not is_busy:
             self._building = None
@@ -242,6 +276,7 @@ class SegmentWidget(QScrollArea):
             self._drop_results(keep_jobs=self._building is not None)
         if self.bench is not None and self.bench.output.layer is not None:
             self.status.setText(describe(self.bench))
+            self.cells.offer(self._viewer.layers, self.bench.selection)
 
     def _has_gone(self, selection: Selection) -> bool:
         return any(layer not in self._viewer.layers for layer in selection.layers)
@@ -252,6 +287,8 @@ class SegmentWidget(QScrollArea):
             self.bench = None
         if not keep_jobs:
             self.jobs.cancel()
+        self._disarm_line()
+        self.cells.stain.offer([None])
         self.plot.clear()
         self.options.show_used({})
         self.results.hide()

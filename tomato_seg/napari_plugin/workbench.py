@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels
+from napari.utils.colormaps import CyclicLabelColormap
 from napari.utils.notifications import show_info
 from qtpy.QtCore import QObject, QSignalBlocker, QTimer, Signal
 from qtpy.QtWidgets import QApplication
 
-from tomato_seg.files.write import write_table
-from tomato_seg.image.editing import merge_segment, split_segment
+from tomato_seg.cells.growing import grow
+from tomato_seg.files.picture import Picture
+from tomato_seg.files.write import write_labels, write_table
+from tomato_seg.image.editing import line_pixels, merge_segment, split_segment
+from tomato_seg.methods import METHODS
 from tomato_seg.napari_plugin.editor import Editor, Wish
 from tomato_seg.napari_plugin.output import LiveLayer
 from tomato_seg.napari_plugin.runner import Runner, notifying
@@ -39,6 +43,7 @@ class Workbench(QObject):
         self._viewer, self._jobs = viewer, jobs
         self._cutter, self._measurer, self._editor = Runner(self), Runner(self), Editor(self.output, self)
         self.anchor: int | None = None  # a pixel of the selected segment
+        self._has_outlines = False  # Objects on a ground are outlined, so that they stay in sight.
         self._covers: list[Any] = []  # layers that were made from the labels, and lie over them
         self._settling = QTimer(self, singleShot=True, interval=SETTLE_MS)
         self._settling.timeout.connect(self._measure)
@@ -47,6 +52,7 @@ class Workbench(QObject):
         self.output.selected.connect(self._on_selected)
         self.output.split_asked.connect(self.split)
         self.output.merge_asked.connect(self.merge)
+        self.output.line_drawn.connect(self._split_along)
         viewer.dims.events.point.connect(self._on_dims)
 
     @property
@@ -63,6 +69,8 @@ class Workbench(QObject):
         self._cutter.cancel()
         self.selection, self.segmentation = selection, segmentation
         self._show(cuts)
+        if (has_outlines := METHODS[segmentation.trees[0].method].has_background) != self._has_outlines:
+            self._has_outlines, self.output.layer.contour = has_outlines, int(has_outlines)
         if self.anchor is None and len(cuts.ranks[self.frame]):
             self.select(int(cuts.ranks[self.frame].argmin()) + 1)
 
@@ -93,6 +101,31 @@ class Workbench(QObject):
             self.output.layer.visible = False  # Its colours would drown the few matches.
 
         self._jobs.submit(partial(self.segmentation.similar, frames, self.frame, label, scale_free), add)
+
+    def grow_cells(self, read_stain: Callable[[], Picture] | None, **options: Any) -> None:
+        nuclei, picture = self.segmentation.as_image(self.output.frames.copy()), self.segmentation.picture
+
+        def work(_: Any) -> np.ndarray:
+            if read_stain is not None:
+                return grow(nuclei, read_stain(), **options)
+            frames = zip(picture.frames(), nuclei if picture.is_series else [nuclei], strict=True)
+            return np.stack([grow(own, mask=one.mask, spacing=one.spacing, **options) for one, own in frames])
+
+        def add(cells: np.ndarray) -> None:
+            colors = CyclicLabelColormap(colors=self.output.layer.colormap.colors.copy())
+            self._cover(Labels, cells.reshape(self.cuts.frames.shape), "cells", colormap=colors, opacity=0.35)
+
+        self._jobs.submit(work, add)
+
+    def save_labels(self, path: str) -> None:
+        """Save the cells if their layer is the active one, and else the segments."""
+        active, frames = self._viewer.layers.selection.active, self.output.frames
+        is_cover = active in self._covers and isinstance(active, Labels)
+        labels = self.segmentation.as_image(self.output.placement.gather(active.data) if is_cover else frames).copy()
+        name, like = (active if is_cover else self.output.layer).name, self.segmentation.picture
+        self._jobs.submit(
+            lambda _: write_labels(path, labels, like=like, overwrite=True), lambda _: show_info(f"Saved {name}.")
+        )
 
     def save_table(self, path: str) -> None:
         segmentation, frames = self.segmentation, self.output.frames.copy()
@@ -145,6 +178,17 @@ class Workbench(QObject):
                 raise ValueError(f"there is no segment {self._chosen()}; click one")
             self.anchor = pixel
             self._editor.ask(Wish(function, self.segmentation.trees[self.frame], self.frame, pixel, options))
+
+    def _split_along(self, line: list[tuple[int, int]]) -> None:
+        """Split the segment that holds most of a drawn line."""
+        with notifying():
+            labels = self.output.frames[self.frame]
+            plane = labels if labels.ndim == 2 else labels[self.output.placement.slice_shown(self._viewer)]
+            crossed = plane[line_pixels(line, plane.shape) & (plane > 0)]
+            if not len(crossed):
+                raise ValueError("the line crosses no segment; drag across one, in a 2-D view of Y and X")
+            self.select(int(np.bincount(crossed).argmax()))
+            self._edit(split_segment, min_size=self.cuts.min_size, line=line)
 
     def _on_edit(self) -> None:
         self._uncover()

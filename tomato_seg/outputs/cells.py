@@ -11,10 +11,13 @@ from tomato_seg.runtime.options import count, number
 if TYPE_CHECKING:
     from tomato_seg.outputs.frame import Frame
 
+MAX_DISTANCE = number(
+    "max_distance", "PIXELS", "How far a cell may reach from its nucleus; alone, cells grow by distance."
+)
 GROWING = (
     count("cell_channel", "I", "Grow a cell around each nucleus, along this channel's cytoplasm stain.", least=0),
     count("membrane_channel", "I", "Grow a cell around each nucleus, up to this channel's bright membranes.", least=0),
-    number("max_distance", "PIXELS", "How far a cell may reach from its nucleus; alone, cells grow by distance."),
+    MAX_DISTANCE,
 )
 
 
