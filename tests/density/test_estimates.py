@@ -22,7 +22,7 @@ def brute_force(points, bandwidth, first=None):
 def anchor_density(request):
     def estimate(points, bandwidth, team):
         colors = np.ascontiguousarray(points.T, np.float32)
-        sample = Sample.of(colors, [0], [len(points)], 1)
+        sample = Sample.of(colors, np.ones(len(points), bool), [0], [len(points)], 1)
         return sample.density(bandwidth, team, flann=request.param).at(colors, team)
 
     return estimate

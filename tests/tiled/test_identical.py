@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
@@ -51,6 +51,7 @@ def scene(seed):
 
 @settings(max_examples=120)
 @given(st.integers(0, 2**32))
+@example(1200)  # One pixel wide.
 def test_labels_are_identical_for_any_tiling(seed):
     image, tile_size, options = scene(seed)
     if seed % 3 == 0:  # As from a file whose chunks end where the tiles do.

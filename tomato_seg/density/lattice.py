@@ -47,15 +47,19 @@ class Lattice(NamedTuple):
         origin, limits = (-basis @ spread.mean).astype(np.float32), np.full(3, FAR, np.float32)
         return cls(basis.astype(np.float32), origin, np.float32(TAPS[0] ** -flat_axes), deviations, limits)
 
+    def within(self, fence: float) -> "Lattice":
+        """Return this lattice with limits at a little over `fence` deviations."""
+        return self._replace(limits=(np.ceil(fence * self.deviations).clip(max=FAR) + 16).astype(np.float32))
+
     def fenced(self, bounds: np.ndarray) -> "Lattice | None":
         """Return this lattice with the widest limits under which it fits, or None if they would cut into the bulk.
 
         A vivid speck in a dull image lies hundreds of bandwidths out. Its own density then matters little.
         """
         for fence in FENCES:
-            limits = np.ceil(fence * self.deviations).clip(max=FAR).astype(np.int64) + 16
+            limits = self.within(fence).limits.astype(np.int64)
             if self.covering(bounds.clip(-limits, limits)).cells <= MOST_CELLS:
-                return self._replace(limits=limits.astype(np.float32))
+                return self.within(fence)
         return None
 
     def covering(self, bounds: np.ndarray) -> "Lattice":
@@ -156,7 +160,11 @@ def blur(counts: np.ndarray, touched: np.ndarray, lattice: Lattice, team: Team) 
     """Return the density at the nodes next to a count. `counts`, of int32 or float32, is used as scratch space."""
     if lattice.basis.shape[1] == 1:
         steps = np.arange(-CUTOFF, CUTOFF + 1e-9, 1 / CELLS_ON_A_LINE)
-        return np.convolve(counts.ravel(), np.exp(-(steps**2) / 2), "same").astype(np.float32)
+        field, blocks = np.zeros(len(counts) + len(steps), np.float32), np.flatnonzero(touched[1:]) + 1
+        if len(blocks):  # They lie in one row. The first block only takes the void samples.
+            start, stop = blocks[0] * LANES, (blocks[-1] + 1) * LANES
+            field[start : stop + len(steps) - 1] = np.convolve(counts[start:stop], np.exp(-(steps**2) / 2))
+        return field[len(steps) // 2 :][: len(counts)]
     return blur_near_counts(counts, touched, lattice.shape, team)
 
 

@@ -20,6 +20,16 @@ def run(values: np.ndarray, start: int, count: int) -> np.ndarray:
 
 
 @helper
+def squared_distance(samples: np.ndarray, a: int, b: int) -> np.float32:
+    """Return the squared distance between the samples at two positions."""
+    total = np.float32(0)
+    for channel in range(len(samples)):
+        step = samples[channel, np.uint64(a)] - samples[channel, np.uint64(b)]
+        total += step * step
+    return total
+
+
+@helper
 def squared_distances(samples: np.ndarray, at: int, offset: int) -> Any:
     """Return the squared distances from the lanes of samples `at` a position to those `offset` further on."""
     if len(samples) == 3:  # A constant count unrolls the loop.

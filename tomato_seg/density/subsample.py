@@ -32,9 +32,10 @@ class Sample(NamedTuple):
     total: int  # of the valid pixels that they stand for
 
     @classmethod
-    def of(cls, colors: np.ndarray, start: Sequence[int], whole: Sequence[int], share: float) -> "Sample":
-        """Return about a `share` of channels-first `colors`, which lie from `start` on in an image of shape `whole`."""
-        is_valid = colors[0] < VOID
+    def of(
+        cls, colors: np.ndarray, is_valid: np.ndarray, start: Sequence[int], whole: Sequence[int], share: float
+    ) -> "Sample":
+        """Return about a `share` of the valid `colors`, which lie from `start` on in an image of shape `whole`."""
         steps = np.cumprod([1, *whole[:0:-1]])[::-1]
         places = np.ix_(*(np.arange(size) + first for size, first in zip(is_valid.shape, start, strict=True)))
         # Multiples of the golden ratio spread evenly, and keep in step with no pattern in the image.

@@ -7,9 +7,12 @@ from tomato_seg.density.samples import VOID
 from tomato_seg.image.grid import Grid, row_start
 from tomato_seg.image.luv import linear_light, write_luv
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.scale import RAW_SPAN, Scale
+from tomato_seg.image.scale import Scale, Stretch
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
+
+# Beyond this, colours grow only with the logarithm of a value: they stay apart, and within the range of fixed point.
+FAR_OUT, PER_LOG = 1e4, 200
 
 
 def load_colors(pixels: Pixels, scale: Scale, grid: Grid, team: Team) -> np.ndarray:
@@ -22,7 +25,7 @@ def load_colors(pixels: Pixels, scale: Scale, grid: Grid, team: Team) -> np.ndar
             codes = _as_input(_codes(data, scale))
             write_luv(start, codes, linear_light(256**codes.itemsize), pixels.color_space == "bgr", grid, colors)
         else:
-            _write_raw(start, scale.shares(np.moveaxis(data, -1, 0)), grid, colors)
+            _write_raw(start, scale.shares(np.moveaxis(data, -1, 0)), scale.bands, grid, colors)
         _pad_rows(start, stop, grid, colors)
         if valid is not None:
             _write_void(start, _as_input(valid), grid, colors)
@@ -48,12 +51,17 @@ def _as_input(array: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _write_raw(first_row: int, shares: np.ndarray, grid: Grid, out: np.ndarray) -> None:
+def _write_raw(first_row: int, shares: np.ndarray, stretch: Stretch, grid: Grid, out: np.ndarray) -> None:
     for channel in range(len(shares)):
+        start, gain = stretch.starts[channel], stretch.gains[channel]
         for row in range(shares.shape[1]):
             target = out[channel, row_start(grid, first_row + row) :]
             for x in range(grid.width):
-                target[x] = shares[channel, row, x] * RAW_SPAN
+                target[x] = (shares[channel, row, x] - start) * gain
+            for x in range(grid.width if gain > FAR_OUT else 0):
+                color = (shares[channel, row, x] - start) * gain
+                if abs(color) > FAR_OUT:
+                    target[x] = np.copysign(FAR_OUT + PER_LOG * min(np.log(abs(color) / FAR_OUT), 100), color)
 
 
 @kernel

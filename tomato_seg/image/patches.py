@@ -90,7 +90,7 @@ def _add_colors(rows: np.ndarray, colors: np.ndarray, grid: Grid, sums: np.ndarr
             if column:
                 values, total = run(colors[column - 1], row_start(grid, row), grid.width), np.int64(0)
                 for x in range(grid.width):
-                    steps[x] = np.int32(min(values[x], np.float32(1000)) * COLOR_STEPS)
+                    steps[x] = np.int32(min(values[x], np.float32(32_000)) * COLOR_STEPS)
                 for x in range(grid.width):
                     total += steps[x]
                     running[x + 1] = total

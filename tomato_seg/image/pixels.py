@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tomato_seg.runtime.checks import check_count
 MOST_AUTO_CHANNELS = 16
 ALPHA_SHARE = 0.8  # A fourth channel is alpha if this share of it is fully transparent or fully opaque.
 OPAQUE = (1, 255, 1023, 4095, 16383, 65535)
+OVERSHOOT = 8  # Colours from 0 to 1 stay under this.
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def as_pixels(
 
     channels = data.shape[-1]
     if color_space == "auto":
-        color_space = "rgb" if channels == 3 or (channels == 4 and is_alpha([extremes(data[..., 3], valid)])) else "raw"
+        has_alpha = channels == 4 and is_alpha([extremes(data[..., 3], valid, data[..., 1])])
+        color_space = "rgb" if channels == 3 or has_alpha else "raw"
     if color_space != "raw":
         if channels not in (3, 4):
             raise ValueError(f'color_space="{color_space}" needs 3 or 4 channels, not {channels}; use "raw"')
@@ -131,18 +133,35 @@ def _measured(data: np.ndarray) -> np.ndarray | None:
     return _in_all_channels((data > -largest) & (data < largest))
 
 
-def extremes(channel: np.ndarray, valid: np.ndarray | None) -> tuple[float, int, int, int]:
-    """Return the largest valid value, and how many equal it, are 0, and are valid."""
+class Extremes(NamedTuple):
+    """What tells alpha from data, in the valid pixels of a part of an image."""
+
+    top: float
+    at_top: int
+    zeros: int
+    size: int
+    brightest: float  # the top of another channel, if that was looked at
+
+
+def extremes(channel: np.ndarray, valid: np.ndarray | None, other: np.ndarray | None = None) -> Extremes:
+    """Return the extremes of a channel that may be alpha."""
     values = channel if valid is None else channel[valid]
-    top = values.max(initial=0)
-    return float(top), int(np.count_nonzero(values == top)), int(np.count_nonzero(values == 0)), values.size
+    top = float(values.max(initial=0))
+    brightest = 0 if other is None or top > 1 else other.max(initial=0, where=True if valid is None else valid)
+    at_top, zeros = (int(np.count_nonzero(values == value)) for value in (top, 0))
+    return Extremes(top, at_top, zeros, values.size, float(brightest))
 
 
-def is_alpha(parts: Sequence[tuple[float, int, int, int]]) -> bool:
-    """Return whether a channel is alpha, from the `extremes` of its parts."""
-    tops, at_top, zeros, sizes = np.array(parts).T
-    opaque = at_top[tops == tops.max()].sum() if tops.max() in OPAQUE else 0
-    return bool(zeros.sum() + opaque >= ALPHA_SHARE * sizes.sum())
+def is_alpha(parts: Sequence[Extremes]) -> bool:
+    """Return whether a channel is alpha, from the extremes of its parts.
+
+    A sparse stain is mostly 0 too, but the rest of it is not opaque. Nor is 1 opaque beside colours that reach 255.
+    """
+    tops, at_top, zeros, sizes, brightest = np.array(parts).T
+    if tops.max() not in OPAQUE or (tops.max() == 1 and brightest.max() > OVERSHOOT):
+        return False
+    opaque, visible = at_top[tops == tops.max()].sum(), sizes.sum() - zeros.sum()
+    return bool(visible - opaque <= min((1 - ALPHA_SHARE) * sizes.sum(), visible / 2))
 
 
 def check_aligned(name: str, array: Any, shape: tuple[int, ...]) -> Any:

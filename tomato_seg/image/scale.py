@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tomato_seg.density.spread import Fence
+from tomato_seg.image.bulk import MANY, RunSample, ordinary_range, sample_runs, whole_runs
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.tiles import Tile, Tiles
 
@@ -31,6 +32,14 @@ class Extent(NamedTuple):
         return Extent(low, high, self.counts + other.counts, levels)
 
 
+class Stretch(NamedTuple):
+    """The colour of a band that is not RGB is `(share - start) * gain`. Ordinary values lie in 0..`RAW_SPAN`."""
+
+    starts: np.ndarray
+    gains: np.ndarray
+    has_outliers: bool = False
+
+
 class Scale(NamedTuple):
     """`low` means black in each channel, and `low + span` white."""
 
@@ -38,16 +47,23 @@ class Scale(NamedTuple):
     span: float
     is_rgb: bool
     step: float = 0.0  # between the levels of floats that were once 8-bit integers
+    stretch: Stretch | None = None  # by default, black is 0 and white is `RAW_SPAN` in every band
 
     @property
-    def unit(self) -> float:
-        """The size of one unit of colour, in the units in which users give a bandwidth or a threshold."""
-        return 1.0 if self.is_rgb else self.span / RAW_SPAN
+    def bands(self) -> Stretch:
+        return self.stretch or Stretch(np.zeros(len(self.low)), np.full(len(self.low), RAW_SPAN))
+
+    @property
+    def units(self) -> np.ndarray:
+        """The size of one unit of colour in each channel, in the units of a user's bandwidth or threshold."""
+        return np.ones(3) if self.is_rgb else self.span / self.bands.gains
 
     @property
     def fence(self) -> Fence:
-        """A box that holds every colour."""
-        return Fence(np.array([50.0, 0, 0]), 180.0) if self.is_rgb else Fence(np.full(len(self.low), 50.0), 50.0)
+        """A box that holds every ordinary colour."""
+        if self.is_rgb:
+            return Fence(np.array([50.0, 0, 0]), 180.0)
+        return Fence(np.full(len(self.low), RAW_SPAN / 2), RAW_SPAN / 2, -0.01, RAW_SPAN + 0.01)
 
     def shares(self, values: np.ndarray) -> np.ndarray:
         """Return channels-first `values` as float64 shares of white, in 0..1."""
@@ -78,24 +94,32 @@ def measure_extent(tile: Tile, pixels: Pixels) -> Extent:
     def measure(start: int, stop: int) -> Extent:
         data, valid = pixels.rows(start, stop)
         values = data.reshape(-1, pixels.channels) if valid is None else data[valid]
-        is_rgb = pixels.color_space != "raw"
-        channels = values.reshape(1, -1) if is_rgb else np.ascontiguousarray(values.T)
-        low, high = np.full((2, len(channels)), np.inf), np.full((2, len(channels)), -np.inf)
-        if len(values):
-            low[:], high[:] = channels.min(axis=1), channels.max(axis=1)
-            if max(-low.min(), high.max()) >= HUGE:
-                exact = channels.astype(np.float64)
-                low[1] = exact.min(axis=1, initial=np.inf, where=np.abs(exact) < HUGE)
-                high[1] = exact.max(axis=1, initial=-np.inf, where=np.abs(exact) < HUGE)
-        if is_rgb:
-            return Extent(low, high, _count_kinds(values, high.max()), None)
-        is_coarse = (
-            values.dtype.kind == "f" and values.itemsize < 8 and _few(values[:: len(values) // 1000 + 1]) is not None
-        )
-        return Extent(low, high, np.zeros(0, int), _few(values) if is_coarse else None)
+        return _extent_of(values, pixels.color_space != "raw")
 
     rows = int(np.prod(pixels.shape[:-1]))
     return reduce(Extent.union, tile.team.split(measure, 0, rows, cost=pixels.shape[-1] * pixels.channels))
+
+
+def measure_values(tile: Tile, pixels: Pixels) -> tuple[Extent, RunSample]:
+    """Return the range of the valid pixels, and a sample of them."""
+    return measure_extent(tile, pixels), sample_runs(tile, pixels)
+
+
+def _extent_of(values: np.ndarray, is_rgb: bool) -> Extent:
+    channels = values.reshape(1, -1) if is_rgb else np.ascontiguousarray(values.T)
+    low, high = np.full((2, len(channels)), np.inf), np.full((2, len(channels)), -np.inf)
+    if len(values):
+        low[:], high[:] = channels.min(axis=1), channels.max(axis=1)
+        if max(-low.min(), high.max()) >= HUGE:
+            exact = channels.astype(np.float64)
+            low[1] = exact.min(axis=1, initial=np.inf, where=np.abs(exact) < HUGE)
+            high[1] = exact.max(axis=1, initial=-np.inf, where=np.abs(exact) < HUGE)
+    if is_rgb:
+        return Extent(low, high, _count_kinds(values, high.max()), None)
+    is_coarse = (
+        values.dtype.kind == "f" and values.itemsize < 8 and _few(values[:: len(values) // 1000 + 1]) is not None
+    )
+    return Extent(low, high, np.zeros(0, int), _few(values) if is_coarse else None)
 
 
 def _few(values: np.ndarray) -> np.ndarray | None:
@@ -135,13 +159,17 @@ def known_scale(pixels: Pixels) -> Scale | None:
     return Scale(np.full(pixels.channels, float(black)), float(white - black), is_rgb)
 
 
-def scale_for(extent: Extent, is_rgb: bool) -> Scale:
+def scale_for(extent: Extent, layout: Pixels) -> Scale:
     """Return the scale of data with this extent."""
+    if known := known_scale(layout):
+        return known
+    is_rgb = layout.color_space != "raw"
     if np.isinf(extent.low[0]).any():
         return Scale(np.zeros(3 if is_rgb else extent.low.shape[1]), 1.0, is_rgb)
     if not is_rgb:
         spans, largest = extent.high - extent.low, np.abs([extent.low[1], extent.high[1]]).max()
-        has_fill = spans[1].min() >= 0 and spans[1].max() > 0 and largest < HUGE / 1e3
+        is_far = largest < max(HUGE / 1e3, spans[0].max() / 1e9)
+        has_fill = spans[1].min() >= 0 and spans[1].max() > 0 and is_far
         return Scale(extent.low[int(has_fill)], float(spans[int(has_fill)].max()) or 1.0, False, _step(extent.levels))
     low, high = extent.low[0, 0], extent.high[0, 0]
     total, fractions, odd, *above = extent.counts
@@ -161,6 +189,14 @@ def scale_for(extent: Extent, is_rgb: bool) -> Scale:
 
 def find_scale(tiles: Tiles) -> Scale:
     """Return the values that mean black and white in an image."""
-    return known_scale(tiles.layout) or scale_for(
-        reduce(Extent.union, tiles.gather(measure_extent, tiles.pixels)), tiles.layout.color_space != "raw"
-    )
+    if known := known_scale(tiles.layout):
+        return known
+    if tiles.layout.color_space == "raw":
+        return scale_for(reduce(Extent.union, tiles.gather(measure_extent, tiles.pixels)), tiles.layout)
+    extents, samples = zip(*tiles.gather(measure_values, tiles.pixels), strict=True)
+    extent, runs = reduce(Extent.union, extents), whole_runs(samples, tiles.shape)
+    if runs is not None:  # A fill value or a few hot pixels must not set white.
+        low, high = ordinary_range(np.hstack(list(runs), dtype=np.float64), MANY)
+        if extent.low[0, 0] < low or extent.high[0, 0] > high:
+            extent = _extent_of(runs[(runs >= np.float64(low)) & (runs <= np.float64(high))], is_rgb=True)
+    return scale_for(extent, tiles.layout)

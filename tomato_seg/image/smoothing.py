@@ -19,7 +19,6 @@ from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.lanes import LANES, any_lane, filled, load, scratch, store, where
 from tomato_seg.runtime.threads import Team
 
-NOISE = np.float32(0.06**2)  # A step of under this share of the edge distance is noise, not the border of a flat shape.
 OUTLINE = np.float32(0.1**2)  # The sides of an outline are at least this share of the edge distance apart,
 EVEN = np.float32(0.02)  # and the squared steps within them are under this share of the one between them.
 BETWEEN = np.float32(1.05)  # At 1, a mixed colour lies in the ball that has its sides as poles.
@@ -30,6 +29,7 @@ class Edges(NamedTuple):
 
     distance: float  # colours this far apart do not mix
     keep_flats: bool = True  # for drawings; equal neighbours in a noisy image are chance, or pixels that were repeated
+    noise: float = 0.06  # a step of under this share of the distance is noise, not the border of a flat shape
     unmix: bool = True
 
 
@@ -70,13 +70,14 @@ def _smooth_axis(
     out: np.ndarray,
 ) -> None:
     weights, reach, falloff = scratch(len(offsets)), len(offsets) // 2, np.float32(edges.distance**-2)
+    noise = np.float32(edges.noise**2)
     for at in range(start, stop, LANES):
         total, repeats = filled(np.float32(1)), filled(np.int32(0))
         for side in (0, reach):
             previous = filled(np.float32(0))
             for k in range(side, side + reach):  # Outwards.
                 apart = squared_distances(colors, at, offsets[k]) * falloff
-                repeats = where((apart > 0) & (apart < NOISE), -reach, where(apart == previous, repeats + 1, repeats))
+                repeats = where((apart > 0) & (apart < noise), -reach, where(apart == previous, repeats + 1, repeats))
                 nearness, previous = where(apart < 1, 1 - apart, 0), apart
                 weight = taps[k] * nearness * nearness
                 store(weights, k * LANES, weight)

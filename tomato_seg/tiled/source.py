@@ -11,7 +11,7 @@ import numpy as np
 from dask.array.chunk import getitem
 
 from tomato_seg.files.picture import Picture
-from tomato_seg.image.pixels import Pixels, as_pixels, check_aligned, extremes, find_channel_axis, is_alpha
+from tomato_seg.image.pixels import Extremes, Pixels, as_pixels, check_aligned, extremes, find_channel_axis, is_alpha
 from tomato_seg.tiled.boxes import Box, Tiling, assemble
 from tomato_seg.tiled.graph import Task, blocks_of, constant, step, task
 from tomato_seg.tiled.halo_cache import HaloCache
@@ -152,5 +152,5 @@ def _as_pixels(data: np.ndarray, mask: np.ndarray | None, gaps: np.ndarray | Non
     return as_pixels(data, mask=mask, **layout).within(gaps)
 
 
-def _fourth_extremes(pixels: Pixels) -> tuple[float, int, int, int]:
-    return extremes(pixels.data[..., 3], pixels.valid)
+def _fourth_extremes(pixels: Pixels) -> Extremes:
+    return extremes(pixels.data[..., 3], pixels.valid, pixels.data[..., 1])

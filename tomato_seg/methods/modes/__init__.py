@@ -2,21 +2,22 @@
 
 from tomato_seg.image.method import NO_COUNT_ON_TILES, NO_DIAGRAM_ON_TILES, NO_SCORE, Method
 from tomato_seg.image.options import SIGMA, WINDOW
-from tomato_seg.runtime.options import choice, number, switch
+from tomato_seg.image.per_channel import distance
+from tomato_seg.runtime.options import choice, switch
 
 MODES = Method(
     "modes",
     "Colours",
     "areas of one colour, by the paper's pipeline",
     options=(
-        number(
+        distance(
             "bandwidth",
             "WIDTH",
-            "Standard deviation of the density's Gaussian, in Luv units, or data units if not RGB; "
-            "larger gives fewer segments.",
+            "Standard deviation of the density's Gaussian, in Luv units, or data units if not RGB, where each "
+            "channel may have its own; larger gives fewer segments.",
             strict=True,
         ),
-        number(
+        distance(
             "color_threshold",
             "DISTANCE",
             "Largest colour step between neighbours in one segment, in the units of the bandwidth; inf for no limit.",

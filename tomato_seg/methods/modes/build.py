@@ -10,16 +10,19 @@ from tomato_seg.density.lattice import Lattice
 from tomato_seg.density.samples import VOID
 from tomato_seg.density.spread import LAG, Fence, Spread, moments, robust_spread, spread_of
 from tomato_seg.density.subsample import AnchorDensity, Sample, sampled_share
+from tomato_seg.image.balance import balanced_scale
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Defaults, Options
+from tomato_seg.image.outlines import sharpen_outlines
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.scale import Scale, find_scale
+from tomato_seg.image.plateaus import WIDTH, SmallSteps
+from tomato_seg.image.scale import Scale
 from tomato_seg.image.smoothing import Edges, smooth
 from tomato_seg.image.sweep import PixelGraph
 from tomato_seg.image.tiles import About, HeightTile, Local, Tile, Tiles
 from tomato_seg.methods.modes import MODES
-from tomato_seg.methods.modes.recipe import MIN_SIZE, Neighborhood, Recipe
+from tomato_seg.methods.modes.recipe import MIN_SIZE, STEPPED, Neighborhood, Recipe, given_units
 from tomato_seg.runtime.threads import Team
 
 
@@ -34,18 +37,22 @@ def build(tiles: Tiles, options: Options) -> Any:
     """Return the hierarchy of the modes of an image's colours."""
     given = None if isinstance(options.density, str) else tiles.aligned("density", options.density)
     near = Neighborhood.of(options, tiles.shape, tiles.layout.spacing)
-    tiles.keep_margins([far + near.window - 1 for far in near.reach])
+    tiles.keep_margins((np.add(near.outline_reach, near.reach) + near.window - 1).tolist())
     with tiles.progress.part(0, 0.03):
-        scale = find_scale(tiles)
+        scale = balanced_scale(tiles, given_units(options, tiles.layout))
     with tiles.progress.part(0.03, 0.12):
         colors = tiles.map(_load, tiles.pixels, scale, near)
         spread = _find_spread(tiles, colors, scale.fence)
-    recipe = Recipe.choose(options, spread, scale)
+        recipe = Recipe.choose(options, spread, scale)
+        if spread.changes < STEPPED:
+            steps = tiles.gather(_small_steps, colors, recipe.small_steps(scale, tiles.layout), halo=WIDTH)
+            recipe = recipe.with_border(options, SmallSteps.add(*steps).finest_border)
 
     with tiles.progress.part(0.12, 0.4):
+        colors = tiles.map(_sharpen, colors, near, recipe.steep, halo=near.outline_reach)
         colors = tiles.map(_smooth, colors, near, recipe.edges, halo=near.reach)
         if given is None:
-            recipe, density = _find_density(tiles, colors, recipe, options, spread)
+            recipe, density = _find_density(tiles, colors, recipe, options, spread, scale)
             top = None if options.log_density else np.fmax.reduce(tiles.gather(_top, density))
             heights = tiles.map(_scaled, density, top)
         else:
@@ -72,11 +79,26 @@ def _moments(tile: Tile, colors: Colors, fence: Fence) -> np.ndarray:
     values, grid = colors
     view, columns = grid.view(values), tile.own[-1]
     view[..., : columns.start] = VOID
-    total = moments(values, fence, tile.team, in_rows=grid.width > 1)
+    total = moments(values if grid.width > 1 else _in_rows(view), fence, tile.team, in_rows=True)
     if columns.stop == grid.width:
         return total
-    beyond = np.pad(view[..., columns.stop :], [(0, 0)] * grid.ndim + [(0, LAG)], constant_values=VOID)
-    return total - moments(beyond.reshape(len(values), -1), fence, tile.team, in_rows=True)
+    return total - moments(_in_rows(view[..., columns.stop :]), fence, tile.team, in_rows=True)
+
+
+def _in_rows(view: np.ndarray) -> np.ndarray:
+    """Return flat colours with a void one after each row."""
+    return np.pad(view, [(0, 0)] * (view.ndim - 1) + [(0, 1)], constant_values=VOID).reshape(len(view), -1)
+
+
+def _small_steps(tile: Tile, colors: Colors, bounds: tuple[float, float]) -> SmallSteps:
+    own = np.zeros(colors.grid.size, bool)
+    colors.grid.view(own)[tile.own] = True
+    return SmallSteps.of(*colors, own, bounds, tile.team)
+
+
+def _sharpen(tile: Tile, colors: Colors, near: Neighborhood, steep: float) -> Colors:
+    sharpen_outlines(*colors, near.outline_reach, steep, tile.team)
+    return colors
 
 
 def _smooth(tile: Tile, colors: Colors, near: Neighborhood, edges: Edges) -> Colors:
@@ -87,7 +109,7 @@ def _smooth(tile: Tile, colors: Colors, near: Neighborhood, edges: Edges) -> Col
 
 
 def _find_density(
-    tiles: Tiles, colors: Local, recipe: Recipe, options: Options, spread: Spread
+    tiles: Tiles, colors: Local, recipe: Recipe, options: Options, spread: Spread, scale: Scale
 ) -> tuple[Recipe, Local]:
     """Return the final recipe, and a `HeightTile` of the density for each tile."""
     estimate = None
@@ -97,7 +119,7 @@ def _find_density(
         estimate, bounds = tiles.fold(_count, colors, centered, finish=lambda counts, team: counts.finish(team))
         return bounds
 
-    recipe = recipe.with_lattice(options, spread, count_on)
+    recipe = recipe.with_lattice(options, spread, scale, count_on)
     bandwidth = recipe.bandwidth
     if recipe.density == "exact":
         estimate = _ExactSum(bandwidth)
@@ -106,7 +128,7 @@ def _find_density(
         def finish(sample: Sample, team: Team) -> tuple[AnchorDensity, None]:
             return sample.density(bandwidth, team, flann=recipe.density == "ann"), None
 
-        estimate, _ = tiles.fold(_sample, colors, sampled_share(spread), finish=finish)
+        estimate, _ = tiles.fold(_sample, colors, scale.fence, sampled_share(spread), finish=finish)
     return recipe, tiles.map(_density_at, colors, estimate)
 
 
@@ -114,8 +136,9 @@ def _count(tile: Tile, colors: Colors, centered: Lattice) -> Counts:
     return Counts.of(colors.values, centered, tile.team)
 
 
-def _sample(tile: Tile, colors: Colors, share: float) -> Sample:
-    return Sample.of(colors.grid.view(colors.values)[(slice(None), *tile.own)], tile.box.start, tile.box.whole, share)
+def _sample(tile: Tile, colors: Colors, fence: Fence, share: float) -> Sample:
+    own = colors.grid.view(colors.values)[(slice(None), *tile.own)]
+    return Sample.of(own, fence.holds(own), tile.box.start, tile.box.whole, share)
 
 
 class _ExactSum(NamedTuple):

@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg.density.lattice import MOST_CELLS, Lattice
+from tomato_seg.density.lattice import FENCES, MOST_CELLS, Lattice
 from tomato_seg.density.spread import Spread
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Options
+from tomato_seg.image.outlines import outline_reach
+from tomato_seg.image.per_channel import per_channel
+from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import Scale
 from tomato_seg.image.smoothing import Edges, axis_sigmas, smoothing_reach
 
@@ -27,13 +30,18 @@ class Factors(NamedTuple):
     linear_tau: float
 
 
-COLOR = Factors(bandwidth=0.05, threshold=0.125, edge=1.9, log_tau=1.5, linear_tau=0.35)
+COLOR = Factors(bandwidth=0.05, threshold=0.125, edge=2.3, log_tau=1.5, linear_tau=0.35)
 BANDS = Factors(bandwidth=0.08, threshold=0.3, edge=1.5, log_tau=1.0, linear_tau=0.35)  # More bands, more noise.
 GREY = Factors(bandwidth=0.05, threshold=0.05, edge=2.0, log_tau=0.85, linear_tau=0.35)
 COLORFUL = 0.3  # The share of the spread off the first axis from which an image is fully in colour.
 LATTICE_SHARE = 0.9  # The lattice serves where three principal axes hold this much.
 NOISE_GATE, NOISE_EDGE = 0.4, 3.0  # Spreads, in pure noise.
+TEXTURE_GATE = 0.3  # Spreads, in pure texture, which smoothing removes less well.
+STEEP, STEEP_OVER_NOISE = 0.05, 8.0  # Of the edge distance, and of the noise: the change across a soft outline.
 DRAWN = 0.15  # In a drawing, fewer than this share of the pixels differ from the next.
+STEPPED = 0.3  # An image of plateaus has changes at under this share of its pixels.
+# Steps of up to this are those of a smooth ramp: in Luv; in other data; and there if they are one stored level.
+RGB_LEVEL, RAW_LEVEL, STORED_LEVEL = 1.0, 0.6, 2.0
 TYPICAL, FAINT = 30.0, 4.0  # Spreads in Luv units.
 SIGMA, VOLUME_SIGMA = 2.0, 1.0  # A third axis averages as much noise with less reach.
 MIN_SIZE = 100
@@ -57,6 +65,11 @@ class Neighborhood(NamedTuple):
         """How far the smoothing looks along each axis."""
         return [smoothing_reach(sigma) for sigma in self.sigmas]
 
+    @property
+    def outline_reach(self) -> list[int]:
+        """How far the search for soft outlines looks along each axis."""
+        return [outline_reach(sigma, len(self.sigmas)) for sigma in self.sigmas]
+
     def grid(self, shape: Sequence[int]) -> Grid:
         return Grid.around(shape, [max(self.window // 2, far) for far in self.reach])
 
@@ -67,6 +80,7 @@ class Recipe(NamedTuple):
     bandwidth: float
     threshold: float
     edges: Edges
+    steep: float
     tau: float
     density: str  # "lattice", "anchors", "ann", "exact", or "given"
     lattice: Lattice | None = None
@@ -92,22 +106,44 @@ class Recipe(NamedTuple):
                 f'{len(spread.mean)} channels; use "anchors"'
             )
         # Where most of the spread is noise, as in a nearly empty field, the gate would cut the image to crumbs.
-        threshold = max(factors.threshold * contrast, NOISE_GATE * spread.roughness**2 * spread.total)
-        edge = max(factors.edge * contrast, NOISE_EDGE * spread.roughness * spread.total)
-        bandwidth = factors.bandwidth * size if options.bandwidth is None else options.bandwidth / scale.unit
+        noise = spread.roughness * spread.total
+        widened = max(NOISE_GATE * spread.roughness**2, TEXTURE_GATE * spread.texture)
+        threshold = max(factors.threshold * contrast, widened * spread.total)
+        edge = max(factors.edge * contrast, NOISE_EDGE * noise)
+        bandwidth = factors.bandwidth * size if options.bandwidth is None else _in_colors(options.bandwidth, scale)
         return cls(
             min(max(bandwidth, 1e-6), 1e6),  # Beyond these, float32 colours are all apart or all alike.
-            threshold if options.color_threshold is None else options.color_threshold / scale.unit,
+            threshold if options.color_threshold is None else _in_colors(options.color_threshold, scale),
             Edges(float(edge), keep_flats=bool(spread.changes < DRAWN)),
+            max(STEEP * edge, STEEP_OVER_NOISE * noise * spread.counted**2),
             factors.log_tau if options.log_density else factors.linear_tau,
             density,
         )
 
-    def with_lattice(self, options: Options, spread: Spread, measure: Callable[[Lattice], np.ndarray]) -> "Recipe":
+    def small_steps(self, scale: Scale, layout: Pixels) -> tuple[float, float]:
+        """Return the largest step of a smooth ramp, and the largest that the defaults would take for noise."""
+        stored = 1.01 / scale.units.min() if layout.data.dtype.kind in "iu" else 0
+        level = RGB_LEVEL if scale.is_rgb else np.clip(stored, RAW_LEVEL, STORED_LEVEL)
+        return float(level), 1.5 * self.edges.noise * self.edges.distance
+
+    def with_border(self, options: Options, finest: float) -> "Recipe":
+        """Return the recipe under which a step of `finest` between flat shapes is a border."""
+        if finest == math.inf:
+            return self
+        below = 0.75 * finest
+        edges = self.edges._replace(keep_flats=True, noise=min(self.edges.noise, below / self.edges.distance))
+        threshold = min(self.threshold, below) if options.color_threshold is None else self.threshold
+        return self._replace(edges=edges, threshold=threshold)
+
+    def with_lattice(
+        self, options: Options, spread: Spread, scale: Scale, measure: Callable[[Lattice], np.ndarray]
+    ) -> "Recipe":
         """Return the recipe with a lattice that fits, if it uses one; `measure` makes one pass for the bounds."""
         if self.density != "lattice":
             return self
         centered = Lattice.along(spread, self.bandwidth)
+        if scale.bands.has_outliers:
+            centered = centered.within(FENCES[0])
         bounds = measure(centered)
         if centered.covering(bounds).cells <= MOST_CELLS:
             return self._replace(lattice=centered.covering(bounds))
@@ -120,9 +156,11 @@ class Recipe(NamedTuple):
     def describe(self, options: Options, near: Neighborhood, scale: Scale) -> dict[str, Any]:
         """Return the values used, as the options that would give them."""
         used = {
-            "bandwidth": self.bandwidth * scale.unit if options.bandwidth is None else options.bandwidth,
+            "bandwidth": options.bandwidth or per_channel(self.bandwidth * scale.units),
             "color_threshold": (
-                self.threshold * scale.unit if options.color_threshold is None else options.color_threshold
+                per_channel(self.threshold * scale.units)
+                if options.color_threshold is None
+                else options.color_threshold
             ),
             "window": near.window,
             "sigma": near.sigma,
@@ -132,3 +170,22 @@ class Recipe(NamedTuple):
         if self.density == "given":
             del used["bandwidth"], used["density"]
         return used
+
+
+def given_units(options: Options, layout: Pixels) -> np.ndarray | None:
+    """Return a step in each channel that the user's bandwidth or threshold makes equally long; None if neither does."""
+    given = {name: getattr(options, name) for name in ("bandwidth", "color_threshold")}
+    given = {name: value for name, value in given.items() if value not in (None, 0, math.inf)}
+    for name, value in given.items():
+        if np.ndim(value) and layout.color_space != "raw":
+            raise ValueError(f'for RGB, {name} is one number in Luv units; or give color_space="raw"')
+        if np.ndim(value) and len(value) != layout.channels:
+            raise ValueError(f"{name} must be one number, or one for each of the {layout.channels} channels")
+    units = [np.broadcast_to(value, layout.channels) / np.max(value) for value in given.values()]
+    if len(units) == 2 and not np.allclose(units[0], units[1], rtol=0.02, atol=0):  # The command prints three digits.
+        raise ValueError("bandwidth and color_threshold must have the same ratio in every channel; give only one")
+    return units[0] if units else None
+
+
+def _in_colors(distance: Any, scale: Scale) -> float:
+    return float(np.divide(distance, scale.units).max())

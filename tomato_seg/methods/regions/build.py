@@ -10,13 +10,15 @@ import numpy as np
 from tomato_seg.core.forest import tally
 from tomato_seg.density.samples import VOID
 from tomato_seg.files.memory import TRIFLE, available_bytes
+from tomato_seg.image.balance import balanced_scale
 from tomato_seg.image.blocks import block_means, reduced_shape
 from tomato_seg.image.colors import load_colors
+from tomato_seg.image.fills import label_fills, set_fills_aside
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Options
 from tomato_seg.image.patches import Patches
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.scale import Scale, find_scale
+from tomato_seg.image.scale import Scale
 from tomato_seg.image.smoothing import Edges, axis_sigmas, smooth, smoothing_reach
 from tomato_seg.image.tiles import LabelTile, Tile, Tiles
 from tomato_seg.methods.regions import REGIONS, fitted
@@ -95,11 +97,11 @@ def build(tiles: Tiles, options: Options, scorer: np.ndarray = fitted.SCORER) ->
 
         return sized.build(tiles, options)
     with tiles.progress.part(0, 0.15):
-        valid = sum(tiles.gather(_count_valid, tiles.pixels))
+        scale = balanced_scale(tiles)
+        fills, pixels, valid = set_fills_aside(tiles)  # In the working copy they would change every cue.
     plan = Plan.of(options, tiles.shape, tiles.layout.spacing, valid / math.prod(tiles.shape))
     with tiles.progress.part(0.15, 0.4):
-        scale = find_scale(tiles)
-        colors = tiles.map(_load, tiles.pixels, scale)
+        colors = tiles.map(_load, pixels, scale)
         means = plan.grid.new(VOID, np.float32, tiles.layout.channels)
         plan.grid.view(means)[...] = tiles.reduce(_block_means, colors, plan.block, block=plan.block)
     with tiles.progress.part(0.4, 0.5):
@@ -113,14 +115,13 @@ def build(tiles: Tiles, options: Options, scorer: np.ndarray = fitted.SCORER) ->
         return groups, partial(hierarchy, pieces=pieces)
 
     with tiles.progress.part(0.5, 1):
-        if max(plan.block) == 1:  # The image is its own working copy.
+        if max(plan.block) == 1 and not fills:  # The image is its own working copy.
             return hierarchy(start.atoms.labels, pieces=None)
         cells = tiles.share(Cells.of(start.atoms.labels, means, plan.grid, plan.block, start.spread))
-        return tiles.group_pieces(tiles.map(_enlarge, colors, cells), grouping)
-
-
-def _count_valid(_: Tile, pixels: Pixels) -> int:
-    return math.prod(pixels.shape) if pixels.valid is None else int(np.count_nonzero(pixels.valid))
+        labels = tiles.map(_enlarge, colors, cells)
+        if fills:  # One more atom, which merges last.
+            labels = tiles.map(label_fills, labels, tiles.pixels, fills, len(start.graph.regions) + 1)
+        return tiles.group_pieces(labels, grouping)
 
 
 def _load(tile: Tile, pixels: Pixels, scale: Scale) -> np.ndarray:
@@ -161,7 +162,7 @@ def hierarchy_of(
     if pieces is None:
         pieces = Pieces(np.arange(count, dtype=np.int32), start.graph.pairs.copy(), tally(labels.ravel(), count))
     merges = merge_regions(start.graph, scorer, len(plan.block))
-    tree, history, reached = grow_tree(merges, count, *pieces)
+    tree, history, reached = grow_tree(merges, count + 1, *pieces)
     plain = Grid.plain(labels.shape)
     return RegionHierarchy(
         merges=tree,
@@ -173,7 +174,7 @@ def hierarchy_of(
         _history=history,
         _reached=reached,
         _block=plan.block,
-        default_tau=default_tau(history.levels),
+        default_tau=default_tau(history.levels[history.levels < 1]),
         default_min_size=start.min_size(plan),
         default_small="merge",
         default_connected=True,

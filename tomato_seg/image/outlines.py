@@ -1,0 +1,89 @@
+"""Making soft outlines sharp. The gate would cut their slopes into rings, and each ring would be a segment."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tomato_seg.density.samples import VOID, squared_distance, squared_distances
+from tomato_seg.image.grid import Grid
+from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.lanes import LANES, any_lane, scratch, store, where
+from tomato_seg.runtime.threads import Team
+
+WIDEST = (16, 8)  # A slope is at most this many `sigma` wide, in a plane and in a volume,
+NARROWEST = 3  # and at least this many pixels. The smoothing deals with narrower ones.
+SOFT = np.float32(1.2**2)  # Over four pixels it changes this much more than over the middle two.
+FOOT = np.float32(0.06)  # It ends where a step is under this share of its steepest,
+SIDE = 2  # and over this many more pixels
+EVEN = np.float32(0.08**2)  # the colour keeps within this share of the whole change.
+
+
+def outline_reach(sigma: float, ndim: int) -> int:
+    """Return how many pixels away `sharpen_outlines` looks."""
+    return math.floor(WIDEST[ndim == 3] * sigma) + SIDE if sigma >= 0.75 else 0
+
+
+def sharpen_outlines(colors: np.ndarray, grid: Grid, reach: Sequence[int], steep: float, team: Team) -> None:
+    """Give each pixel on a steady slope between two even sides the colour of the nearer side, in place.
+
+    Somewhere on the slope, pixels two apart must differ by more than `steep`.
+    """
+    moves, limit = [], np.float32(steep**2)
+    for far, step, size in zip(reach, grid.steps, grid.shape, strict=True):
+        if far and size > NARROWEST + 2 * SIDE:
+            moves += team.split(_find_slopes, grid.start, grid.stop, colors, step, far - SIDE, limit, cost=0.2)
+    if moves:
+        targets, sources = np.concatenate(moves).T
+        for channel in colors:
+            channel[targets] = channel[sources]
+
+
+@kernel
+def _find_slopes(start: int, stop: int, colors: np.ndarray, step: int, widest: int, limit: float) -> np.ndarray:
+    """Return (n, 2): each pixel of the slopes that are steepest in `start..stop`, and the side that it is nearer to."""
+    moves, steepest = [(0, 0)][:0], scratch(1)
+    for at in range(start, stop, LANES):
+        across = squared_distances(colors, at - step, 2 * step)
+        is_steep = (across > limit) & (across < VOID)
+        if not any_lane(is_steep):
+            continue
+        is_steep &= across >= squared_distances(colors, at, -2 * step)
+        is_steep &= across > squared_distances(colors, at, 2 * step)
+        is_steep &= squared_distances(colors, at - 2 * step, 4 * step) > SOFT * across
+        if not any_lane(is_steep):
+            continue
+        store(steepest, 0, where(is_steep, across, 0))
+        for middle in range(at, min(at + LANES, stop)):
+            if steepest[middle - at]:
+                least = FOOT * steepest[middle - at] / 2
+                first, last = _foot(colors, middle, -step, widest, least), _foot(colors, middle, step, widest, least)
+                if NARROWEST * step < last - first <= widest * step and _has_even_sides(colors, first, last, step):
+                    for pixel in range(first + step, last, step):
+                        is_first = squared_distance(colors, pixel, first) < squared_distance(colors, pixel, last)
+                        moves.append((pixel, first if is_first else last))
+    return np.array(moves).reshape(-1, 2) if moves else np.empty((0, 2), np.int64)
+
+
+@helper
+def _foot(colors: np.ndarray, middle: int, step: int, widest: int, least: float) -> int:
+    """Walk from the middle of a slope while the colour changes by over `least` the way that it does there."""
+    at = middle
+    for _ in range(widest):
+        change = np.float32(0)
+        for channel in range(len(colors)):
+            way = colors[channel, np.uint64(middle + step)] - colors[channel, np.uint64(middle - step)]
+            change += way * (colors[channel, np.uint64(at + step)] - colors[channel, np.uint64(at)])
+        if change <= least or colors[0, np.uint64(at + step)] >= VOID:
+            break
+        at += step
+    return at
+
+
+@helper
+def _has_even_sides(colors: np.ndarray, first: int, last: int, step: int) -> bool:
+    most = EVEN * squared_distance(colors, first, last)
+    for far in range(step, (SIDE + 1) * step, step):
+        if squared_distance(colors, first, first - far) > most or squared_distance(colors, last, last + far) > most:
+            return False
+    return True
