@@ -9,12 +9,13 @@ import pytest
 
 import tomato_seg as ts
 from tomato_seg.image.confidence import RUNS
-from tomato_seg.image.options import AXES, CUT, LAYOUT, PROGRESS, WORKERS
+from tomato_seg.image.options import AXES, CUT, LAYOUT, PROGRESS, TRACK, WORKERS
 from tomato_seg.methods import BUILD, METHOD
 
 BUILDING = (METHOD, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)
 SIGNATURES = {
-    ts.segment: (*BUILDING, *CUT),
+    ts.segment: (*BUILDING, *CUT, TRACK),
+    ts.segment_stream: (*BUILDING[:-1], *CUT, TRACK),
     ts.build_hierarchy: BUILDING,
     ts.confidence: (*BUILDING, *CUT, *RUNS),
     ts.segment_tiled: (*BUILDING, *CUT),

@@ -2,6 +2,7 @@ from . import compare as compare
 from .api import build_hierarchy as build_hierarchy
 from .api import confidence as confidence
 from .api import segment as segment
+from .api import segment_stream as segment_stream
 from .api import segment_tiled as segment_tiled
 from .cells.growing import grow as grow
 from .core.graph import cluster_graph as cluster_graph
@@ -28,6 +29,7 @@ from .points import ToMATo as ToMATo
 from .render.false_color import false_color as false_color
 from .render.plots import plot_hierarchy as plot_hierarchy
 from .tiled import write_tiled as write_tiled
+from .tracking.ctc import write_ctc as write_ctc
 from .tracking.labels import track as track
 
 __version__: str

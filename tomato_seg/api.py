@@ -1,7 +1,7 @@
 """The public functions that segment. `run/` does the work; the options are declared where they act."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,10 +11,10 @@ from tomato_seg.files.arrays import with_axes
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.confidence import RUNS, hierarchy_confidence
 from tomato_seg.image.hierarchy import ImageHierarchy
-from tomato_seg.image.options import AXES, CUT, LAYOUT, PROGRESS, WORKERS
+from tomato_seg.image.options import AXES, CUT, LAYOUT, PROGRESS, TRACK, WORKERS
 from tomato_seg.methods import BUILD, METHOD
 from tomato_seg.run.memory import build_tree, segment_frames
-from tomato_seg.run.series import each_frame, joined
+from tomato_seg.run.series import as_series, each_frame, joined
 from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.options import public
 from tomato_seg.runtime.progress import Progress
@@ -26,11 +26,12 @@ if TYPE_CHECKING:
 Image: TypeAlias = "ArrayLike | Picture | PIL.Image.Image"
 
 
-@public(METHOD, *CUT, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)
+@public(METHOD, TRACK, *CUT, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)
 def segment(
     image: Image,
     *,
     method: Literal["modes", "regions", "peaks"] = "modes",
+    track: bool = False,
     tau: float | Literal["gap"] | None = None,
     n_segments: int | None = None,
     min_size: int | None = None,
@@ -63,12 +64,12 @@ def segment(
     Parameters
     ----------
     image : ([Z,] Y, X[, C]) array, Pillow image or Picture
-        Of any real dtype. It is never changed. The time points of a series are segmented one by one.
+        Of any real dtype. It is never changed. The time points of a series are segmented in turn.
 
     Returns
     -------
     labels : ([T,] [Z,] Y, X) ndarray of int32
-        1..K without gaps; 0 is not segmented.
+        1..K without gaps, or with `track` the ids of the tracks; 0 is not segmented.
 
     References
     ----------
@@ -86,6 +87,74 @@ def segment(
     image = with_axes(image, axes)
     frames = segment_frames(image, Settings.of(locals()), Progress(progress))
     return joined([frame.cut.labels for frame in frames], image)
+
+
+class Segmented(NamedTuple):
+    """One frame from `segment_stream`."""
+
+    image: Any
+    labels: NDArray[np.int32]
+    parents: dict[int, int]
+
+
+@public(METHOD, TRACK, *CUT, *BUILD, AXES, *LAYOUT, WORKERS)
+def segment_stream(
+    frames: "Iterable[Image] | Picture",
+    *,
+    method: Literal["modes", "regions", "peaks"] = "modes",
+    track: bool = False,
+    tau: float | Literal["gap"] | None = None,
+    n_segments: int | None = None,
+    min_size: int | None = None,
+    min_height: float | None = None,
+    min_score: float | None = None,
+    small: Literal["discard", "merge"] | None = None,
+    connected: bool | None = None,
+    bandwidth: float | None = None,
+    color_threshold: float | None = None,
+    window: int | None = None,
+    sigma: float | None = None,
+    density: Literal["auto", "lattice", "anchors", "ann", "exact"] | ArrayLike = "auto",
+    log_density: bool = True,
+    max_segments: int | None = None,
+    foreground: ArrayLike | None = None,
+    dark_objects: bool | None = None,
+    object_size: float | str | None = None,
+    height: Literal["auto", "distance", "intensity", "both"] = "auto",
+    axes: str | None = None,
+    color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
+    channel_axis: int | Literal["auto"] | None = "auto",
+    mask: ArrayLike | None = None,
+    spacing: Sequence[float] | None = None,
+    value_range: tuple[float, float] | None = None,
+    workers: int | None = None,
+) -> Iterator[Segmented]:
+    """Segment frames as they come, with the labels that `segment` would give them. Only the last few are kept.
+
+    Parameters
+    ----------
+    frames : iterable of images, or a Picture of a series
+        Such as a camera's. `axes` names those of one frame, or of all frames as one array if it has a T.
+
+    Returns
+    -------
+    iterator of (image, labels, parents)
+        Each frame, its labels, and for each id in them that came from a division, its mother's. With `track`, "peaks"
+        gives a frame once it has seen the next two.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import tomato_seg as ts
+    >>> image = np.zeros((40, 60), np.uint8)
+    >>> image[10:30, 10:30] = 200
+    >>> camera = (np.roll(image, 3 * time, axis=1) for time in range(3))
+    >>> [int(labels[20, 20]) for frame, labels, parents in ts.segment_stream(camera, track=True)]
+    [2, 2, 2]
+    """
+    settings = Settings.of(locals())
+    results = segment_frames(as_series(frames, settings.axes), settings, Progress())
+    return (Segmented(one.image.data if axes else one.image, one.cut.labels, one.parents()) for one in results)
 
 
 @public(METHOD, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)

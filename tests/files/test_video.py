@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tomato_seg as ts
-from tomato_seg.files.formats import is_image_file, is_video_file
+from tomato_seg.files.formats import is_image_file
 from tomato_seg.files.video_output import software_of, video_writer
 
 
@@ -51,8 +51,7 @@ def test_frames_are_those_that_opencv_decodes(tmp_path, read, name, codec):
     assert (picture.shape, picture.frame_interval, picture.color_space) == ((30, 32, 48), 0.04, "rgb")
     assert_array_equal([picture.data[number] for number in (29, 0, 7, 8, 9)], frames[[29, 0, 7, 8, 9]])
     assert_array_equal(next(ts.read_image(tmp_path / name, channels=[0]).frames()).data, frames[0, ..., 0])
-    assert is_video_file(tmp_path / name)
-    assert not is_image_file(tmp_path / name)
+    assert is_image_file(tmp_path / name)
 
 
 @pytest.mark.parametrize("matrix", [(0, 1, -1, 0), (0, -1, 1, 0), (-1, 0, 0, -1)])

@@ -47,12 +47,16 @@ def check_needs(given: Mapping[str, Any], *, on_tiles: bool) -> None:
     method = METHODS[given.get("method", METHOD.default)]
     for name in cell_flags(given) if on_tiles else ():
         raise ValueError(f"--{name.replace('_', '-')} grows cells in the whole image, not on tiles; use it on a crop")
+    if "track" in given and on_tiles:
+        raise ValueError("--track needs each time point as a whole, so it cannot work on tiles; use it on a crop")
     for output in (output for output in OUTPUTS if output.name in given):
         flag = f"--{output.name.replace('_', '-')}"
         if "hierarchy" in output.needs and "from_labels" in given:
             raise ValueError(f"{flag} needs a hierarchy, and existing labels have none")
         if "hierarchy" in output.needs and on_tiles:
             raise ValueError(f"{flag} needs the whole hierarchy, which is not kept on tiles; use it on a crop")
+        if "tracks" in output.needs and "track" not in given:
+            raise ValueError(f"{flag} needs --track")
         if "diagram" in output.needs and not method.has_diagram:
             raise ValueError(f"{flag} needs a persistence diagram, and --method {method.name} has none")
 

@@ -49,7 +49,7 @@ OUTPUT = [
     _switch("--no-picture", "Leave out the false-colour picture."),
     _switch("--overwrite", "Replace labels, and files that this program did not write."),
 ]
-CUT = [flag_of(option) for option in options.CUT]
+CUT = [flag_of(option) for option in (*options.CUT, options.TRACK)]
 BUILD = [flag_of(METHOD), *map(flag_of, methods.BUILD)]
 INPUT = [
     _flag(

@@ -23,7 +23,7 @@ from tomato_seg.outputs.base import KEEPING_IDS, Job
 from tomato_seg.outputs.cells import cell_flags, grow_cells
 from tomato_seg.outputs.frame import Frame, frames_of
 from tomato_seg.run import memory
-from tomato_seg.run.series import frame_count
+from tomato_seg.run.series import check_trackable, frame_count
 from tomato_seg.run.settings import Settings
 
 
@@ -58,15 +58,35 @@ def _pictures(stored: Stored, plan: Plan, is_tiled: bool) -> tuple[Picture, Pict
 
 def _in_memory(labels: Any, options: dict[str, Any], plan: Plan, job: Job) -> Iterator[Frame]:
     if labels is not None:
-        for frame in frames_of(labels, job.picture, options):
+        frames = frames_of(labels, job.picture, options)
+        for frame in _linked(frames, labels, job.picture) if "track" in plan.given else frames:
             frame.count, frame.valid = _count(frame.labels), frame.labels.size
             yield frame
         return
     for one in memory.segment_frames(job.picture, Settings.of(options), job.progress):
         labels, valid = one.cut.labels, int(one.tree.merges.size.sum())
         count = int(labels.max()) if plan.given.keys().isdisjoint(KEEPING_IDS) else _count(labels)
-        yield Frame(labels, one.image, one.settings, one.tree, one.parameters, valid, count)
+        yield Frame(
+            labels,
+            one.image,
+            one.settings,
+            one.tree,
+            one.parameters,
+            valid,
+            count,
+            parents=one.lineage and one.lineage.parents,
+        )
         del one
+
+
+def _linked(frames: Iterator[Frame], labels: Any, picture: Picture) -> Iterator[Frame]:
+    from tomato_seg.tracking.labels import tracked
+    from tomato_seg.tracking.object_tracker import ObjectTracker
+
+    check_trackable(picture)
+    tracker = ObjectTracker(picture.spacing)
+    for frame, ids in zip(frames, tracked(labels, tracker), strict=True):
+        yield replace(frame, labels=ids, parents=tracker.lineage.parents)
 
 
 def _count(labels: np.ndarray) -> int:

@@ -4,7 +4,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from tomato_seg.files.suffixes import NIFTI_SUFFIXES
+from tomato_seg.files.suffixes import NIFTI_SUFFIXES, VIDEO_SUFFIXES
+from tomato_seg.files.video_output import software_of
 from tomato_seg.files.zarr_input import is_zarr_labels, ome_notes
 
 SIGNATURE = "Result of tomato_seg"
@@ -30,6 +31,8 @@ def _marked_as(path: Path) -> str | None:
     with suppress(Exception):  # A damaged TIFF file raises nearly every type, and is not ours.
         if not path.is_file():
             return None
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            return "picture" if software_of(path) == SIGNATURE else None
         with path.open("rb") as file:
             head = file.read(1 << 16)
             file.seek(max(path.stat().st_size - 64, 0))

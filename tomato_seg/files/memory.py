@@ -16,10 +16,9 @@ def bytes_to_read(header: Header) -> int:
     return _held_bytes(header) * _DECODING_COPIES * (1 if header.encoding.palette is None else 2)
 
 
-def bytes_to_segment(header: Header, *, keeps_results: bool = True, window: int | None = None) -> int:
-    """Return about how much memory reading and segmenting take, with the results of all time points or of one."""
-    results = _RESULT_BYTES * (header.count("T") if keeps_results else 1)
-    per_pixel = _WORKING_BYTES + _BYTES_PER_CHANNEL * header.count("CS") + results
+def bytes_to_segment(header: Header, *, window: int | None = None) -> int:
+    """Return about how much memory reading and segmenting take. The results of a long series wait on disk."""
+    per_pixel = _WORKING_BYTES + _BYTES_PER_CHANNEL * header.count("CS") + _RESULT_BYTES
     working = per_pixel * header.count("ZYX?") + _window_bytes(header, window or 1)
     return max(_held_bytes(header) + working, bytes_to_read(header))
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,14 @@ from tomato_seg.runtime.extras import needs_extra
 _TIME_LAPSE_RATE = 10  # Frames a second, where the real rate is unknown or too slow to watch.
 _H264 = {"crf": "18", "preset": "veryfast", "bf": "0"}
 _BT_601, _LIMITED_RANGE = 6, 1  # How FFmpeg converts RGB. Without the tags, players guess another way for large frames.
+
+
+def check_video(path: Path, axes: str) -> None:
+    """Raise an error unless a result with these axes can be written as video."""
+    if "T" not in axes or "Z" in axes:
+        raise ValueError(f"{path} can hold only a series of planes, with the axes TYX; name the axes, or use .tif")
+    with needs_extra("formats"):
+        import_module("av")
 
 
 @contextmanager

@@ -14,7 +14,15 @@ from tomato_seg.files.picture import Picture
 from tomato_seg.files.png_output import save_png
 from tomato_seg.files.position import keeps_position
 from tomato_seg.files.read import FilePath
-from tomato_seg.files.suffixes import LABEL_SUFFIXES, NIFTI_SUFFIXES, PICTURE_SUFFIXES, TABLE_SUFFIXES, TIFF_SUFFIXES
+from tomato_seg.files.suffixes import (
+    LABEL_SUFFIXES,
+    NIFTI_SUFFIXES,
+    PICTURE_SUFFIXES,
+    TABLE_SUFFIXES,
+    TIFF_SUFFIXES,
+    VIDEO_SUFFIXES,
+)
+from tomato_seg.files.video_output import check_video, video_writer
 from tomato_seg.runtime.warn import warn
 
 _LARGEST_PNG_LABEL = 65_535
@@ -63,7 +71,8 @@ def write_picture(path: FilePath, rgb: ArrayLike, *, like: Picture | None = None
     Parameters
     ----------
     path : str or path
-        Ends in `.png`, `.tif`, `.jpg`, `.webp`, `.bmp` or `.npy`. A stack needs `.tif` or `.npy`.
+        Ends in `.png`, `.tif`, `.jpg`, `.webp`, `.bmp` or `.npy`. A stack needs `.tif` or `.npy`; or for a video,
+        `.mp4`, `.mov` or `.avi`.
     rgb : ([T,] [Z,] Y, X, 3) array of uint8
     like : Picture, optional
         The input. A TIFF file takes over its georeference, voxel size and axes.
@@ -76,10 +85,21 @@ def write_picture(path: FilePath, rgb: ArrayLike, *, like: Picture | None = None
     path, rgb = Path(path), np.asarray(rgb)
     if rgb.dtype != np.uint8 or rgb.ndim < 3 or rgb.shape[-1] != 3:
         raise ValueError(f"a picture is uint8 with a last axis of 3, not {rgb.dtype} of shape {rgb.shape}")
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        return _write_video(path, rgb, like)
     check_format(path, PICTURE_SUFFIXES, rgb.shape[:-1])
     check_like(like, rgb.shape[:-1])
     with atomic_path(path) as draft:
         save_picture(draft, path, rgb, like)
+
+
+def _write_video(path: Path, rgb: np.ndarray, like: Picture | None) -> None:
+    check_video(path, "TYX" if rgb.ndim == 4 else "")
+    check_like(like, rgb.shape[:-1])
+    interval = like.frame_interval if like else None
+    with atomic_path(path) as draft, video_writer(draft, path.name, interval, software=SIGNATURE) as add:
+        for frame in rgb:
+            add(frame)
 
 
 def write_table(path: FilePath, table: Mapping[str, ArrayLike]) -> None:

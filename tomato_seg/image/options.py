@@ -125,6 +125,7 @@ VALUE_RANGE = Option(
 )
 LAYOUT = (COLOR_SPACE, CHANNEL_AXIS, MASK, SPACING, VALUE_RANGE)  # The options of `as_pixels`.
 
+TRACK = switch("track", "Give each object or region of a time lapse or video one id for all its frames.", default=False)
 WORKERS = count("workers", "N", "Threads; all usable cores by default. The labels never depend on it.")
 PROGRESS = Option(
     "progress",

@@ -7,6 +7,7 @@ heavy only where it is used.
 from tomato_seg.outputs.base import Output
 from tomato_seg.outputs.cells import Cells, ZarrCells
 from tomato_seg.outputs.confidence import Confidence
+from tomato_seg.outputs.ctc import CellTrackingChallenge
 from tomato_seg.outputs.diagram import Diagram
 from tomato_seg.outputs.false_color import FalseColor
 from tomato_seg.outputs.labels import Labels, ZarrLabels
@@ -28,6 +29,7 @@ OUTPUTS: tuple[type[Output], ...] = (
     RegionTable,
     Outlines,
     CocoOutlines,
+    CellTrackingChallenge,
     Summary,
     Diagram,
     Confidence,

@@ -24,7 +24,8 @@ def header_pattern(channel: str) -> str:
     groups = "".join(f"({group.HEADER})?" for group in GROUPS.values())
     cell = f"{basic.HEADER}{_UNITS}{groups}".replace(",", ",cell_")
     cytoplasm = f",area(,mean_{{channel}})*(,physical_area)?({intensity.HEADER})?".replace(",", ",cytoplasm_")
-    return f"{basic.HEADER}{peaks.HEADER}{_UNITS}(,unit)?{groups}({cell}{cytoplasm})?".replace("{channel}", channel)
+    header = f"(,track,parent)?{basic.HEADER}{peaks.HEADER}{_UNITS}(,unit)?{groups}({cell}{cytoplasm})?"
+    return header.replace("{channel}", channel)
 
 
 def frame_table(
@@ -45,7 +46,10 @@ def frame_table(
         if degrees:
             spacing[:, -2], spacing[:, -1] = degrees.ground_spacing(*totals.centroids.T[-2:])
         totals = replace(totals, spacing=spacing)
-    table = {"label": totals.labels} | basic.columns(totals) | frame.peaks(totals.labels) | _in_units(totals, place)
+    table = {"label": totals.labels}
+    if frame.parents:
+        table |= {"track": totals.labels, "parent": frame.parents(totals.labels)}
+    table |= basic.columns(totals) | frame.peaks(totals.labels) | _in_units(totals, place)
     if totals.spacing is not None and picture.unit and (groups or has_text):
         table["unit"] = np.full(len(totals.labels), picture.unit)
     for name in groups:
@@ -62,7 +66,7 @@ def _cell_columns(
         raise ValueError(f"cells must have the labels' shape {frame.segments.shape}, not {cells.shape}")
 
     def measured(labels: np.ndarray, wanted: Sequence[str]) -> Table:
-        table = frame_table(replace(frame, labels=labels, tree=None, cells=None), wanted, channel_names)
+        table = frame_table(replace(frame, labels=labels, tree=None, cells=None, parents=None), wanted, channel_names)
         table.pop("unit", None)
         return _in_rows(table, nuclei)
 

@@ -15,15 +15,20 @@ if TYPE_CHECKING:
 
     from tomato_seg.files.header import Header
     from tomato_seg.outputs.frame import Frame
+    from tomato_seg.render.false_color import LastingColors
 
 
 class FalseColor(Raster):
     name = "output"
-    help = "False-colour picture. Default: NAME.segments.png in the current folder, or .tif for a stack or a map."
+    help = "False-colour picture. Default: NAME.segments.png here; .tif for a stack or a map, .mp4 for a video."
+    _colors: LastingColors | None = None
 
     def draw(self, frame: Frame) -> np.ndarray:
-        from tomato_seg.render.false_color import false_color
+        from tomato_seg.render.false_color import LastingColors, false_color
 
+        if frame.parents:
+            self._colors = self._colors or LastingColors()
+            return self._colors.draw(frame.segments, frame.workers)
         return false_color(frame.labels, workers=frame.workers)
 
     @classmethod

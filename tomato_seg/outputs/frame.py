@@ -36,6 +36,7 @@ class Frame:
     channel_names: Sequence[str] | None = None  # of the channels that the table measures
     cells: Any = None  # labels of whole cells, if `labels` are their nuclei
     stain: Any = None  # the channel that the cells were grown along
+    parents: Any = None  # a function from labels to their mothers, if they are the ids of tracks
     step: int = 1  # `preview` has every so many pixels along each axis
     table: Any = field(default=None, init=False)  # as the flags ask for it, once an output has needed it
     _segments: Segments | None = field(default=None, init=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from tomato_seg.files.suffixes import PICTURE_SUFFIXES
+from tomato_seg.files.suffixes import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from tomato_seg.outputs.base import Flags, Job, Output
 
 if TYPE_CHECKING:
@@ -18,30 +18,43 @@ if TYPE_CHECKING:
 class Raster(Output):
     """A subclass draws one time point. On tiles, that is a reduced copy."""
 
-    suffixes: ClassVar[tuple[str, ...]] = PICTURE_SUFFIXES
+    suffixes: ClassVar[tuple[str, ...]] = (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
     is_rgb = True
 
     def __init__(self, path: Path, job: Job) -> None:
+        from tomato_seg.files.video_output import check_video
         from tomato_seg.files.write import check_format
 
         shape = stored_shape(job.header)
-        check_format(path, self.suffixes, (1,) * len(shape) if job.is_tiled else shape)
+        self._is_video = path.suffix.lower() in VIDEO_SUFFIXES
+        if self._is_video:
+            check_video(path, job.header.axes)
+        else:
+            check_format(path, self.suffixes, (1,) * len(shape) if job.is_tiled else shape)
         super().__init__(path, job)
         self._stack, self._step = Stack(job), 1
+        self._add: Any = None if self._is_video else self._stack.add
 
     def draw(self, frame: Frame) -> np.ndarray:
         raise NotImplementedError
 
     def add(self, frame: Frame) -> None:
+        if self._add is None:
+            from tomato_seg.files.marks import SIGNATURE
+            from tomato_seg.files.video_output import video_writer
+
+            writer = video_writer(self.draft(), self.path.name, self.job.picture.frame_interval, software=SIGNATURE)
+            self._add = self.job.exits.enter_context(writer)
         self._step = frame.step
-        self._stack.add(self.draw(frame.preview()))
+        self._add(self.draw(frame.preview()))
 
     def finish(self) -> None:
         from tomato_seg.files.write import save_picture
         from tomato_seg.outputs.frame import reduced
 
-        like = reduced(self.job.picture, self._step)
-        save_picture(self.draft(), self.path, self._stack.take(), like, is_rgb=self.is_rgb)
+        if not self._is_video:  # That is complete once the job has closed it.
+            like = reduced(self.job.picture, self._step)
+            save_picture(self.draft(), self.path, self._stack.take(), like, is_rgb=self.is_rgb)
 
     @classmethod
     def is_own(cls, path: Path, given: Flags) -> bool:
@@ -53,7 +66,8 @@ class Raster(Output):
     @classmethod
     def ending(cls, header: Header, given: Flags) -> str:
         needs_tiff = header.georeference or not set("TZ?").isdisjoint(header.axes)
-        return super().ending(header, given).replace(".png", ".tif" if needs_tiff else ".png")
+        suffix = ".mp4" if header.is_video and cls.is_rgb else ".tif" if needs_tiff else ".png"
+        return super().ending(header, given).replace(".png", suffix)
 
 
 class Stack:

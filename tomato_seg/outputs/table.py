@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -89,6 +90,7 @@ def region_table(
     tree: Hierarchy | Sequence[Hierarchy] | None = None,
     *,
     cells: ArrayLike | None = None,
+    lineage: Mapping[str, ArrayLike] | None = None,
     channel_names: bool | Sequence[str] = False,
     measure: Group | Sequence[Group] | None = None,
     color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
@@ -109,6 +111,8 @@ def region_table(
         The hierarchy that `labels` was cut from, or a list with one per time point. Adds peaks and prominences.
     cells : ([T,] [Z,] Y, X) array of int, optional
         From `grow`, if `labels` are nuclei. Adds the `cell_` columns, and the `cytoplasm_`: a cell without its nucleus.
+    lineage : dict of arrays, optional
+        From `track`, with its labels. Adds `track`, which is the label, and its `parent`.
     channel_names : bool or sequence of str
         End the channels' columns in these names instead of numbers; True takes those of the file.
 
@@ -138,7 +142,12 @@ def region_table(
     from tomato_seg.outputs.columns import frame_table, join_frames
     from tomato_seg.outputs.frame import frames_of
     from tomato_seg.run.series import is_series
+    from tomato_seg.tracking.lineage import parents_in
 
-    groups = MEASURE.checked(measure) or ()
-    tables = [frame_table(frame, groups, channel_names) for frame in frames_of(labels, image, locals())]
+    groups, tables = MEASURE.checked(measure) or (), []
+    if lineage is not None and not is_series(image):
+        raise ValueError("with a lineage, image must be the series: from read_image, or Picture(..., is_series=True)")
+    for frame in frames_of(labels, image, locals()):
+        frame.parents = None if lineage is None else partial(parents_in, lineage)
+        tables.append(frame_table(frame, groups, channel_names))
     return join_frames(tables) if is_series(image) else tables[0]

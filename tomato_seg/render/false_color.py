@@ -27,7 +27,7 @@ def false_color(labels: ArrayLike, *, workers: int | None = None) -> np.ndarray:
     Returns
     -------
     ([T,] [Z,] Y, X, 3) ndarray of uint8
-        Label 0 is black.
+        Label 0 is black. An id has the same colour at all time points.
 
     Examples
     --------
@@ -35,27 +35,52 @@ def false_color(labels: ArrayLike, *, workers: int | None = None) -> np.ndarray:
     >>> ts.false_color([[1, 0, 2]])[0].tolist()
     [[225, 75, 75], [0, 0, 0], [75, 160, 225]]
     """
-    if np.ndim(labels) == 4:
-        return np.stack([false_color(frame, workers=workers) for frame in np.asanyarray(labels)])
+    if np.ndim(labels) == 4:  # As one volume, so that an id has one colour.
+        labels = np.asanyarray(labels)
+        return false_color(labels.reshape(-1, *labels.shape[2:]), workers=workers).reshape(*labels.shape, 3)
     segments = as_segments(labels)
     with Team(workers) as team:
         return paint(segments, segment_colors(segments, team), team)
 
 
+class LastingColors:
+    """Colours for the frames of a series, one after another. An id keeps the colour that it chose when it was new."""
+
+    def __init__(self) -> None:
+        self._chosen, self._uses = np.zeros(0, np.int16), np.zeros(len(palette().colors), np.int64)
+
+    def draw(self, segments: Segments, workers: int | None) -> np.ndarray:
+        ids, (colors, contrast) = segments.ids, palette()
+        self._chosen = np.pad(self._chosen, (0, max(ids[-1] + 1 - len(self._chosen), 0)), constant_values=-1)
+        with Team(workers) as team:
+            order, starts, neighbors = _graph(_pairs(segments, team), len(ids))
+            chosen = self._chosen[ids].astype(np.int64)
+            _choose(order[chosen[order] < 0], starts, neighbors, contrast, self._uses, chosen)
+            self._chosen[ids] = chosen
+            return paint(segments, colors[chosen] * (ids > 0)[:, None], team)
+
+
 def segment_colors(segments: Segments, team: Team) -> np.ndarray:
     """Return a colour for each of `segments.ids`."""
+    return color_graph(_pairs(segments, team), len(segments.ids))
+
+
+def _pairs(segments: Segments, team: Team) -> np.ndarray:
     rows, width = segments.rows.shape
-    pairs = np.concatenate(team.split(_nearby_pairs, 0, rows, segments.volume, cost=width))
-    return color_graph(as_pairs(pairs), len(segments.ids))
+    return as_pairs(np.concatenate(team.split(_nearby_pairs, 0, rows, segments.volume, cost=width)))
+
+
+def _graph(pairs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the order in which labels choose, where the neighbours of each start, and those."""
+    ends, others = np.concatenate([pairs, pairs[:, ::-1]]).astype(np.int64).T
+    degrees = np.bincount(ends, minlength=count)
+    order = np.argsort(-degrees[1:], kind="stable") + 1  # A hub chooses first, and its many neighbours keep away.
+    return order, np.append(0, np.cumsum(degrees)), others[np.argsort(ends)]
 
 
 def color_graph(pairs: np.ndarray, count: int) -> np.ndarray:
     """Return (count, 3) colours for labels from 0, which is black, given the distinct (m, 2) pairs of neighbours."""
-    ends, others = np.concatenate([pairs, pairs[:, ::-1]]).astype(np.int64).T
-    degrees = np.bincount(ends, minlength=count)
-    starts, neighbors = np.append(0, np.cumsum(degrees)), others[np.argsort(ends)]
-    order = np.argsort(-degrees[1:], kind="stable") + 1  # A hub chooses first, and its many neighbours keep away.
-
+    order, starts, neighbors = _graph(pairs, count)
     colors, contrast = palette()
     chosen = np.empty(count, np.int64)
     # The whole palette gives the most variety. In a crowded graph, its evenly spread first colours pack better.

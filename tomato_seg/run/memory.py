@@ -9,7 +9,7 @@ from tomato_seg.files.picture import Picture, without_pillow
 from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.one_tile import OneTile
 from tomato_seg.image.pixels import Pixels, as_pixels
-from tomato_seg.run.series import each_frame, is_series
+from tomato_seg.run.series import check_trackable, each_frame, is_series
 from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.progress import Progress
 from tomato_seg.runtime.threads import Team
@@ -22,15 +22,30 @@ class Frame(NamedTuple):
     settings: Settings  # with this time point's own arrays
     tree: ImageHierarchy
     cut: Cut
+    lineage: Any = None  # of the tracks so far, if the labels are their ids
 
     @property
     def parameters(self) -> dict[str, Any]:
         """The options that repeat the labels."""
-        return self.tree.parameters | {"tau": self.cut.tau, "min_size": self.cut.min_size}
+        tracked = {"track": True} if self.settings.track else {}
+        return self.tree.parameters | {"tau": self.cut.tau, "min_size": self.cut.min_size} | tracked
+
+    def parents(self) -> dict[int, int]:
+        """Return the mother of each track in this time point that has one."""
+        return {} if self.lineage is None else self.lineage.present_daughters()
 
 
 def segment_frames(image: Any, settings: Settings, progress: Progress) -> Iterator[Frame]:
     """Yield each time point of a series, or else the image, with its hierarchy and its labels."""
+    if not settings.track:
+        return _one_by_one(image, settings, progress)
+    from tomato_seg.run.tracked import with_tracks
+
+    check_trackable(image)
+    return with_tracks(_one_by_one(image, settings, progress), are_objects=settings.method.has_background)
+
+
+def _one_by_one(image: Any, settings: Settings, progress: Progress) -> Iterator[Frame]:
     for frame, own in each_frame(image, settings, progress):
         with progress.part(0, 0.95):
             tree = build_tree(frame, own, progress)

@@ -6,11 +6,11 @@ from importlib import import_module
 from typing import Any, Self
 
 from tomato_seg.image.method import Method, Options
-from tomato_seg.image.options import AXES, CUT, LAYOUT, WORKERS
+from tomato_seg.image.options import AXES, CUT, LAYOUT, TRACK, WORKERS
 from tomato_seg.methods import BUILD, METHOD, METHODS
 from tomato_seg.runtime.lengths import check_length, in_pixels
 
-OPTIONS = {option.name: option for option in (METHOD, *BUILD, *CUT, AXES, *LAYOUT, WORKERS)}
+OPTIONS = {option.name: option for option in (METHOD, *BUILD, *CUT, TRACK, AXES, *LAYOUT, WORKERS)}
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Settings:
     layout: dict[str, Any]
     workers: int | None
     axes: str | None = None
+    track: bool = False
 
     @classmethod
     def of(cls, given: Mapping[str, Any], *, on_tiles: bool = False) -> Self:
@@ -35,10 +36,12 @@ class Settings:
                 raise ValueError(f'{option.name} does not apply to method="{method.name}"')
         cut = method.checked_cut(values)
         method.refuse(values, method.refuses_on_tiles if on_tiles else ())
+        if values["track"] and on_tiles:
+            raise ValueError("track needs each time point as a whole, so it cannot work on tiles; use it on a crop")
         if values["axes"] and values["channel_axis"] != "auto":
             raise ValueError("give axes or channel_axis, not both")
         layout = {option.name: values[option.name] for option in LAYOUT}
-        return cls(method, build, cut, layout, values["workers"], values["axes"])
+        return cls(method, build, cut, layout, values["workers"], values["axes"], values["track"])
 
     @property
     def arrays(self) -> dict[str, Any]:

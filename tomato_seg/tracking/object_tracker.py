@@ -101,12 +101,15 @@ class ObjectTracker:
         self._linker = Linker(self._spacing * shape3, axes)
 
     def _are_one(self, first: int, second: int) -> bool:
-        """Return the vote of the window. Before a track has split from another, it is one with it."""
-        votes, is_unborn = 0, any(linked.origins.get(second) == first for linked in self._window)
+        """Return the vote of the window. Tracks are also one before they split, and after one has ended in a merge."""
+        votes, are_one = 0, any(linked.origins.get(second) == first for linked in self._window)
         for linked in self._window:
-            is_unborn &= second not in linked.hosts
-            if first in linked.hosts and (is_unborn or second in linked.hosts):
-                votes += 1 if is_unborn or linked.hosts[first] == linked.hosts[second] else -1
+            own, other = linked.hosts.get(first), linked.hosts.get(second)
+            if own and other:
+                are_one = own == other
+                votes += 1 if are_one else -1
+            elif own or other:
+                votes += are_one
         return votes > 0 if votes else not self._ids.get(second)
 
     def _mend(

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -109,19 +110,12 @@ def _start(path: Path) -> bytes:
         return file.read(_START_BYTES)
 
 
-def is_video_file(path: Path) -> bool:
-    """Return whether a file is a video by its content."""
-    with suppress(OSError, UnreadableImageError):
-        return not path.name.lower().endswith(_SIDECAR_SUFFIXES) and format_of(path).module == "video"
-    return False
-
-
 def is_image_file(path: Path) -> bool:
-    """Return whether a file is an image by its content, or claims to be one by its name. A video is none."""
+    """Return whether a file is an image or a video by its content, or claims to be an image by its name."""
     if (name := path.name.lower()).endswith(_IMAGE_SUFFIXES + _SIDECAR_SUFFIXES):
         return name.endswith(_IMAGE_SUFFIXES)
     with suppress(OSError, UnreadableImageError):
-        return format_of(path).module != "video"
+        return format_of(path).module != "video" or find_spec("av") is not None
     return False
 
 
