@@ -9,19 +9,19 @@ import pytest
 
 import tomato_seg as ts
 from tomato_seg.image.confidence import RUNS
-from tomato_seg.image.options import AXES, CUT, LAYOUT, PROGRESS, TRACK, WORKERS
+from tomato_seg.image.options import AXES, CUT, LAYOUT, MARKERS, PROGRESS, TRACK, WORKERS
 from tomato_seg.methods import BUILD, METHOD
 
 BUILDING = (METHOD, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)
 SIGNATURES = {
-    ts.segment: (*BUILDING, *CUT, TRACK),
+    ts.segment: (*BUILDING, *CUT, MARKERS, TRACK),
     ts.segment_stream: (*BUILDING[:-1], *CUT, TRACK),
     ts.build_hierarchy: BUILDING,
     ts.confidence: (*BUILDING, *CUT, *RUNS),
     ts.segment_tiled: (*BUILDING, *CUT),
     ts.hierarchy_confidence: (*CUT, *RUNS, PROGRESS),
-    ts.ImageHierarchy.cut: CUT,
-    ts.ImageHierarchy.partition: CUT,
+    ts.ImageHierarchy.cut: (*CUT, MARKERS),
+    ts.ImageHierarchy.partition: (*CUT, MARKERS),
 }
 
 

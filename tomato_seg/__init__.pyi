@@ -22,6 +22,7 @@ from .image.editing import split_segment as split_segment
 from .image.hierarchy import ImageHierarchy as ImageHierarchy
 from .image.measure.neighbors import touching_segments as touching_segments
 from .outlines.write import write_outlines as write_outlines
+from .outputs.cutout import cutout as cutout
 from .outputs.mean_color import mean_color as mean_color
 from .outputs.overlay import overlay as overlay
 from .outputs.table import region_table as region_table

@@ -11,7 +11,7 @@ from tomato_seg.files.arrays import with_axes
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.confidence import RUNS, hierarchy_confidence
 from tomato_seg.image.hierarchy import ImageHierarchy
-from tomato_seg.image.options import AXES, CUT, LAYOUT, PROGRESS, TRACK, WORKERS
+from tomato_seg.image.options import AXES, CUT, LAYOUT, MARKERS, PROGRESS, TRACK, WORKERS
 from tomato_seg.methods import BUILD, METHOD
 from tomato_seg.run.memory import build_tree, segment_frames
 from tomato_seg.run.series import as_series, each_frame, joined
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Image: TypeAlias = "ArrayLike | Picture | PIL.Image.Image"
 
 
-@public(METHOD, TRACK, *CUT, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)
+@public(METHOD, TRACK, *CUT, MARKERS, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)
 def segment(
     image: Image,
     *,
@@ -39,6 +39,7 @@ def segment(
     min_score: float | None = None,
     small: Literal["discard", "merge"] | None = None,
     connected: bool | None = None,
+    markers: ArrayLike | None = None,
     bandwidth: float | Sequence[float] | None = None,
     color_threshold: float | Sequence[float] | None = None,
     window: int | None = None,
@@ -69,7 +70,7 @@ def segment(
     Returns
     -------
     labels : ([T,] [Z,] Y, X) ndarray of int32
-        1..K without gaps, or with `track` the ids of the tracks; 0 is not segmented.
+        1..K without gaps, or the ids of the `markers` or the tracks; 0 is not segmented.
 
     References
     ----------
@@ -192,7 +193,7 @@ def build_hierarchy(
     Returns
     -------
     tree : ImageHierarchy
-        Its `cut` takes the cut options of `segment`.
+        Its `cut` takes the cut options of `segment`, and its `select` picks one object.
 
     References
     ----------
@@ -208,7 +209,7 @@ def build_hierarchy(
     >>> int(tree.cut(n_segments=2).max()), int(tree.cut(n_segments=1).max())
     (2, 1)
     """
-    return build_tree(with_axes(image, axes), Settings.of(locals()), Progress(progress))
+    return build_tree(with_axes(image, axes), Settings.of(locals()), Progress(progress), is_kept=True)
 
 
 @public(*RUNS, METHOD, *CUT, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)

@@ -11,6 +11,7 @@ from typing import Any
 
 from tomato_seg.cli.checks import check_needs
 from tomato_seg.cli.plan import Plan
+from tomato_seg.cli.prompts import prompt_flags
 from tomato_seg.cli.report import Report, describe
 from tomato_seg.cli.shared_files import SharedFiles
 from tomato_seg.cli.sources import Input
@@ -81,7 +82,8 @@ def _suits_tiles(plan: Plan, stored: Stored) -> bool:
     """Return whether tiles would spare much memory, and cost neither time nor a result."""
     is_one_pass = METHODS[plan.given.get("method", METHOD.default)].one_pass_option in plan.given
     is_large = stored.windows is not None and stored.header.nbytes / stored.header.count("T") > LARGE_BYTES
-    return is_one_pass and is_large and "hierarchy" not in plan.targets.needs and all(map(find_spec, ("dask", "zarr")))
+    needs_whole = prompt_flags(plan.given) or {"hierarchy", "background"} & plan.targets.needs
+    return is_one_pass and is_large and not needs_whole and all(map(find_spec, ("dask", "zarr")))
 
 
 def _check_tiles(plan: Plan, header: Header) -> None:

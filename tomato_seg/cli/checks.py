@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tomato_seg.cli.prompts import check_prompts, prompt_flags
+from tomato_seg.image.method import PROMPTS
 from tomato_seg.image.options import CUT
 from tomato_seg.image.pixels import as_pixels
 from tomato_seg.methods import BUILD, METHOD, METHODS
@@ -25,8 +27,10 @@ _RIVALS = (
 def check_flags(given: Mapping[str, Any]) -> None:
     """Raise ValueError for a wrong value, or for flags that do not go together."""
     _check_together(given)
+    check_prompts(given)
     on_tiles = "tile_size" in given or "scheduler" in given
-    Settings.of({name: value for name, value in given.items() if name != "channel_axis"}, on_tiles=on_tiles)
+    judged = {name: value for name, value in given.items() if name not in ("channel_axis", *PROMPTS)}
+    Settings.of(judged, on_tiles=on_tiles)
     check_needs(given, on_tiles=on_tiles)
     for name, least in (("tile_size", 1), ("channels", 0)):
         for number in given.get(name, ()):
@@ -49,6 +53,9 @@ def check_needs(given: Mapping[str, Any], *, on_tiles: bool) -> None:
         raise ValueError(f"--{name.replace('_', '-')} grows cells in the whole image, not on tiles; use it on a crop")
     if "track" in given and on_tiles:
         raise ValueError("--track needs each time point as a whole, so it cannot work on tiles; use it on a crop")
+    prompts = prompt_flags(given)
+    if prompts and on_tiles:
+        raise ValueError(f"{prompts[0]} needs the whole hierarchy, which is not kept on tiles; use it on a crop")
     for output in (output for output in OUTPUTS if output.name in given):
         flag = f"--{output.name.replace('_', '-')}"
         if "hierarchy" in output.needs and "from_labels" in given:
@@ -57,6 +64,12 @@ def check_needs(given: Mapping[str, Any], *, on_tiles: bool) -> None:
             raise ValueError(f"{flag} needs the whole hierarchy, which is not kept on tiles; use it on a crop")
         if "tracks" in output.needs and "track" not in given:
             raise ValueError(f"{flag} needs --track")
+        if "hierarchy" in output.needs and prompts:
+            raise ValueError(f"{flag} describes a cut, and {prompts[0]} makes none")
+        if "background" in output.needs and on_tiles:
+            raise ValueError(f"{flag} needs the whole image, and cannot work on tiles; use it on a crop")
+        if "background" in output.needs and not (prompts or method.has_background or "from_labels" in given):
+            raise ValueError(f"{flag} needs an object; give --point, --box, --markers or --from-labels")
         if "diagram" in output.needs and not method.has_diagram:
             raise ValueError(f"{flag} needs a persistence diagram, and --method {method.name} has none")
 

@@ -21,6 +21,7 @@ _EXAMPLES = """Examples:
   segment-image photo.jpg -o out.png --labels out.tif --tau 1.5
   segment-image photo.jpg --diagram plot.png --overlay lines.png
   segment-image photos/ -o results/ --method regions --n-segments 12
+  segment-image photo.jpg --method regions --point 120,300 --cutout object.png
   segment-image stack.tif --method peaks --channels 0 --table nuclei.csv
   segment-image plate/ --pattern "{well}_w{c}.tif" --method peaks --channels 0 --table all.csv
   segment-image scene.tif --method regions --object-size 160m --outlines fields.gpkg
@@ -58,7 +59,7 @@ class _Command(click.Command):
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def segment_image(inputs: tuple[str, ...], **values: Any) -> int:
-    given = {name: value for name, value in values.items() if value is not None}
+    given = {name: value for name, value in values.items() if value not in (None, ())}
 
     from tomato_seg.cli.batch import connect, run_batch
     from tomato_seg.cli.plan import make_plan

@@ -26,6 +26,10 @@ def _switch(names: str, text: str) -> click.Option:
     return click.Option(names.split(), is_flag=True, default=None, help=text)
 
 
+def _points(names: str, text: str) -> click.Option:
+    return click.Option(names.split(), type=Numbers(float), multiple=True, metavar="(PLANE,)ROW,COLUMN", help=text)
+
+
 def flag_of(option: Option) -> click.Option:
     """Return the flag of an option of the API. An array is given as a file."""
     takers = [method.name for method in METHODS.values() if option in method.options]
@@ -50,6 +54,17 @@ OUTPUT = [
     _switch("--overwrite", "Replace labels, and files that this program did not write."),
 ]
 CUT = [flag_of(option) for option in (*options.CUT, options.TRACK)]
+PROMPTS = [
+    _points("--point points", "Select the object at this pixel: the row first, then the column, from 0. Repeat it."),
+    _points("--background-point background", "A pixel that is not on the object. Repeat it."),
+    _flag(
+        "--box",
+        Numbers(float),
+        "TOP,LEFT,BOTTOM,RIGHT",
+        "Select the object in this box: its first row and column, then those at which it stops.",
+    ),
+    flag_of(options.MARKERS),
+]
 BUILD = [flag_of(METHOD), *map(flag_of, methods.BUILD)]
 INPUT = [
     _flag(
@@ -81,5 +96,5 @@ RUN = [
     _switch("-q --quiet", "Print only warnings and errors."),
     _switch("--json", "Print a line of JSON for each input instead of the summary."),
 ]
-GROUPS = {"Results": OUTPUT, "Segments": CUT, "Method": BUILD, "Reading": INPUT, "Running": RUN}
+GROUPS = {"Results": OUTPUT, "Segments": CUT, "Selecting": PROMPTS, "Method": BUILD, "Reading": INPUT, "Running": RUN}
 ALL = [flag for group in GROUPS.values() for flag in group]

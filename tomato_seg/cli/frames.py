@@ -70,7 +70,7 @@ def _in_memory(labels: Any, options: dict[str, Any], plan: Plan, job: Job) -> It
             labels,
             one.image,
             one.settings,
-            one.tree,
+            None if one.settings.prompts else one.tree,  # A selection is no cut, so it has no peaks.
             one.parameters,
             valid,
             count,

@@ -9,6 +9,7 @@ from tomato_seg.cli.plan import Plan
 from tomato_seg.cli.sources import Input
 from tomato_seg.files.atomic import writing
 from tomato_seg.files.header import Stored
+from tomato_seg.image.method import PROMPTS
 from tomato_seg.outputs.base import Job, Joint, Output
 
 
@@ -37,12 +38,13 @@ def run_job(
                     parts[output.name] = output.part()
                 else:
                     output.finish()
+    is_cut = plan.given.keys().isdisjoint(PROMPTS)
     facts = {
         "shape": first["shape"],
         "frames": len(counts),
         "segments": sum(counts),
         **({"segments_per_frame": counts} if job.picture.is_series else {}),
-        "discarded": 1 - labelled / valid if valid and first["parameters"] else 0.0,
+        "discarded": 1 - labelled / valid if valid and first["parameters"] and is_cut else 0.0,
         "masked": 1 - valid / (math.prod(first["shape"]) * len(counts)),
         "outputs": {output.name: str(output.path) for output in outputs},
     }

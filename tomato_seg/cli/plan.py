@@ -11,7 +11,7 @@ from tomato_seg.cli.existing_labels import with_labels
 from tomato_seg.cli.report import describe, passed_over_text
 from tomato_seg.cli.sources import Input, find_inputs, is_folder
 from tomato_seg.cli.targets import Targets, find_targets
-from tomato_seg.files.masks import read_mask_lazily
+from tomato_seg.files.masks import read_labels, read_mask_lazily
 from tomato_seg.files.read import read_image
 from tomato_seg.run.settings import OPTIONS
 from tomato_seg.runtime.cores import usable_cores
@@ -60,11 +60,15 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
     protected = [*files, *helpers.values(), *(image.labels for image in images if image.labels)]
     targets = find_targets(given, protected, is_batch=is_batch, is_alone=len(images) == 1)
 
-    opening, options = pick("axes", "channel_axis", "scene"), pick(*(flag.name for flag in flags.BUILD + flags.CUT))
+    opening, options = (
+        pick("axes", "channel_axis", "scene"),
+        pick(*(flag.name for flag in flags.BUILD + flags.CUT + flags.PROMPTS)),
+    )
     if opening.get("channel_axis") == "none":
         opening["channel_axis"] = None
     for name in helpers.keys() - {"mask"}:
-        options[name] = _read(OPTIONS[name].flag, helpers[name], lambda path: read_image(path).data)
+        reader = read_labels if name == "markers" else lambda path: read_image(path).data
+        options[name] = _read(OPTIONS[name].flag, helpers[name], reader)
     sides = given.get("tile_size", ())
     return Plan(
         given=given,

@@ -7,14 +7,14 @@ import numpy as np
 from isal import isal_zlib
 
 _STRIP_BYTES = 1 << 18  # Stays in the cache from the filter to the compressor.
-_GREY, _RGB = 0, 2
+_COLOR_TYPES = {(): 0, (3,): 2, (4,): 6}  # By the channels: grey, RGB and RGBA.
 _FILTER_UP = 2  # Most rows of a segmentation repeat the row above.
 
 
 def save_png(draft: Path, array: np.ndarray, *, software: str) -> None:
-    """Write grey or RGB, of 8 or 16 bits, to `draft`."""
+    """Write grey, RGB or RGBA, of 8 or 16 bits, to `draft`."""
     height, width = array.shape[:2]
-    header = struct.pack(">IIBBxxx", width, height, 8 * array.itemsize, _RGB if array.ndim == 3 else _GREY)
+    header = struct.pack(">IIBBxxx", width, height, 8 * array.itemsize, _COLOR_TYPES[array.shape[2:]])
     step, above = max(_STRIP_BYTES // array[0].nbytes, 1), np.zeros(array[0].nbytes, np.uint8)
     deflater = isal_zlib.compressobj(1)
     with draft.open("wb") as file:

@@ -64,6 +64,7 @@ def save_tiff(
         rowsperstrip=rows,
         bigtiff=tiles is not None or array.nbytes > _CLASSIC_TIFF_BYTES,
         photometric="rgb" if is_rgb else "minisblack",
+        extrasamples=["unassalpha"] if is_rgb and array.shape[-1] == 4 else None,
         compression="zlib",
         software=software,
         extratags=tags,

@@ -15,6 +15,7 @@ from tomato_seg.files.png_output import save_png
 from tomato_seg.files.position import keeps_position
 from tomato_seg.files.read import FilePath
 from tomato_seg.files.suffixes import (
+    ALPHA_SUFFIXES,
     LABEL_SUFFIXES,
     NIFTI_SUFFIXES,
     PICTURE_SUFFIXES,
@@ -66,14 +67,15 @@ def write_labels(path: FilePath, labels: ArrayLike, *, like: Picture | None = No
 
 
 def write_picture(path: FilePath, rgb: ArrayLike, *, like: Picture | None = None) -> None:
-    """Write the result of `false_color`, `overlay` or `mean_color`, atomically.
+    """Write the result of `false_color`, `overlay`, `mean_color` or `cutout`, atomically.
 
     Parameters
     ----------
     path : str or path
         Ends in `.png`, `.tif`, `.jpg`, `.webp`, `.bmp` or `.npy`. A stack needs `.tif` or `.npy`; or for a video,
         `.mp4`, `.mov` or `.avi`.
-    rgb : ([T,] [Z,] Y, X, 3) array of uint8
+    rgb : ([T,] [Z,] Y, X, 3 or 4) array of uint8
+        With alpha, the path cannot end in `.jpg` or `.bmp`.
     like : Picture, optional
         The input. A TIFF file takes over its georeference, voxel size and axes.
 
@@ -83,11 +85,13 @@ def write_picture(path: FilePath, rgb: ArrayLike, *, like: Picture | None = None
     >>> ts.write_picture("segments.png", ts.false_color([[1, 1], [0, 2]]))
     """
     path, rgb = Path(path), np.asarray(rgb)
-    if rgb.dtype != np.uint8 or rgb.ndim < 3 or rgb.shape[-1] != 3:
-        raise ValueError(f"a picture is uint8 with a last axis of 3, not {rgb.dtype} of shape {rgb.shape}")
-    if path.suffix.lower() in VIDEO_SUFFIXES:
+    if rgb.dtype != np.uint8 or rgb.ndim < 3 or rgb.shape[-1] not in (3, 4):
+        raise ValueError(
+            f"a picture is uint8 with a last axis of 3, or 4 with alpha, not {rgb.dtype} of shape {rgb.shape}"
+        )
+    if path.suffix.lower() in VIDEO_SUFFIXES and rgb.shape[-1] == 3:
         return _write_video(path, rgb, like)
-    check_format(path, PICTURE_SUFFIXES, rgb.shape[:-1])
+    check_format(path, PICTURE_SUFFIXES if rgb.shape[-1] == 3 else ALPHA_SUFFIXES, rgb.shape[:-1])
     check_like(like, rgb.shape[:-1])
     with atomic_path(path) as draft:
         save_picture(draft, path, rgb, like)

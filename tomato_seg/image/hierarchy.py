@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tomato_seg.core.forest import tally
 from tomato_seg.core.hierarchy import Cut, Hierarchy, PeakHierarchy, labels_of, number
@@ -15,12 +16,15 @@ from tomato_seg.core.tree import Clusters
 from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Defaults, Method
-from tomato_seg.image.options import CUT
+from tomato_seg.image.options import CUT, MARKERS
 from tomato_seg.image.paint import paint, relabel
 from tomato_seg.image.patches import Patches
 from tomato_seg.image.sweep import PixelGraph, sweep
 from tomato_seg.runtime.options import public
 from tomato_seg.runtime.threads import Team
+
+if TYPE_CHECKING:
+    from tomato_seg.selection.picker import Picker
 
 SLIVER = 20  # With `n_segments`, a cluster this many times smaller than the mean segment is a sliver.
 
@@ -37,6 +41,7 @@ class ImageHierarchy(Hierarchy, ABC):
     workers: int | None = None
     default_small: str = "discard"
     default_connected: bool = False
+    _picker_for: "Callable[[ImageHierarchy], Picker] | None" = None  # It holds the pixels.
     default_min_score: float | None = None  # None unless the heights of the peaks are scores
 
     def _view(self, values: np.ndarray) -> np.ndarray:
@@ -50,7 +55,7 @@ class ImageHierarchy(Hierarchy, ABC):
         """The count of the finest clusters, which no cut passes."""
         return len(self.merges.link)
 
-    @public(*CUT)
+    @public(*CUT, MARKERS)
     def partition(
         self,
         *,
@@ -61,6 +66,7 @@ class ImageHierarchy(Hierarchy, ABC):
         min_score: float | None = None,
         small: Literal["discard", "merge"] | None = None,
         connected: bool | None = None,
+        markers: ArrayLike | None = None,
     ) -> Cut:
         """Cut the hierarchy. `cut` returns the labels, and `partition` also the `tau` and `min_size` that gave them.
 
@@ -70,15 +76,51 @@ class ImageHierarchy(Hierarchy, ABC):
         Returns
         -------
         labels : ([Z,] Y, X) ndarray of int32
-            1..K without gaps; 0 is not segmented.
+            1..K without gaps, or the ids of `markers`; 0 is not segmented.
         """
         given = self._method.checked_cut(locals())
+        if markers is not None:
+            return Cut(self.picker.labels_for(MARKERS.checked(markers)), None, 1)
         defaults = Defaults(
             self.default_tau, self.default_min_size, self.default_small, self.default_connected, self.default_min_score
         )
         return self._partition(*defaults.fill(given))
 
     cut = labels_of(partition)
+
+    @public()
+    def select(
+        self, points: ArrayLike | None = None, *, background: ArrayLike | None = None, box: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Pick one object. Each marked pixel ends on its side, and the order of the points does not matter.
+
+        Parameters
+        ----------
+        points, background : (n, ndim) array, or boolean mask, optional
+            Pixels on the object and off it, each as ([plane,] row, column). A mask serves for scribbles.
+        box : sequence of int, optional
+            The first ([plane,] row, column), then those at which the box stops. Nothing outside it is taken.
+
+        Returns
+        -------
+        mask : ([Z,] Y, X) ndarray of bool
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tomato_seg as ts
+        >>> image = np.zeros((40, 60), np.uint8)
+        >>> image[10:30, 10:30] = 200
+        >>> int(ts.build_hierarchy(image, method="regions").select(points=[(20, 15)]).sum())
+        400
+        """
+        return self.picker.mask_for(points, background, box)
+
+    @cached_property
+    def picker(self) -> "Picker":
+        """What answers `select` and `markers`. It is given a copy, since a cycle would keep a dropped tree alive."""
+        assert self._picker_for is not None
+        return self._picker_for(replace(self))
 
     @abstractmethod
     def _partition(self, request: Request, merge: bool, connected: bool) -> Cut: ...

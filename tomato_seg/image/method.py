@@ -6,12 +6,13 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from tomato_seg.core.request import Request
-from tomato_seg.image.options import CUT
+from tomato_seg.image.options import CUT, MARKERS
 from tomato_seg.runtime.options import Option
 
 Options = SimpleNamespace  # A method's own options, checked, as attributes.
 Refusal = tuple[str, str | None, str]  # An option; the word for it that is refused, or None for any value; and why.
 
+PROMPTS = (MARKERS.name, "points", "background", "box")  # These take the place of a cut.
 NO_DIAGRAM_ON_TILES: Refusal = ("tau", "gap", "needs the whole diagram, which is not kept on tiles; give a number")
 NO_SCORE: Refusal = ("min_score", None, 'has no scores to compare; only method="peaks" gives them')
 NO_COUNT_ON_TILES: Refusal = ("n_segments", None, "needs the whole hierarchy, which is not kept on tiles; give tau")
@@ -36,6 +37,9 @@ class Method:
         """Return the cut options among `given`, or raise an error that names the wrong one."""
         cut = {option.name: option.checked(given.get(option.name)) for option in CUT}
         Request.of(cut)
+        for name in [name for name in PROMPTS if given.get(name) is not None]:
+            for other in [other for other, value in cut.items() if value is not None]:
+                raise ValueError(f"give {name} or {other}, not both")
         self.refuse(cut, self.refuses)
         return cut
 

@@ -81,6 +81,11 @@ MIN_SCORE = number(
     most=1,
 )
 CUT = (*TREE_CUT, MIN_SCORE, SMALL, CONNECTED)
+MARKERS = array(
+    "markers",
+    "array of int",
+    "Instead of a cut: scribbles with ids from 1, on 0. Each valid pixel gets the id whose object it is a part of.",
+)
 
 COLOR_SPACE = choice(
     "color_space",

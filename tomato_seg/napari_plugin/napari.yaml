@@ -6,6 +6,9 @@ contributions:
     - id: tomato-seg.widget
       title: Segment an image
       python_name: tomato_seg.napari_plugin.widget:SegmentWidget
+    - id: tomato-seg.pick
+      title: Pick objects with clicks, a box or scribbles
+      python_name: tomato_seg.napari_plugin.pick_widget:PickWidget
     - id: tomato-seg.coffee
       title: Open a photograph of a cup of coffee
       python_name: tomato_seg.napari_plugin.sample:coffee
@@ -18,6 +21,8 @@ contributions:
   widgets:
     - command: tomato-seg.widget
       display_name: Segment
+    - command: tomato-seg.pick
+      display_name: Pick objects
   sample_data:
     - command: tomato-seg.coffee
       key: coffee
@@ -25,3 +30,4 @@ contributions:
   menus:
     napari/layers/segment:
       - command: tomato-seg.widget
+      - command: tomato-seg.pick

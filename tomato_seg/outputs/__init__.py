@@ -8,6 +8,7 @@ from tomato_seg.outputs.base import Output
 from tomato_seg.outputs.cells import Cells, ZarrCells
 from tomato_seg.outputs.confidence import Confidence
 from tomato_seg.outputs.ctc import CellTrackingChallenge
+from tomato_seg.outputs.cutout import Cutout
 from tomato_seg.outputs.diagram import Diagram
 from tomato_seg.outputs.false_color import FalseColor
 from tomato_seg.outputs.labels import Labels, ZarrLabels
@@ -26,6 +27,7 @@ OUTPUTS: tuple[type[Output], ...] = (
     ZarrCells,
     Overlay,
     MeanColor,
+    Cutout,
     RegionTable,
     Outlines,
     CocoOutlines,

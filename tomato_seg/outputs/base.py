@@ -49,6 +49,7 @@ class Output:
     options: ClassVar[tuple[Option, ...]] = ()  # Flags that only mean something with this output.
     # "pixels": the image in `Frame.preview`. "channels": all of the file's. "hierarchy": `Frame.tree`, which tiles and
     # existing labels do not have. "diagram": a method that has one. "tracks": `Frame.parents`.
+    # "background": labels that leave one out.
     needs: ClassVar[tuple[str, ...]] = ()
     is_folder: ClassVar[bool] = False  # whether the result itself is a folder
 

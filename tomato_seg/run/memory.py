@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tomato_seg.core.hierarchy import Cut
 from tomato_seg.files.picture import Picture, without_pillow
@@ -49,18 +52,36 @@ def _one_by_one(image: Any, settings: Settings, progress: Progress) -> Iterator[
     for frame, own in each_frame(image, settings, progress):
         with progress.part(0, 0.95):
             tree = build_tree(frame, own, progress)
-        yield Frame(frame, own, tree, tree.partition(**own.cut))
+        yield Frame(frame, own, tree, _partition(tree, own))
         del tree  # It is large, and the next is about to be built.
 
 
-def build_tree(image: Any, settings: Settings, progress: Progress) -> ImageHierarchy:
-    """Return the hierarchy of one time point."""
+def _partition(tree: ImageHierarchy, settings: Settings) -> Cut:
+    if settings.prompts.keys() - {"markers"}:
+        return Cut(tree.select(**settings.prompts).astype(np.int32), None, 1)
+    return tree.partition(**settings.cut, **settings.prompts)
+
+
+def _picker_for(pixels: Pixels, tree: ImageHierarchy) -> Any:
+    from tomato_seg.selection.choice import picker_for
+
+    return picker_for(pixels, tree)
+
+
+def build_tree(image: Any, settings: Settings, progress: Progress, *, is_kept: bool = False) -> ImageHierarchy:
+    """Return the hierarchy of one time point. One that `is_kept` has its own copy of the pixels, for `select`."""
     image = without_pillow(image)
     pixels = interpret(image, **settings.layout)
     with Team(settings.workers, progress if progress.callback else None) as team:
         tree = settings.in_pixels(image).hierarchy(OneTile(pixels, team, progress))
     layout = image.layout(**settings.layout) if isinstance(image, Picture) else settings.layout
-    return replace(tree, _parameters=settings.parameters(tree.parameters, layout, pixels.color_space))
+    pixels = pixels.within(settings.build.get("foreground"))  # Nothing else is to be labelled.
+    if is_kept:
+        pixels = replace(
+            pixels, data=pixels.data.copy("K"), valid=None if pixels.valid is None else pixels.valid.copy()
+        )
+    parameters = settings.parameters(tree.parameters, layout, pixels.color_space)
+    return replace(tree, _parameters=parameters, _picker_for=partial(_picker_for, pixels))
 
 
 def interpret(image: Any, **layout: Any) -> Pixels:

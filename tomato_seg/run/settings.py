@@ -1,16 +1,16 @@
 """The options of one call, checked before any work is done. Nothing here needs numba."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, Self
 
-from tomato_seg.image.method import Method, Options
-from tomato_seg.image.options import AXES, CUT, LAYOUT, TRACK, WORKERS
+from tomato_seg.image.method import PROMPTS, Method, Options
+from tomato_seg.image.options import AXES, CUT, LAYOUT, MARKERS, TRACK, WORKERS
 from tomato_seg.methods import BUILD, METHOD, METHODS
 from tomato_seg.runtime.lengths import check_length, in_pixels
 
-OPTIONS = {option.name: option for option in (METHOD, *BUILD, *CUT, TRACK, AXES, *LAYOUT, WORKERS)}
+OPTIONS = {option.name: option for option in (METHOD, *BUILD, *CUT, MARKERS, TRACK, AXES, *LAYOUT, WORKERS)}
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Settings:
     workers: int | None
     axes: str | None = None
     track: bool = False
+    prompts: dict[str, Any] = field(default_factory=dict)  # those that were given in place of a cut
 
     @classmethod
     def of(cls, given: Mapping[str, Any], *, on_tiles: bool = False) -> Self:
@@ -34,27 +35,31 @@ class Settings:
         for option in BUILD:
             if option.name not in build and not option.is_default(values[option.name]):
                 raise ValueError(f'{option.name} does not apply to method="{method.name}"')
-        cut = method.checked_cut(values)
+        prompts = {name: given[name] for name in PROMPTS if given.get(name) is not None}
+        cut = method.checked_cut(values | prompts)
+        for name in prompts if values["track"] else ():
+            raise ValueError(f"give {name} or track, not both")
         method.refuse(values, method.refuses_on_tiles if on_tiles else ())
         if values["track"] and on_tiles:
             raise ValueError("track needs each time point as a whole, so it cannot work on tiles; use it on a crop")
         if values["axes"] and values["channel_axis"] != "auto":
             raise ValueError("give axes or channel_axis, not both")
         layout = {option.name: values[option.name] for option in LAYOUT}
-        return cls(method, build, cut, layout, values["workers"], values["axes"], values["track"])
+        return cls(method, build, cut, layout, values["workers"], values["axes"], values["track"], prompts=prompts)
 
     @property
     def arrays(self) -> dict[str, Any]:
         """The options that were given as arrays."""
-        given = (self.build | self.layout).items()
+        given = (self.build | self.layout | {MARKERS.name: self.prompts.get(MARKERS.name)}).items()
         return {name: value for name, value in given if OPTIONS[name].is_array and not isinstance(value, str | None)}
 
     def changed(self, values: Mapping[str, Any]) -> Self:
-        """Return these settings with other values for some of the build and layout options."""
-        build, layout = (
-            {name: values.get(name, old) for name, old in own.items()} for own in (self.build, self.layout)
+        """Return these settings with other values for some of the build options, layout options and prompts."""
+        build, layout, prompts = (
+            {name: values.get(name, old) for name, old in own.items()}
+            for own in (self.build, self.layout, self.prompts)
         )
-        return replace(self, build=build, layout=layout)
+        return replace(self, build=build, layout=layout, prompts=prompts)
 
     def in_pixels(self, image: Any) -> Self:
         """Return these settings with the lengths that have a unit in pixels of the image's finest axis."""

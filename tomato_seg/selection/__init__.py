@@ -1,0 +1,1 @@
+"""Picking objects out of a hierarchy with points, a box or scribbles."""

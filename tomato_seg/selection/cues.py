@@ -1,0 +1,140 @@
+"""What the network is told about each superpixel: what it is like, and how it lies to the prompts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tomato_seg.image.box import Box
+from tomato_seg.runtime.jit import kernel
+from tomato_seg.selection.graph import Graph
+from tomato_seg.selection.spreading import FAR, Links, Walk, shortest_paths
+
+f32 = np.float32
+
+
+class Marks(NamedTuple):
+    """Which superpixels are marked. One may be marked both ways."""
+
+    on: np.ndarray
+    off: np.ndarray
+    box: Box | None
+
+    def taken(self, odds: np.ndarray) -> np.ndarray:
+        """Return the superpixels of the object, given the network's log odds. The marks overrule those."""
+        return self.on | ((odds > 0) & ~self.off)
+
+
+class Cues(NamedTuple):
+    """What is worked out once for an image."""
+
+    graph: Graph
+    fixed: np.ndarray  # the cues that no prompt changes, in rows
+    at_frame: np.ndarray
+    spaces: tuple[np.ndarray, ...]  # (axes, n) float32 coordinates in which superpixels are near or far
+    costs: Links
+    levels: Links
+    walks: tuple[Walk, ...]
+
+    @classmethod
+    def of(cls, graph: Graph, features: np.ndarray | None) -> "Cues":
+        count, shape, (first, second) = len(graph.sizes), graph.labels.shape, graph.pairs.T
+        shares, places = graph.sizes / graph.sizes.sum(), graph.centers * graph.steps
+        gaps = np.minimum(graph.bounds[:, 0], shape - graph.bounds[:, 1])
+        gaps = np.where(np.greater(shape, 1), gaps * graph.steps, 1).min(axis=1)
+        lengths = np.linalg.norm(places[first] - places[second], axis=1)
+        contrasts = np.linalg.norm(graph.colors[first] - graph.colors[second], axis=1)
+        faces, levels = graph.faces / (graph.faces.sum() / count), graph.levels.clip(0, 1)
+        looks = np.column_stack([graph.colors, 0.5 * np.log(graph.textures + 0.03)])
+        spaces = [places, looks] + ([] if features is None else [features])
+        changes = 0 if features is None else np.linalg.norm(features[first] - features[second], axis=1)
+
+        def around(values: np.ndarray) -> np.ndarray:
+            sums = (np.bincount(graph.pairs.ravel(), (faces * one).repeat(2), count) for one in (values, 1))
+            return next(sums) / (next(sums) + 1e-9)
+
+        fixed = [
+            0.5 * np.log(shares * count).clip(-4),
+            gaps == 0,
+            np.exp(-8 * gaps),
+            3 * np.linalg.norm((graph.centers + 0.5) / shape - 0.5, axis=1) - 1,
+            np.linalg.norm(graph.colors, axis=1).clip(max=3) - 1,
+            looks[:, -1] + 1,
+            4 * around(levels) - 1,
+            np.sqrt(around(graph.edges)),
+        ]
+        fixed += [_nearness(_as_space(space), gaps == 0)[1] for space in spaces[1:]]
+        sharp = faces * (np.exp(-10 * levels) + 1e-5)
+        soft = faces * (np.exp(-3 * levels - 2 * contrasts - 2 * graph.edges - 3 * changes) + 1e-5)
+        return cls(
+            graph=graph,
+            fixed=np.array(fixed, f32),
+            at_frame=gaps == 0,
+            spaces=tuple(map(_as_space, spaces)),
+            costs=Links.between(graph.pairs, 0.5 * lengths + 2 * levels**2 + 0.15 * contrasts + 0.3 * changes, count),
+            levels=Links.between(graph.pairs, levels, count),
+            walks=(Walk.of(graph.pairs, sharp, 0.05 * shares), Walk.of(graph.pairs, soft, 0.1 * shares)),
+        )
+
+    def given(self, marks: Marks) -> np.ndarray:
+        """Return (n, cues) float32 of about unit size."""
+        on, off, box = marks
+        graph, count = self.graph, len(on)
+        inside = np.ones(count) if box is None else graph.shares_in(box)
+        outside = inside < 0.3
+        rows = [on, off, *_box_cues(graph, box, inside)]
+        rows += [np.full(count, value) for value in (box is not None, on.any(), _few(on), _few(off))]
+        paths = [shortest_paths(self.costs, side, False)[0] for side in (on, off, outside if box else self.at_frame)]
+        highest = [shortest_paths(self.levels, side, True)[0] for side in (on, off | outside)]
+        rows += [np.exp(-2 * path) for path in paths] + [1 - 1.5 * level.clip(max=1) for level in highest]
+        rows += [_odds(paths[1], paths[0], 0.05), _odds(paths[2], paths[0], 0.05), _odds(highest[1], highest[0], 0.05)]
+        for space, scale in zip(self.spaces, (12, 2, 2), strict=False):
+            near = [_nearness(space, side) for side in (on, off)]
+            rows += [np.exp(-scale * nearest) for nearest, _ in near] + [usual for _, usual in near]
+            rows.append(_odds(near[1][0], near[0][0], 0.3 / scale))
+        for walk in self.walks:
+            ends = walk.ends(np.array([on, off, outside & ~on])).astype(f32).clip(0, 1)
+            rows += [*ends, 0.3 * np.log(ends[0] + 1e-3) + 1, (ends[0] - ends[1]) / (ends[0] + ends[1] + 1e-4)]
+        return np.concatenate([np.array(rows, f32), self.fixed]).T
+
+
+def _as_space(coordinates: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(coordinates.T, f32)
+
+
+def _few(marked: np.ndarray) -> float:
+    return 3 / (3 + int(np.count_nonzero(marked)))
+
+
+def _odds(first: np.ndarray, second: np.ndarray, softness: float) -> np.ndarray:
+    """Compare two distances, on a scale from -1 to 1."""
+    return (first - second) / (first + second + softness)
+
+
+def _box_cues(graph: Graph, box: Box | None, inside: np.ndarray) -> list[np.ndarray]:
+    if box is None:
+        return [np.zeros(len(inside))] * 5
+    offsets = np.abs(2 * (graph.centers + 0.5 - box.start) / box.shape - 1).T.copy()
+    depths = ((1 - offsets) * (graph.steps * box.shape / 2)[:, None]).min(axis=0)
+    radii = np.sqrt((offsets**2).mean(axis=0))
+    size = np.full(len(inside), np.sqrt(inside @ graph.sizes / graph.sizes.sum()))
+    return [inside, (2 - 2 * offsets.max(axis=0)).clip(0), (2 - 2 * radii).clip(0), np.tanh(25 * depths), size]
+
+
+@kernel
+def _nearness(space: np.ndarray, is_marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each point's distance to the nearest marked one, and how near it is to all of them, from 0 to 1."""
+    count = len(is_marked)
+    least, usual, squares = np.full(count, FAR, f32), np.zeros(count, f32), np.empty(count, f32)
+    marked = np.flatnonzero(is_marked)
+    for mark in marked:
+        squares[:] = 0
+        for axis in range(len(space)):
+            values, own = space[axis], space[axis, mark]
+            for i in range(count):
+                squares[i] += (values[i] - own) ** 2
+        for i in range(count):
+            least[i] = min(least[i], squares[i])
+            usual[i] += f32(1 / len(marked)) / (f32(1) + f32(8) * squares[i])
+    for i in range(count):
+        least[i] = np.sqrt(least[i])
+    return least, usual

@@ -1,0 +1,105 @@
+"""Putting an object together from the superpixels of a hierarchy of regions."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tomato_seg.image.box import Box
+from tomato_seg.image.method import Options
+from tomato_seg.image.one_tile import OneTile
+from tomato_seg.image.paint import relabel
+from tomato_seg.image.pixels import Pixels
+from tomato_seg.methods.regions import REGIONS
+from tomato_seg.methods.regions.build import build
+from tomato_seg.methods.regions.hierarchy import RegionHierarchy
+from tomato_seg.runtime.threads import Team
+from tomato_seg.selection.cues import Cues, Marks
+from tomato_seg.selection.graph import Graph
+from tomato_seg.selection.network import Weights, Wiring, fitted, log_odds
+from tomato_seg.selection.picker import Picker, completed, paint_mask
+from tomato_seg.selection.prompts import Prompts
+from tomato_seg.selection.spreading import shortest_paths
+
+SMALL_BOX = 0.02  # A box with less than this share of the image holds too few superpixels.
+FEW_IDS = 8  # Up to this many ids, the network is asked about each in turn.
+
+
+@dataclass(eq=False)
+class RegionPicker(Picker):
+    """What all prompts need is worked out at the first."""
+
+    tree: RegionHierarchy
+    _closer: "tuple[Box, RegionPicker] | None" = None  # for the last small box
+
+    @classmethod
+    def of(cls, pixels: Pixels, workers: int | None) -> "RegionPicker":
+        """Return the picker of an image that has no hierarchy of regions yet."""
+        options = Options(
+            **{option.name: option.default for option in REGIONS.options}, n_segments=None, is_only_cut=False
+        )
+        with Team(workers) as team:
+            return cls(pixels, build(OneTile(pixels, team), options))
+
+    @cached_property
+    def cues(self) -> Cues:
+        shape = self.pixels.shape
+        with Team(self.tree.workers) as team:
+            graph = Graph.of(self.tree, self.colors_in(Box((0,) * len(shape), shape, shape)), self.pixels.spacing, team)
+        return Cues.of(graph, None)
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        return Wiring.of(self.cues, self.tree, Team(1))
+
+    @property
+    def weights(self) -> Weights:
+        return fitted("plain")
+
+    def marks(self, prompts: Prompts) -> Marks:
+        graph = self.cues.graph
+        on, off = (np.bincount(graph.at(side), minlength=len(graph.sizes)) > 0 for side in prompts[:2])
+        return Marks(on, off, prompts.box)
+
+    def odds(self, marks: Marks) -> np.ndarray:
+        return log_odds(self.cues.given(marks), self.wiring, self.weights)
+
+    def select(self, prompts: Prompts) -> np.ndarray:
+        """Return the mask of the object. A small box is looked at more closely, on a hierarchy of its own."""
+        if not len(self.tree.merges.link) or not (len(prompts.on) or prompts.box):
+            return np.zeros(self.pixels.shape, bool)
+        box = prompts.box
+        if box is None or math.prod(box.shape) > SMALL_BOX * self.tree.merges.size.sum():
+            return self._select(prompts)
+        window, mask = box.grown(np.divide(box.shape, 3).astype(int) + 4), np.zeros(box.whole, bool)
+        closer = self._closer
+        if closer is None or closer[0] != window:
+            closer = self._closer = window, RegionPicker.of(self.pixels.crop(window.slices), self.tree.workers)
+        if len(closer[1].tree.merges.link):
+            mask[window.slices] = closer[1]._select(prompts.within(window))
+        return mask
+
+    def _select(self, prompts: Prompts) -> np.ndarray:
+        marks, graph = self.marks(prompts), self.cues.graph
+        mask = paint_mask(marks.taken(self.odds(marks)), graph.labels)
+        if (marks.on & marks.off).any():
+            self.divide(mask, graph.labels, graph.box_of, *prompts.sides())
+        return prompts.imposed(mask)
+
+    def label(self, positions: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        """Return the labels that marks with these `ids` lead to."""
+        graph, names = self.cues.graph, np.unique(ids)
+        marked, owners = graph.at(positions), np.zeros(len(graph.sizes), np.int32)
+        np.maximum.at(owners, marked, ids)
+        if 1 < len(names) <= FEW_IDS:
+            sides = np.zeros((len(names), len(owners)), bool)
+            sides[np.searchsorted(names, ids), marked] = True
+            odds = [self.odds(Marks(side, sides.sum(axis=0) > side, None)) for side in sides]
+            owners = np.where(owners > 0, owners, names[np.argmax(odds, axis=0)])
+        else:
+            owners = np.append(owners, 0)[shortest_paths(self.cues.costs, owners > 0, False)[1]]
+        with Team(self.tree.workers) as team:
+            labels = relabel(graph.labels.copy(), np.append(0, owners), team)
+        self.divide(labels, graph.labels, graph.box_of, positions, ids)
+        return completed(labels, positions, ids, self.pixels)
