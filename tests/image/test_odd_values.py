@@ -173,6 +173,11 @@ def test_each_step_of_a_wedge_is_a_segment(steps, width):
         assert same_partition(ts.segment(image), image)
 
 
+@pytest.mark.parametrize("steps", [16, 50])
+def test_so_is_each_step_of_a_wedge_whose_steps_grow(steps):
+    assert same_partition(ts.segment((wedge(steps, 12) / 255) ** 2.2), wedge(steps, 12))
+
+
 def test_a_wedge_in_rgb_has_its_steps_and_a_smooth_ramp_has_none():
     assert same_partition(ts.segment(np.dstack([wedge(32, 10)] * 3)), wedge(32, 10))
     for ramp in (wedge(256, 6), wedge(256, 6) / 255, wedge(256, 4) // 3, np.dstack([wedge(256, 6)] * 3)):

@@ -113,6 +113,28 @@ def test_the_type_and_the_unit_of_the_values_do_not_matter(land, change):
     np.testing.assert_array_equal(segment(change(land[0])), segment(land[0]))
 
 
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_the_unit_of_one_band_does_not_matter(land, unit):
+    image = land[0].astype(float)
+    image[..., 0] *= unit
+    assert covering(segment(land[0]), segment(image)) > 0.99
+
+
+def test_bands_of_noise_do_not_take_over(land):
+    noise = np.random.default_rng(0).normal(0, 1e4, (*land[1].shape, 2))
+    assert covering(land[1], segment(np.dstack([land[0], noise]))) > 0.9
+
+
+@pytest.mark.parametrize("value", [-9999, 65535, 1e7])
+@pytest.mark.parametrize(
+    "odd", [np.s_[:, :30], np.s_[50:55, 50:55], np.s_[::47, ::53]], ids=["strip", "spot", "specks"]
+)
+def test_stray_values_change_nothing_elsewhere(land, value, odd):
+    image, rest = land[0].astype(float), np.ones(land[1].shape, bool)
+    image[odd], rest[odd] = value, False
+    assert covering(segment(land[0], mask=rest)[rest], segment(image)[rest]) > 0.97
+
+
 def test_a_large_offset_costs_no_precision(land):
     assert covering(segment(land[0]), segment(land[0] + 1e12)) > 0.99
 

@@ -11,17 +11,19 @@ from scipy import ndimage
 from tomato_seg.core.forest import tally
 from tomato_seg.core.tree import MergeTree
 from tomato_seg.files.memory import TRIFLE, available_bytes
+from tomato_seg.image.balance import balanced_scale
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Options
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.scale import Scale, find_scale, known_scale
+from tomato_seg.image.scale import Scale
 from tomato_seg.image.smoothing import axis_sigmas, smoothing_reach
 from tomato_seg.image.tiles import Tile, Tiles
 from tomato_seg.methods.regions import REGIONS
 from tomato_seg.methods.regions.hierarchy import RegionHierarchy
 from tomato_seg.methods.regions.merging import Merges
 from tomato_seg.methods.regions.sized.atoms import SPECK
+from tomato_seg.methods.regions.sized.bands import band_colors
 from tomato_seg.methods.regions.sized.blocks import Block, regions_of, stitch, survey, total_coverage
 from tomato_seg.methods.regions.sized.contrast import with_contrast
 from tomato_seg.methods.regions.sized.merging import join_pieces, merge_atoms, replay
@@ -43,9 +45,8 @@ def build(tiles: Tiles, options: Options) -> Any:
     _check_memory(plan, tiles)
     sigmas = axis_sigmas(options.sigma or 0.0, tiles.layout.spacing)
     used = {name: getattr(options, name) for name in OPTIONS if getattr(options, name)}
-    is_narrow = tiles.layout.data.dtype.kind != "f" and tiles.layout.data.itemsize <= 2
     with tiles.progress.part(0, 0.1):
-        scale = known_scale(tiles.layout) if is_narrow and tiles.layout.color_space == "raw" else find_scale(tiles)
+        scale = balanced_scale(tiles)
 
     def grouping(blocks: list[Block]) -> tuple[list[np.ndarray], Callable[[np.ndarray], RegionHierarchy]]:
         coverage = total_coverage(blocks, plan)
@@ -72,9 +73,9 @@ def _check_memory(plan: Plan, tiles: Tiles) -> None:
         raise MemoryError(f"so many objects need about {need / 1e9:,.0f} GB of memory; raise object_size, or crop")
 
 
-def _survey(tile: Tile, pixels: Pixels, scale: Scale | None, sigmas: list[float], plan: Plan) -> Any:
+def _survey(tile: Tile, pixels: Pixels, scale: Scale, sigmas: list[float], plan: Plan) -> Any:
     valid = np.ones(pixels.shape, bool) if pixels.valid is None else pixels.valid.copy()
-    colors = _colors(tile, pixels, scale)
+    colors = _colors(tile, pixels, valid, scale)
     if pixels.valid is not None:
         colors[~valid] = 0
     if any(sigmas):
@@ -84,20 +85,12 @@ def _survey(tile: Tile, pixels: Pixels, scale: Scale | None, sigmas: list[float]
     return survey(colors, valid, tile.box, tile.outer, plan)
 
 
-def _colors(tile: Tile, pixels: Pixels, scale: Scale | None) -> np.ndarray:
-    """Return float32 colours, channels last. Raw values are scaled only by a power of two, which rounds nothing.
-
-    Otherwise the image's range, and so its extent, would decide between equally near neighbours.
-    """
-    if scale is None:
-        return pixels.data.astype(np.float32, order="C")
-    if scale.is_rgb:
-        grid = Grid.plain(pixels.shape)
-        return np.moveaxis(grid.view(load_colors(pixels, scale, grid, tile.team)), 0, -1).copy()
-    with np.errstate(invalid="ignore", over="ignore"):  # Masked pixels may hold anything.
-        values = pixels.data.clip(scale.low, scale.low + scale.span)
-        values -= np.where(np.abs(scale.low) > 256 * scale.span, scale.low, 0)  # float32 could not tell them apart.
-        return np.ldexp(values, 8 - math.frexp(scale.span)[1], out=values).astype(np.float32, order="C")
+def _colors(tile: Tile, pixels: Pixels, valid: np.ndarray, scale: Scale) -> np.ndarray:
+    """Return float32 colours, channels last."""
+    if not scale.is_rgb:
+        return band_colors(pixels.data, valid, scale)
+    grid = Grid.plain(pixels.shape)
+    return np.moveaxis(grid.view(load_colors(pixels, scale, grid, tile.team)), 0, -1).copy()
 
 
 def _hierarchy(
