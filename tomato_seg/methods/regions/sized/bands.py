@@ -18,7 +18,7 @@ def band_colors(data: np.ndarray, valid: np.ndarray, scale: Scale) -> np.ndarray
     balanced = scale.bands.gains / scale.span
     gains = _round_gains(balanced)
     zeros = np.floor((scale.low + scale.bands.starts * scale.span) * gains) - 1
-    values = np.require(data, np.result_type(data, np.float32), "CW").reshape(valid.size, -1)
+    values = np.require(data, np.result_type(data, np.float32), ("C", "W")).reshape(valid.size, -1)
     tops = RAW_SPAN * gains / balanced + 3
     colors, is_stray = _stretch(values, scale.low, scale.low + scale.span, gains, zeros, tops)
     colors = colors.reshape(data.shape)
