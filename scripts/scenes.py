@@ -11,22 +11,27 @@ from scipy.ndimage import gaussian_filter, label
 def flat_shapes(rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
     """Return generated flat shapes, sharp or soft, clean or noisy, and their labels: photographs have none."""
     size, count = rng.integers(64, 420, 2), int(25 ** rng.random())
+    block = rng.choice([1, 1, 3])  # In the working copy of a large image, the pixels on an edge are mixed.
+    size *= block
     canvas = Image.new("L", tuple(size.tolist()))
     pen = ImageDraw.Draw(canvas)
     sides = size.min() * 0.4 ** np.sort(rng.uniform(rng.uniform(0.8, 4), 4.5, count))
     for number, side in enumerate(sides, 1):
-        center, radii = rng.random(2) * size, 3 + side * rng.uniform(0.5, 1.8, 2)
+        center, radii = rng.random(2) * size, 3 * block + side * rng.uniform(0.5, 1.8, 2)
         draw, box = pen.ellipse if rng.random() < 0.6 else pen.rectangle, [*(center - radii), *(center + radii)]
-        draw(box, fill=number) if rng.random() < 0.85 else draw(box, outline=number, width=int(rng.integers(3, 9)))
-    truth, noise = np.asarray(canvas), rng.choice([0, 0, 0, 3, 10, 20])
-    palette = rng.integers(0, 256, (count + 1, 3))
+        draw(box, fill=number) if rng.random() < 0.85 else draw(
+            box, outline=number, width=int(rng.integers(3, 9) * block)
+        )
+    fine, noise = np.asarray(canvas), rng.choice([0, 0, 0, 3, 10, 20])
+    truth, palette = fine[block // 2 :: block, block // 2 :: block], rng.integers(0, 256, (count + 1, 3))
     if not noise:  # Without noise, even a faint shape is plain to see.
         palette = palette[0] + (palette - palette[0]) * rng.choice([0.1, 0.2, 1], (count + 1, 1))
     elif rng.random() < 0.3:  # These differ mostly by their grain.
         palette = 128 + (palette - 128) * rng.choice([0, 0.1])
         noise = rng.permutation(np.resize([2, 40, 10], count + 1))[truth][..., None]
-    softness = rng.choice([0, 0, 0.7, rng.uniform(1, 5)]) if sides[0] > 15 else 0
-    image = bsds.with_noise(gaussian_filter(palette[truth].astype(float), (softness, softness, 0)), noise, rng)
+    softness = rng.choice([0, 0, 0.7, rng.uniform(1, 5)]) if sides[0] > 15 and block == 1 else 0
+    painted = Image.fromarray(palette.astype(np.uint8).take(fine, axis=0)).reduce(block)
+    image = bsds.with_noise(gaussian_filter(np.float32(painted), (softness, softness, 0)), noise, rng)
     return image if rng.random() < 0.6 else image[..., 0], [truth]
 
 
@@ -95,7 +100,7 @@ def things(photos: list[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarr
     )
     radius, channels = 2.3 * (shape[-2:].min() / 10) ** rng.random(), rng.choice([1, 1, 1, 3, 3, 7])
     if len(shape) == 2 and rng.random() < 0.15:
-        radius = 1.1 * 7 ** rng.random()
+        radius = 2 * 4 ** rng.random()
         truth = lettering(shape, radius, rng)
     else:
         truth = scatter(shape, radius, rng) * (rng.random() < 0.96)

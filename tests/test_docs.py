@@ -159,7 +159,7 @@ def check_maps(labels, inside, **_):
     assert Path("rois/stack.outlines.zip").exists()
 
 
-def check_methods(objects, superpixels, contours, **_):
+def check_regions(objects, superpixels, contours, **_):
     assert 1 < objects.max() < superpixels.max() == 300
     assert contours.shape == objects.shape
 
@@ -210,12 +210,12 @@ CHECKS = {
     "files.md": check_labels_are_saved,
     "large-images.md": check_large_images,
     "maps.md": check_maps,
-    "methods.md": check_methods,
     "napari.md": check_labels_are_saved,
     "parameters.md": check_parameters,
     "peaks.md": check_peaks,
     "points.md": check_points,
     "recipes.md": check_recipes,
+    "regions.md": check_regions,
     "results.md": check_results,
 }
 

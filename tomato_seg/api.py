@@ -47,6 +47,7 @@ def segment(
     density: Literal["auto", "lattice", "anchors", "ann", "exact"] | ArrayLike = "auto",
     log_density: bool = True,
     max_segments: int | None = None,
+    compactness: float | None = None,
     foreground: ArrayLike | None = None,
     dark_objects: bool | None = None,
     object_size: float | str | None = None,
@@ -86,7 +87,7 @@ def segment(
     [1, 2]
     """
     image = with_axes(image, axes)
-    frames = segment_frames(image, Settings.of(locals()), Progress(progress))
+    frames = segment_frames(image, Settings.of(locals(), is_only_cut=True), Progress(progress))
     return joined([frame.cut.labels for frame in frames], image)
 
 
@@ -118,6 +119,7 @@ def segment_stream(
     density: Literal["auto", "lattice", "anchors", "ann", "exact"] | ArrayLike = "auto",
     log_density: bool = True,
     max_segments: int | None = None,
+    compactness: float | None = None,
     foreground: ArrayLike | None = None,
     dark_objects: bool | None = None,
     object_size: float | str | None = None,
@@ -170,6 +172,7 @@ def build_hierarchy(
     density: Literal["auto", "lattice", "anchors", "ann", "exact"] | ArrayLike = "auto",
     log_density: bool = True,
     max_segments: int | None = None,
+    compactness: float | None = None,
     foreground: ArrayLike | None = None,
     dark_objects: bool | None = None,
     object_size: float | str | None = None,
@@ -234,6 +237,7 @@ def confidence(
     density: Literal["auto", "lattice", "anchors", "ann", "exact"] | ArrayLike = "auto",
     log_density: bool = True,
     max_segments: int | None = None,
+    compactness: float | None = None,
     foreground: ArrayLike | None = None,
     dark_objects: bool | None = None,
     object_size: float | str | None = None,
@@ -297,6 +301,7 @@ def segment_tiled(
     density: Literal["auto", "lattice", "anchors", "ann", "exact"] | ArrayLike = "auto",
     log_density: bool = True,
     max_segments: int | None = None,
+    compactness: float | None = None,
     foreground: ArrayLike | None = None,
     dark_objects: bool | None = None,
     object_size: float | str | None = None,

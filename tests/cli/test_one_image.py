@@ -175,7 +175,6 @@ def test_an_ambiguous_array_asks_for_its_channel_axis(command, photo):
         ("a.png --spacing 1,2,3", "spacing"),
         ("a.png --channels 5", "there is no 5"),
         ("a.png --mask gone.png", "--mask gone.png: no such file"),
-        ("a.png --method regions --confidence c.tif", "--confidence needs"),
         ("a.png --taus 1", "--taus"),
         ("a.png --labels l.jpg", "--labels l.jpg must end in .tif"),
         ("a.png -o out", "must end in"),

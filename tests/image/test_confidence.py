@@ -73,12 +73,6 @@ def test_progress_rises_and_can_abandon_the_work():
     assert sorted(set(seen)) == [0, 0.25, 0.5]
 
 
-def test_a_tree_without_a_diagram_is_refused_by_name(photo):
-    tree = ts.build_hierarchy(photo, method="regions")
-    with pytest.raises(ValueError, match='method="regions"'):
-        hierarchy_confidence(tree)
-
-
 @pytest.mark.parametrize("option", [{"n_runs": 0}, {"noise": -1}, {"noise": np.nan}, {"seed": 0.5}])
 def test_bad_options_are_refused_by_name(option):
     with pytest.raises(ValueError, match=next(iter(option))):

@@ -14,7 +14,7 @@ from skimage.segmentation import find_boundaries
 import tomato_seg as ts
 from tests.reference import agreement, same_partition
 from tomato_seg.image.grid import Grid
-from tomato_seg.methods.regions import fitted, working
+from tomato_seg.methods.regions import working
 from tomato_seg.methods.regions.build import default_tau
 from tomato_seg.methods.regions.enlarge import Cells, enlarge
 from tomato_seg.runtime.threads import Team
@@ -167,9 +167,9 @@ def test_soft_edged_shapes_are_kept(softness):
     assert agreement(regions(gaussian_filter(disc, softness)), (truth == 1).astype(int)) > 0.97
 
 
-@pytest.mark.parametrize(("top", "expected"), [(0.95, fitted.TAU), (0.35, 0.21), (0.1, 0.2)])
+@pytest.mark.parametrize(("top", "expected"), [(0.95, 0.42), (0.35, 0.21), (0.1, 0.2)])
 def test_the_default_level_lies_under_any_clear_border(top, expected):
-    assert default_tau(np.array([0.01, top])) == expected
+    assert default_tau(np.array([0.01, top]), 0.42) == expected
 
 
 def test_a_narrow_numpy_integer_is_a_count(photo):

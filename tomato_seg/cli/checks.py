@@ -70,8 +70,6 @@ def check_needs(given: Mapping[str, Any], *, on_tiles: bool) -> None:
             raise ValueError(f"{flag} needs the whole image, and cannot work on tiles; use it on a crop")
         if "background" in output.needs and not (prompts or method.has_background or "from_labels" in given):
             raise ValueError(f"{flag} needs an object; give --point, --box, --markers or --from-labels")
-        if "diagram" in output.needs and not method.has_diagram:
-            raise ValueError(f"{flag} needs a persistence diagram, and --method {method.name} has none")
 
 
 def _check_together(given: Mapping[str, Any]) -> None:

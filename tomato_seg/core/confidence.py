@@ -29,10 +29,8 @@ def soft_assignment(
     Each run adds uniform noise within `noise` of zero to the heights, has `rebuild` cluster them on the same graph, and
     cuts with the same options. Where a run merges clusters, the one with the highest peak lives on.
     """
-    n_runs = check_count("n_runs", n_runs)
-    random = np.random.default_rng(check_count("seed", seed, least=0))
     cut = tree.partition(**cut_options)
-    noise = _default_noise(tree, cut.tau) if noise is None else check_number("noise", noise)
+    n_runs, noise, random = checked_runs(tree, cut.tau, n_runs, noise, seed)
     heights, labels = tree.density, cut.labels.ravel()
     peaks = _peaks_by_height(labels, heights.ravel())
     kept = np.zeros(len(labels), np.int32)
@@ -42,6 +40,14 @@ def soft_assignment(
         with missed_cuts_ignored():  # A run that misses the cut lowers the result, which says so well enough.
             _count_kept(labels, peaks, rebuilt.cut(**cut_options).ravel(), kept)
     return (kept.astype(np.float32) / np.float32(n_runs)).reshape(heights.shape)
+
+
+def checked_runs(
+    tree: Hierarchy, level: float | None, n_runs: int, noise: float | None, seed: int
+) -> tuple[int, float, np.random.Generator]:
+    """Return the number of runs, their noise, and its source, for a cut at this `level`."""
+    noise = _default_noise(tree, level) if noise is None else check_number("noise", noise)
+    return check_count("n_runs", n_runs), noise, np.random.default_rng(check_count("seed", seed, least=0))
 
 
 def _default_noise(tree: Hierarchy, level: float | None) -> float:

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tomato_seg.core.confidence import N_RUNS, soft_assignment
-from tomato_seg.image.hierarchy import ImageHierarchy, PixelHierarchy
+from tomato_seg.core.confidence import N_RUNS
+from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.options import CUT, PROGRESS
 from tomato_seg.runtime.options import Option, number, public
 from tomato_seg.runtime.progress import Progress
@@ -18,8 +18,8 @@ RUNS = (
     number(
         "noise",
         "LEVEL",
-        "The largest change to a height, in the units of tau; by default an eighth of the cut's level. "
-        "Larger gives lower confidence.",
+        "The largest change to a height or, for regions, to a merge's level, in the units of tau; by default an "
+        "eighth of the cut's level. Larger gives lower confidence.",
     ),
     Option("seed", "The same seed gives the same result.", "int", 0),
 )
@@ -63,13 +63,5 @@ def hierarchy_confidence(
     1.0
     """
     cut, done = tree._method.checked_cut(locals()), Progress(progress)
-    if not isinstance(tree, PixelHierarchy):
-        raise ValueError(f'confidence needs a persistence diagram, and method="{tree.method}" has none')
     with done.part(0, 1), Team(tree.workers, done) as team:
-
-        def rebuild(perturbed: np.ndarray) -> ImageHierarchy:
-            rebuilt = tree.with_heights(perturbed, team)
-            team.done = min(team.done + 1 / n_runs, 1)
-            return rebuilt
-
-        return soft_assignment(tree, rebuild, n_runs=n_runs, noise=noise, seed=seed, **cut)
+        return tree._confidence(cut, n_runs, noise, seed, team)

@@ -1,14 +1,15 @@
 """A hierarchy of pixels, and what its cuts do with small and scattered clusters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tomato_seg.core.confidence import soft_assignment
 from tomato_seg.core.forest import tally
 from tomato_seg.core.hierarchy import Cut, Hierarchy, PeakHierarchy, labels_of, number
 from tomato_seg.core.request import Request
@@ -81,10 +82,7 @@ class ImageHierarchy(Hierarchy, ABC):
         given = self._method.checked_cut(locals())
         if markers is not None:
             return Cut(self.picker.labels_for(MARKERS.checked(markers)), None, 1)
-        defaults = Defaults(
-            self.default_tau, self.default_min_size, self.default_small, self.default_connected, self.default_min_score
-        )
-        return self._partition(*defaults.fill(given))
+        return self._partition(*self._defaults.fill(given))
 
     cut = labels_of(partition)
 
@@ -122,6 +120,15 @@ class ImageHierarchy(Hierarchy, ABC):
         assert self._picker_for is not None
         return self._picker_for(replace(self))
 
+    @property
+    def _defaults(self) -> Defaults:
+        return Defaults(
+            self.default_tau, self.default_min_size, self.default_small, self.default_connected, self.default_min_score
+        )
+
+    @abstractmethod
+    def _confidence(self, cut: Mapping[str, Any], n_runs: int, noise: float | None, seed: int, team: Team) -> Any: ...
+
     @abstractmethod
     def _partition(self, request: Request, merge: bool, connected: bool) -> Cut: ...
 
@@ -146,6 +153,14 @@ class PixelHierarchy(ImageHierarchy, PeakHierarchy):
         self.grid.view(flat)[...] = heights
         basins, peaks, merges = sweep(flat, self._colors, self._graph, self.grid, team)
         return replace(self, merges=merges, _basins=basins, _heights=flat, _peaks=peaks)
+
+    def _confidence(self, cut: Mapping[str, Any], n_runs: int, noise: float | None, seed: int, team: Team) -> Any:
+        def rebuild(perturbed: np.ndarray) -> ImageHierarchy:
+            rebuilt = self.with_heights(perturbed, team)
+            team.done = min(team.done + 1 / n_runs, 1)
+            return rebuilt
+
+        return soft_assignment(self, rebuild, n_runs=n_runs, noise=noise, seed=seed, **cut)
 
     def _partition(self, request: Request, merge: bool, connected: bool) -> Cut:
         with Team(self.workers) as team:

@@ -9,7 +9,9 @@ from tomato_seg.core.request import Request
 from tomato_seg.image.options import CUT, MARKERS
 from tomato_seg.runtime.options import Option
 
-Options = SimpleNamespace  # A method's own options, checked, as attributes.
+# A method's own options, checked, as attributes. It also learns the `n_segments` of the cut, and whether that
+# `is_only_cut`, with the default `min_size`: it may then skip the levels above.
+Options = SimpleNamespace
 Refusal = tuple[str, str | None, str]  # An option; the word for it that is refused, or None for any value; and why.
 
 PROMPTS = (MARKERS.name, "points", "background", "box")  # These take the place of a cut.
@@ -26,7 +28,6 @@ class Method:
     title: str  # its job, as a menu names it
     summary: str
     options: tuple[Option, ...]
-    has_diagram: bool = True  # whether ToMATo makes its levels, so that segments have peaks and prominences
     has_background: bool = False  # whether it finds objects on a ground that it leaves out
     count_option: str | None = None  # the build option that makes the hierarchy fine enough for a count of segments
     one_pass_option: str | None = None  # the build option with which tiles are as quick as memory

@@ -40,7 +40,7 @@ _TIPS = {
     "Merge": f"Merge the selected segment by one step. Or press {MERGE_KEY}, or Ctrl-click a segment.",
     "Split by line": "Drag a line right across a segment, to split it there. Or drag with Alt held.",
     "Find similar": "Add a layer of the selected segment and the ten that are shaped most like it.",
-    "Confidence": "Add a layer of how often each pixel keeps its segment when the density is perturbed.",
+    "Confidence": "Add a layer of how often each pixel keeps its segment under noise.",
     "Save labels": "Save the segments, or the cells if their layer is active, with the pixel size and position.",
     "Save CSV": "Save each segment's area, centroid, bounding box and means.",
     "Copy code": "Copy the Python call and the command line that reproduce this cut.",
@@ -262,8 +262,6 @@ class SegmentWidget(QScrollArea):
         if not is_busy:
             self._building = None
             self.progress.reset()
-            if self.bench is not None and self.bench.segmentation.trees[0].merges.peak is None:
-                self.buttons["Confidence"].setEnabled(False)
 
     def _on_progress(self, share: float) -> None:
         self.progress.setValue(round(100 * share))

@@ -48,7 +48,7 @@ class Output:
     suffixes: ClassVar[tuple[str, ...]]  # The first is the one used in a folder.
     options: ClassVar[tuple[Option, ...]] = ()  # Flags that only mean something with this output.
     # "pixels": the image in `Frame.preview`. "channels": all of the file's. "hierarchy": `Frame.tree`, which tiles and
-    # existing labels do not have. "diagram": a method that has one. "tracks": `Frame.parents`.
+    # existing labels do not have. "tracks": `Frame.parents`.
     # "background": labels that leave one out.
     needs: ClassVar[tuple[str, ...]] = ()
     is_folder: ClassVar[bool] = False  # whether the result itself is a folder

@@ -17,7 +17,7 @@ class Confidence(Raster):
     help = "How firmly each pixel keeps its segment under noise, as .tif, .npy or .png."
     suffixes = (".tif", ".tiff", ".png", ".npy")
     is_rgb = False
-    needs = ("hierarchy", "diagram")
+    needs = ("hierarchy",)
 
     def draw(self, frame: Frame) -> np.ndarray:
         from tomato_seg.image.confidence import hierarchy_confidence

@@ -24,10 +24,11 @@ class Settings:
     workers: int | None
     axes: str | None = None
     track: bool = False
+    is_only_cut: bool = False  # whether the hierarchy is dropped once it has been cut
     prompts: dict[str, Any] = field(default_factory=dict)  # those that were given in place of a cut
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], *, on_tiles: bool = False) -> Self:
+    def of(cls, given: Mapping[str, Any], *, on_tiles: bool = False, is_only_cut: bool = False) -> Self:
         """Return the settings among `given`, or raise a ValueError that names the wrong option."""
         values = {name: option.checked(given.get(name, option.default)) for name, option in OPTIONS.items()}
         method = METHODS[values["method"]]
@@ -45,7 +46,7 @@ class Settings:
         if values["axes"] and values["channel_axis"] != "auto":
             raise ValueError("give axes or channel_axis, not both")
         layout = {option.name: values[option.name] for option in LAYOUT}
-        return cls(method, build, cut, layout, values["workers"], values["axes"], values["track"], prompts=prompts)
+        return cls(method, build, cut, layout, values["workers"], values["axes"], values["track"], is_only_cut, prompts)
 
     @property
     def arrays(self) -> dict[str, Any]:
@@ -70,9 +71,12 @@ class Settings:
     def hierarchy(self, tiles: Any) -> Any:
         """Return what the method builds of `tiles`; and build again if the count of segments needs a finer start."""
         build: Callable[..., Any] = import_module(f"tomato_seg.methods.{self.method.name}.build").build
-        tree, option, wanted = build(tiles, Options(**self.build)), self.method.count_option, self.cut["n_segments"]
+        option, wanted = self.method.count_option, self.cut["n_segments"]
+        is_only_cut = self.is_only_cut and not (self.track or self.prompts or self.cut["min_size"])
+        options = self.build | {"n_segments": wanted, "is_only_cut": is_only_cut}
+        tree = build(tiles, Options(**options))
         if option and wanted and wanted > tree.most_segments > 0 and self.build[option] != wanted:
-            return build(tiles, Options(**self.build | {option: wanted}))
+            return build(tiles, Options(**options | {option: wanted}))
         return tree
 
     def parameters(self, used: Mapping[str, Any], layout: Mapping[str, Any], color_space: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The stages of `method="regions"`: a working copy, its atoms, their merges, and all of that at full size."""
+"""The stages of `method="regions"`: a working copy, its atoms, superpixels and objects, and those at full size."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg.core.forest import tally
 from tomato_seg.density.samples import VOID
 from tomato_seg.files.memory import TRIFLE, available_bytes
 from tomato_seg.image.balance import balanced_scale
@@ -19,22 +18,26 @@ from tomato_seg.image.method import Options
 from tomato_seg.image.patches import Patches
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import Scale
-from tomato_seg.image.smoothing import Edges, axis_sigmas, smooth, smoothing_reach
-from tomato_seg.image.tiles import LabelTile, Tile, Tiles
-from tomato_seg.methods.regions import REGIONS, fitted
-from tomato_seg.methods.regions.atoms import Atoms, fine_start
-from tomato_seg.methods.regions.cues import RegionGraph, measure
-from tomato_seg.methods.regions.enlarge import Cells, enlarge
-from tomato_seg.methods.regions.filters import REACH
-from tomato_seg.methods.regions.hierarchy import PATIENCE, RegionHierarchy, grow_tree
-from tomato_seg.methods.regions.merging import merge_regions
-from tomato_seg.methods.regions.working import block_for, normalize
+from tomato_seg.image.smoothing import axis_sigmas, smoothing_reach
+from tomato_seg.image.tiles import LabelTile, Local, Tile, Tiles
+from tomato_seg.methods.regions import REGIONS
+from tomato_seg.methods.regions.atoms import Atoms, find_atoms, regroup
+from tomato_seg.methods.regions.enlarge import Cells, enlarge, settle
+from tomato_seg.methods.regions.filters import REACH, Filtered, offsets_of
+from tomato_seg.methods.regions.hierarchy import RegionHierarchy, Votes
+from tomato_seg.methods.regions.merging import consensus, merge_regions
+from tomato_seg.methods.regions.scorer import fitted
+from tomato_seg.methods.regions.sums import RegionGraph, measure
+from tomato_seg.methods.regions.superpixels import FEWEST, Graph, Superpixels, atom_graph, grow_superpixels
+from tomato_seg.methods.regions.tree import PATIENCE, Pieces, grow_tree
+from tomato_seg.methods.regions.working import ColorAxes, block_for
 from tomato_seg.runtime.threads import Team
 
 WORKING_BYTES = 100  # Per pixel of the working copy.
 SIGMA = 1.0
-EDGE = 1.5  # Spreads; colours this far apart do not mix in the smoothing.
 SPARE = 1.3  # Enlarging loses some atoms.
+MANY = 1500  # Among more segments than this, the widest of the usual atoms would be a giant.
+COMPACT_SEGMENTS = 300  # The cells that `compactness` lays out if no count is given.
 
 
 class Plan(NamedTuple):
@@ -42,14 +45,19 @@ class Plan(NamedTuple):
 
     block: tuple[int, ...]
     grid: Grid
-    sigma: float
     sigmas: list[float]
-    wanted: int  # the fewest atoms
+    segments: int  # that cuts must reach; 0 for the usual
+    compactness: float
+    parameters: dict[str, Any]
 
     @classmethod
     def of(cls, options: Options, shape: tuple[int, ...], spacing: tuple[float, ...], valid_share: float) -> "Plan":
-        wanted = options.max_segments or 0
-        block = block_for(shape, spacing, valid_share, wanted)
+        segments, asked, compactness = options.max_segments or 0, options.n_segments or 0, options.compactness or 0.0
+        if compactness:
+            segments = segments or asked or COMPACT_SEGMENTS
+        elif asked > MANY:
+            segments = max(segments, asked)
+        block = block_for(shape, spacing, valid_share, segments)
         sigma = SIGMA if options.sigma is None else float(options.sigma)
         grid = Grid.around(reduced_shape(shape, block), [max(REACH, smoothing_reach(sigma))] * len(shape))
         if grid.size * WORKING_BYTES > TRIFLE and grid.size * WORKING_BYTES > available_bytes():
@@ -58,44 +66,46 @@ class Plan(NamedTuple):
                 "crop the image to its valid pixels, or ask for fewer segments"
             )
         sigmas = axis_sigmas(sigma, np.multiply(spacing, block).tolist())
-        return cls(block, grid, sigma, sigmas, math.ceil(wanted * SPARE) if max(block) > 1 else wanted)
+        given = {name: value for name, value in {"max_segments": segments, "compactness": compactness}.items() if value}
+        return cls(block, grid, sigmas, segments, compactness, {"sigma": sigma, **given})
 
 
 class Start(NamedTuple):
-    """The atoms of a working copy, and what is known of them."""
+    """The atoms of a working copy."""
 
+    plan: Plan
+    means: np.ndarray  # of the blocks
+    axes: ColorAxes
+    image: Filtered
     atoms: Atoms
-    graph: RegionGraph
-    spread: float
+    graph: Graph
 
-    def min_size(self, plan: Plan) -> int:
-        """Return the smallest segment at full size."""
-        pixels = math.prod(plan.block)
+    @classmethod
+    def of(cls, means: np.ndarray, scale: Scale, plan: Plan, team: Team) -> "Start":
+        axes = ColorAxes.of(means, scale, team)
+        image = Filtered.of(axes.normalize(means, team), plan.sigmas, plan.grid, team)
+        spare = SPARE if max(plan.block) > 1 else 1
+        atoms = find_atoms(image, plan.grid, team, plan.segments, spare, plan.compactness)
+        return cls(plan, means, axes, image, atoms, atom_graph(atoms, image, plan.grid))
+
+    @property
+    def min_size(self) -> int:
+        """The smallest segment at full size."""
+        pixels = math.prod(self.plan.block)
         return self.atoms.min_size if pixels == 1 else max(self.atoms.min_size * pixels // 2, 1)
 
+    def superpixels(self, scorer: np.ndarray, team: Team) -> Superpixels:
+        compactness = self.plan.compactness
+        fewest = min(FEWEST, self.plan.segments // 2) if compactness else FEWEST
+        return grow_superpixels(self.graph, self.atoms.cells, scorer, team, fewest=fewest, compactness=compactness)
 
-class Pieces(NamedTuple):
-    """The connected pieces of the atoms at full size, counted from 0."""
-
-    origins: np.ndarray  # the atom of each
-    pairs: np.ndarray  # those that touch
-    sizes: np.ndarray
-
-
-def start_from(means: np.ndarray, scale: Scale, plan: Plan, team: Team) -> Start:
-    """Find and measure the atoms of the block `means`."""
-    colors, spread = normalize(means, scale, team)
-    smoothed = smooth(colors.copy(), plan.grid, plan.sigmas, Edges(EDGE, unmix=False), team)
-    atoms = fine_start(smoothed, plan.wanted, plan.grid, team)
-    return Start(atoms, measure(atoms.labels, colors, smoothed, plan.grid, team), spread)
+    def measure(self, superpixels: Superpixels, team: Team) -> RegionGraph:
+        labels = regroup(self.atoms.labels, superpixels.of_atom, team)
+        return measure(labels, self.atoms, self.image, self.plan.grid, team)
 
 
-def build(tiles: Tiles, options: Options, scorer: np.ndarray = fitted.SCORER) -> Any:
-    """Working copy, atoms, merges, full size."""
-    if options.object_size is not None:
-        from tomato_seg.methods.regions.sized import build as sized
-
-        return sized.build(tiles, options)
+def working_copy(tiles: Tiles, options: Options) -> tuple[Start, Local, Any]:
+    """Return the atoms of the working copy, the colours at full size, and the fill values that were set aside."""
     with tiles.progress.part(0, 0.15):
         scale = balanced_scale(tiles)
         fills, pixels, valid = set_fills_aside(tiles)  # In the working copy they would change every cue.
@@ -105,23 +115,38 @@ def build(tiles: Tiles, options: Options, scorer: np.ndarray = fitted.SCORER) ->
         means = plan.grid.new(VOID, np.float32, tiles.layout.channels)
         plan.grid.view(means)[...] = tiles.reduce(_block_means, colors, plan.block, block=plan.block)
     with tiles.progress.part(0.4, 0.5):
-        start = start_from(means, scale, plan, tiles.team)
+        return Start.of(means, scale, plan, tiles.team), colors, fills
 
-    used = {"sigma": plan.sigma} | ({"max_segments": options.max_segments} if options.max_segments else {})
-    hierarchy = partial(hierarchy_of, start=start, plan=plan, scorer=scorer, parameters=used, team=tiles.team)
+
+def build(tiles: Tiles, options: Options, weights: Callable[[str], np.ndarray] = fitted) -> Any:
+    """Working copy, atoms, superpixels, objects, full size. `weights` gives the fitted arrays by name."""
+    if options.object_size is not None:
+        from tomato_seg.methods.regions.sized import build as sized
+
+        return sized.build(tiles, options)
+    start, colors, fills = working_copy(tiles, options)
+    plan = start.plan
+    only_count = options.n_segments if options.is_only_cut else None
+    hierarchy = partial(hierarchy_of, start=start, only_count=only_count, weights=weights, team=tiles.team)
 
     def grouping(patches: Patches, atom_of: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], RegionHierarchy]]:
-        groups, pieces = without_crumbs(patches, atom_of, start.min_size(plan))
-        return groups, partial(hierarchy, pieces=pieces)
+        groups, pieces = without_crumbs(patches, atom_of, start.min_size)
+        return groups, lambda labels: hierarchy(_from_zero(labels, tiles.team), Grid.plain(labels.shape), pieces)
 
     with tiles.progress.part(0.5, 1):
         if max(plan.block) == 1 and not fills:  # The image is its own working copy.
-            return hierarchy(start.atoms.labels, pieces=None)
-        cells = tiles.share(Cells.of(start.atoms.labels, means, plan.grid, plan.block, start.spread))
-        labels = tiles.map(_enlarge, colors, cells)
+            sizes = start.atoms.named.size.astype(np.int64)
+            atoms = Pieces(np.arange(len(sizes), dtype=np.int32), start.graph.pairs, sizes)
+            return hierarchy(start.atoms.labels, plan.grid, atoms)
+        labels = start.atoms.labels
+        if max(plan.block) > 1:
+            labels = settle(labels, start.image.colors, start.atoms.colors, offsets_of(plan.grid, 1))
+        labels = plan.grid.view(labels) + 1
+        cells = tiles.share(Cells.of(labels, start.means, plan.grid, plan.block, start.axes.spread))
+        enlarged = tiles.map(_enlarge, colors, cells)
         if fills:  # One more atom, which merges last.
-            labels = tiles.map(label_fills, labels, tiles.pixels, fills, len(start.graph.regions) + 1)
-        return tiles.group_pieces(labels, grouping)
+            enlarged = tiles.map(label_fills, enlarged, tiles.pixels, fills, len(start.atoms.sums) + 1)
+        return tiles.group_pieces(enlarged, grouping)
 
 
 def _load(tile: Tile, pixels: Pixels, scale: Scale) -> np.ndarray:
@@ -137,6 +162,12 @@ def _enlarge(tile: Tile, colors: np.ndarray, cells: Cells) -> LabelTile:
     return LabelTile(enlarge(cells, colors, grid, tile.team, tile.outer.start), colors, grid)
 
 
+def _from_zero(labels: np.ndarray, team: Team) -> np.ndarray:
+    flat = labels.ravel()
+    team.split(lambda start, stop: np.subtract(flat[start:stop], 1, out=flat[start:stop]), 0, len(flat), cost=0.1)
+    return flat
+
+
 def without_crumbs(patches: Patches, atom_of: np.ndarray, min_size: int) -> tuple[np.ndarray, Pieces]:
     """Return the group of each connected patch of the enlarged atoms once the small ones are absorbed, and those."""
     groups = patches.absorb_small(min_size, grow=True)
@@ -148,40 +179,47 @@ def without_crumbs(patches: Patches, atom_of: np.ndarray, min_size: int) -> tupl
 
 
 def hierarchy_of(
-    labels: np.ndarray,
-    pieces: Pieces | None,
+    basins: np.ndarray,
+    grid: Grid,
+    pieces: Pieces,
     start: Start,
-    plan: Plan,
-    scorer: np.ndarray,
-    parameters: dict[str, Any],
+    only_count: int | None,
+    weights: Callable[[str], np.ndarray],
     team: Team,
 ) -> RegionHierarchy:
-    """Merge the atoms, and return the hierarchy of `labels`, which count `pieces` or else the atoms themselves."""
-    count = len(start.graph.regions)
-    labels -= 1
-    if pieces is None:
-        pieces = Pieces(np.arange(count, dtype=np.int32), start.graph.pairs.copy(), tally(labels.ravel(), count))
-    merges = merge_regions(start.graph, scorer, len(plan.block))
-    tree, history, reached = grow_tree(merges, count + 1, *pieces)
-    plain = Grid.plain(labels.shape)
+    """Merge the atoms, and return the hierarchy of the `pieces` that `basins` numbers.
+
+    If it will only be cut to a count that superpixels reach, the merges above them are left in no order.
+    """
+    superpixels = start.superpixels(weights("superpixels"), team)
+    grow = partial(grow_tree, count=len(superpixels.of_atom), pieces=pieces, even=len(superpixels.merges.kept))
+    tree = grow(superpixels.merges) if (only_count or 0) >= len(superpixels.names) else None
+    votes = []
+    if tree is None or np.count_nonzero(tree.links.level >= 1) > (only_count or 0):
+        graph = start.measure(superpixels, team)
+        votes = team.map(partial(merge_regions, graph), weights("plain"))
+        tree = grow(superpixels.merges.then(consensus(graph, votes), superpixels.names))
     return RegionHierarchy(
-        merges=tree,
-        grid=plain,
-        _basins=labels.ravel(),
-        _heights=start.atoms.heights,
+        merges=tree.links,
+        grid=grid,
+        _basins=basins,
+        _heights=-start.plan.grid.view(start.atoms.slopes),
         _method=REGIONS,
-        _parameters=parameters,
-        _history=history,
-        _reached=reached,
-        _block=plan.block,
-        default_tau=default_tau(history.levels[history.levels < 1]),
-        default_min_size=start.min_size(plan),
+        _parameters=start.plan.parameters,
+        _history=tree.history,
+        _reached=tree.reached,
+        _block=start.plan.block,
+        _pairs=pieces.pairs,
+        _votes=Votes(superpixels, votes, pieces),
+        atom_colors=np.pad(start.axes.restore(start.atoms.colors), ((0, 1), (0, 0)))[pieces.origins],
+        default_tau=default_tau(tree.history.levels[tree.history.levels < 1], round(float(weights("plain_tau")), 2)),
+        default_min_size=start.min_size,
         default_small="merge",
         default_connected=True,
         workers=team.requested,
     )
 
 
-def default_tau(levels: np.ndarray) -> float:
-    """Return the fitted level, or a lower one if no border is far above it, so that structure is never one segment."""
-    return min(fitted.TAU, max(round(0.6 * float(levels.max(initial=0)), 2), PATIENCE))
+def default_tau(levels: np.ndarray, usual: float) -> float:
+    """Return the usual level, or a lower one if no border is far above it, so that structure is never one segment."""
+    return min(usual, max(round(0.6 * float(levels.max(initial=0)), 2), PATIENCE))

@@ -2,51 +2,68 @@
 
 import numpy as np
 
-from tomato_seg.density.samples import CHUNK, VOID, run, squared_distances_to
+from tomato_seg.density.samples import VOID, run, squared_distances_to
 from tomato_seg.methods.regions.filters import GRAIN, beside
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.lanes import LANES, filled, store, where
+from tomato_seg.runtime.threads import Team
 
 COLORS = 32
 TEXTURES = 16
 SPOTS = 8
+ITERATIONS = 4
 f32 = np.float32
 
 
-def color_codes(colors: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Return the nearest of a palette that k-means fits to the image; `inside` lists the positions of valid pixels."""
-    if not len(inside):
-        return np.zeros(colors.shape[1], np.uint8)
-    scattered = (np.arange(2 * CHUNK) * 0.6180339887 % 1 * len(inside)).astype(np.intp)
-    sample = colors.take(inside[scattered], axis=1)
-    ranks = np.argsort(sample[0], kind="stable")[2 * CHUNK // COLORS // 2 :: 2 * CHUNK // COLORS]
-    palette = np.ascontiguousarray(sample.T[ranks])
-    for _ in range(5):
-        _recenter(sample, _nearest(sample, palette), palette)
-    return _nearest(colors, palette)
+def fit_palette(colors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the centres that k-means finds for the (n, channels) colours of atoms.
+
+    All pixels count, not a sample, and it starts from even slices of lightness, so like images get like palettes.
+    """
+    order = np.argsort(colors[:, 0])
+    samples, sizes = np.zeros((colors.shape[1], len(order) + LANES), f32), sizes[order]
+    samples[:, : len(order)] = colors[order].T
+    codes = ((sizes.cumsum(dtype=float) - sizes / 2) * (COLORS / max(sizes.sum(dtype=float), 1))).astype(np.uint8)
+    for _ in range(ITERATIONS):
+        palette = _centers(samples, sizes, codes)
+        _nearest(0, samples.shape[1], samples, palette, codes := np.empty(samples.shape[1], np.uint8))
+    return palette
+
+
+def color_codes(colors: np.ndarray, palette: np.ndarray, team: Team) -> np.ndarray:
+    """Return the row of `palette` that is nearest to each pixel."""
+    codes = np.empty(colors.shape[1], np.uint8)
+    team.split(_nearest, 0, len(codes), colors, palette, codes)
+    return codes
 
 
 @kernel
-def _nearest(colors: np.ndarray, palette: np.ndarray) -> np.ndarray:
+def _nearest(start: int, stop: int, colors: np.ndarray, palette: np.ndarray, codes: np.ndarray) -> None:
     """`colors` has at least as many samples as there are lanes."""
-    count = colors.shape[1]
-    codes = np.empty(count, np.int32)
-    for low in range(0, count, LANES):
-        at, least, best = min(low, count - LANES), filled(f32(np.inf)), filled(np.int32(0))
+    found = np.empty(LANES, np.int32)
+    for low in range(start, stop, LANES):
+        at, least, best = min(low, len(codes) - LANES), filled(f32(np.inf)), filled(np.int32(0))
         for code in range(COLORS):
             squared = squared_distances_to(colors, at, palette, code)
             least, best = where(squared < least, squared, least), where(squared < least, code, best)
-        store(codes, at, best)
-    return codes.astype(np.uint8)
+        store(found, 0, best)
+        for lane in range(LANES):
+            codes[np.uint64(at + lane)] = found[lane]
 
 
 @kernel
-def _recenter(sample: np.ndarray, codes: np.ndarray, palette: np.ndarray) -> None:
-    counts = np.zeros(COLORS, f32)
-    for i, code in enumerate(codes):
-        counts[code] += 1
-        for channel in range(len(sample)):
-            palette[code, channel] += (sample[channel, i] - palette[code, channel]) / counts[code]
+def _centers(samples: np.ndarray, sizes: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """A code without samples gets a centre that is nearest to none."""
+    sums, totals = np.zeros((COLORS, len(samples))), np.zeros(COLORS)
+    for i in range(len(sizes)):
+        totals[codes[i]] += sizes[i]
+        for channel in range(len(samples)):
+            sums[codes[i], channel] += sizes[i] * samples[channel, i]
+    palette = np.empty(sums.shape, f32)
+    for code in range(COLORS):
+        for channel in range(len(samples)):
+            palette[code, channel] = sums[code, channel] / totals[code] if totals[code] else -VOID
+    return palette
 
 
 @kernel

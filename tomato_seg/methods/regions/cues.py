@@ -1,155 +1,197 @@
-"""What is known of each region and each border, as sums over pixels, so that merging is adding."""
+"""What the scorer sees of a border: the `Traits` of its smaller and its larger region, its `Cues`, the `Context`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg.density.samples import VOID
-from tomato_seg.image.contacts import touching_pairs
-from tomato_seg.image.grid import Grid
-from tomato_seg.methods.regions.codes import COLORS, SPOTS, TEXTURES, color_codes, spot_codes, texture_codes
-from tomato_seg.methods.regions.filters import blur, list_faces, slope, strides
-from tomato_seg.runtime.jit import kernel
-from tomato_seg.runtime.threads import Team
+from tomato_seg.methods.regions.rows import get_row, set_row
+from tomato_seg.methods.regions.sums import BINS, COLOR, HISTOGRAM, NORMAL, STEP, BorderSums, Context, RegionSums
+from tomato_seg.runtime.jit import helper
+from tomato_seg.runtime.lanes import COUNTING, lane_sum, load, where
 
-# Columns of a region. OUTLINE is the slope summed along its perimeter, FRAME its faces against the void.
-SIZE, ENERGY, LIGHT_SQUARES, COLOR_SQUARES, PERIMETER, OUTLINE, FRAME = range(7)
-HISTOGRAM = 9  # Leaves room for a region's traits, in the profile that `cost` lays out alike.
-BINS = (0, COLORS, COLORS + TEXTURES, COLORS + 2 * TEXTURES, COLORS + 2 * TEXTURES + SPOTS)
-COLOR = HISTOGRAM + BINS[-1]
-
-# Columns of a border. NORMAL and STEP are vectors that point from its first region to its second.
-MAPS = 7
-LENGTH, SHARPNESS, FIRST_COST, GAPS, MINOR_COST, SLOPES = range(6)
-NORMAL = SLOPES + MAPS
-STEP = NORMAL + 3
-
-# What is known of the whole image. A spot is texture in a busy photograph, and an object on a calm ground.
-CONTEXT = ("calm", "texture energy", "rarity", "skew", "layout")
+f32 = np.float32
+MINOR = np.log(f32(1 / 50))  # A region under this share of the image is minor.
 
 
-class RegionGraph(NamedTuple):
-    """Regions, numbered from 0, and the borders between them."""
+class Traits(NamedTuple):
+    """The first columns of a region's profile. The roots of its histograms and its mean colour follow."""
 
-    regions: np.ndarray  # (n, COLOR + channels) float32
-    borders: np.ndarray  # (m, STEP + channels) float32
-    pairs: np.ndarray  # (m, 2) int32
-    context: np.ndarray  # float32, a value for each of CONTEXT
+    log_share: float
+    energy: float
+    light_spread: float
+    hue_spread: float
+    outline: float
+    frame: float
+    rarity: float
+    light: float
+    inner_cost: float  # of the merges that made it
 
 
-def measure(labels: np.ndarray, colors: np.ndarray, smoothed: np.ndarray, grid: Grid, team: Team) -> RegionGraph:
-    """Return the graph of `labels`, for `colors` of unit spread whose first channel is the lightness."""
-    flat = grid.new(0, np.int32)
-    grid.view(flat)[...] = labels
-    one, two, four = (strides(grid, stride) for stride in (1, 2, 4))
+class Cues(NamedTuple):
+    color_histograms: float
+    fine_texture_histograms: float
+    coarse_texture_histograms: float
+    spot_histograms: float
+    colors_shared: float  # how much of the smaller region's colours the larger has
+    light_step: float
+    hue_step: float
+    step_against_spread: float
+    step_against_large_spread: float
+    energy_step: float
+    small_narrowness: float
+    share_of_small_perimeter: float
+    share_of_large_perimeter: float
+    length_against_size: float
+    straightness: float
+    raggedness_added: float
+    sharpness: float
+    steady_step: float
+    first_cost: float
+    gaps: float
+    minor_cost: float
+    slope: float
+    light_slope: float
+    hue_slope: float
+    wide_light_slope: float
+    wide_hue_slope: float
+    energy_nearby: float
+    energy_slope: float
+    slope_against_small: float
+    slope_against_large: float
+    wide_slope_against_calm: float
 
-    def edges() -> tuple[np.ndarray, ...]:
-        fine = blur(colors, grid, 1)
-        middle = blur(fine, grid, 2)
-        coarse = blur(middle, grid, 4)
-        scales = (middle[:1], two), (middle[1:], two), (coarse[:1], four), (coarse[1:], four)
-        textures = texture_codes(colors[0], grid.start, one, 0.04), texture_codes(middle[0], grid.start, two, 0.04)
-        slopes = [slope(values, grid.start, offsets) for values, offsets in scales]
-        return fine, *textures, spot_codes(fine[0], middle[0]), *slopes
 
-    def palette() -> tuple[np.ndarray, ...]:
-        energy = slope(colors[:1], grid.start, one)
-        around = blur(blur(blur(np.where(flat > 0, energy, VOID)[None], grid, 1), grid, 2), grid, 4)
-        codes = color_codes(smoothed, np.flatnonzero(flat > 0))
-        return energy, codes, slope(smoothed, grid.start, one), around[0], slope(around, grid.start, four)
+NAMES = (
+    *(f"{side}_{trait}" for side in ("small", "large") for trait in Traits._fields),
+    *Cues._fields,
+    *(f"image_{name}" for name in Context._fields),
+)
+N_CUES = len(NAMES)
 
-    (fine, *textures, light, hue, wide_light, wide_hue), (energy, codes, sharp, around, change) = team.run(
-        edges, palette
+
+@helper
+def update_profile(regions: np.ndarray, region: int, pixels: float, inner_cost: float, profiles: np.ndarray) -> None:
+    """Work out what `describe` needs of a region."""
+    own = get_row(regions, region, RegionSums)
+    share, squared = f32(1) / own.size, f32(0)
+    for column in range(HISTOGRAM, COLOR):
+        profiles[region, column] = np.sqrt(regions[region, column] * share)
+    for column in range(COLOR, regions.shape[1]):
+        profiles[region, column] = regions[region, column] * share
+        squared += profiles[region, column] ** 2
+    light_variance = own.light_squares * share - profiles[region, COLOR] ** 2
+    hue_variance = own.color_squares * share - squared - light_variance
+    traits = Traits(
+        log_share=np.log(own.size / pixels),
+        energy=own.energy * share,
+        light_spread=_fourth_root(max(light_variance, f32(0)) + f32(1e-4)),
+        hue_spread=_fourth_root(max(hue_variance, f32(0)) + f32(1e-4)),
+        outline=own.outline / max(own.perimeter, f32(1)),
+        frame=np.sqrt(own.frame / max(own.frame + own.perimeter, f32(1))),
+        rarity=_fourth_root(squared),
+        light=profiles[region, COLOR],
+        inner_cost=inner_cost,
     )
-    count, pairs = int(labels.max()), touching_pairs(labels, team) - 1
-    maps = sharp, light, hue, wide_light, wide_hue, around, change
-    regions, (borders, frames) = team.run(
-        lambda: _sum_regions(flat, count, smoothed, energy, (codes, *textures)),
-        lambda: _sum_borders(flat, grid.start, one, pairs, count, smoothed, fine, maps),
+    set_row(profiles, region, traits)
+
+
+@helper
+def describe(
+    regions: np.ndarray,
+    profiles: np.ndarray,
+    a: int,
+    b: int,
+    borders: np.ndarray,
+    border: int,
+    context: Context,
+    power: float,
+) -> tuple[Traits, Traits, Cues, Context]:
+    """Return all that is seen of the border between a region `a` and one no smaller, `b`.
+
+    The surface of a ball grows as this `power` of its size.
+    """
+    small, large = get_row(profiles, a, Traits), get_row(profiles, b, Traits)
+    small_sums, large_sums = get_row(regions, a, RegionSums), get_row(regions, b, RegionSums)
+    along = get_row(borders, border, BorderSums)
+    share = f32(1) / along.length
+    light, hue = (small.light - large.light) ** 2, f32(0)
+    for column in range(COLOR + 1, profiles.shape[1]):
+        hue += (profiles[a, column] - profiles[b, column]) ** 2
+    step, slope = light + hue, along.slope * share
+    small_variance, large_variance = (
+        small.light_spread**4 + small.hue_spread**4,
+        large.light_spread**4 + large.hue_spread**4,
     )
-    regions[:, FRAME] = frames
-    for column, values in ((PERIMETER, borders[:, LENGTH]), (OUTLINE, borders[:, SLOPES + 1])):
-        regions[:, column] = np.bincount(pairs.ravel(), values.repeat(2), count)
-    return RegionGraph(regions.astype(np.float32), borders, pairs, _context(regions, labels))
+    around_small, around_large = small_sums.perimeter + small_sums.frame, large_sums.perimeter + large_sums.frame
+    growth = np.sqrt(large_sums.size / (small_sums.size + large_sums.size))
+    ours, theirs = _bins(profiles, a, 0), 2 * _bins(profiles, b, 0)
+    wide_slope = max(along.wide_light_slope, along.wide_hue_slope) * share
+    cues = Cues(
+        color_histograms=_hellinger(profiles, a, b, 0),
+        fine_texture_histograms=_hellinger(profiles, a, b, 1),
+        coarse_texture_histograms=_hellinger(profiles, a, b, 2),
+        spot_histograms=_hellinger(profiles, a, b, 3),
+        colors_shared=lane_sum(where(ours < theirs, ours, theirs) * ours),
+        light_step=_fourth_root(light),
+        hue_step=_fourth_root(hue),
+        step_against_spread=np.sqrt(step / (step + f32(4) * (small_variance + large_variance))),
+        step_against_large_spread=_fourth_root(step / (step + f32(64) * large_variance)),
+        energy_step=abs(small.energy - large.energy) / (small.energy + large.energy + f32(0.1)),
+        small_narrowness=f32(1) / _fourth_root(small_sums.size),
+        share_of_small_perimeter=np.sqrt(along.length / small_sums.perimeter),
+        share_of_large_perimeter=np.sqrt(along.length / large_sums.perimeter),
+        length_against_size=np.log(along.length) - np.log(small_sums.size) * power,
+        straightness=_length(borders, border, NORMAL, STEP) * share,
+        raggedness_added=(around_small + around_large - f32(2) * along.length) / around_large * growth,
+        sharpness=along.sharpness * share,
+        steady_step=np.sqrt(_length(borders, border, STEP, borders.shape[1]) * share),
+        first_cost=along.first_cost * share,
+        gaps=np.sqrt(along.gaps * share),
+        minor_cost=along.minor_cost * share,
+        slope=slope,
+        light_slope=along.light_slope * share,
+        hue_slope=along.hue_slope * share,
+        wide_light_slope=along.wide_light_slope * share,
+        wide_hue_slope=along.wide_hue_slope * share,
+        energy_nearby=along.energy_nearby * share,
+        energy_slope=along.energy_slope * share,
+        slope_against_small=slope / (slope + small.energy),
+        slope_against_large=slope / (slope + large.energy),
+        wide_slope_against_calm=wide_slope / (wide_slope + f32(2) * context.calm),
+    )
+    return small, large, cues, context
 
 
-def _context(regions: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    if not len(regions):
-        return np.zeros(len(CONTEXT), np.float32)
-    shares, energy = regions[:, SIZE] / regions[:, SIZE].sum(), regions[:, ENERGY] / regions[:, SIZE]
-    means = regions[:, COLOR:] / regions[:, SIZE, None]
-    squared = (means**2).sum(axis=1)
-    calm, skew = (shares @ energy**-2) ** -0.5, np.linalg.norm(shares @ (means / np.sqrt(squared + 0.05)[:, None]))
-    return np.array([calm, shares @ energy, shares @ squared**0.25, skew, _layout(labels, means)], np.float32)
+@helper
+def remember(borders: np.ndarray, border: int, small: Traits, cost: float, is_first: bool) -> None:
+    """Keep a border's early costs, per face. Summed along a long border they tell an edge better than its two sides."""
+    along = get_row(borders, border, BorderSums)
+    first_cost = cost * along.length if is_first else along.first_cost
+    gaps = (f32(1) - cost) ** 6 * along.length if is_first else along.gaps
+    minor_cost = cost * along.length if is_first or small.log_share < MINOR else along.minor_cost
+    set_row(borders, border, (first_cost, gaps, minor_cost))
 
 
-def _layout(labels: np.ndarray, means: np.ndarray) -> float:
-    """Return how much the colour varies between the sixteenths of the image: little, if things are strewn all over."""
-    rows = labels.reshape(-1, labels.shape[-1])
-    seen = rows[np.ix_(*(np.arange(1, 48, 2) * size // 48 for size in rows.shape))].reshape(4, 6, 4, 6)
-    sums, counts = np.insert(means, 0, 0, axis=0)[seen].sum(axis=(1, 3)), np.count_nonzero(seen, axis=(1, 3))
-    return np.sqrt(((sums**2).sum(axis=-1) / counts.clip(1)).sum() / max(counts.sum(), 1))
+@helper
+def _fourth_root(value: float) -> np.float32:
+    return np.sqrt(np.sqrt(value))
 
 
-@kernel
-def _sum_regions(
-    labels: np.ndarray, count: int, colors: np.ndarray, energy: np.ndarray, codes: tuple[np.ndarray, ...]
-) -> np.ndarray:
-    sums = np.zeros((count, COLOR + len(colors)))
-    for at in range(len(labels)):
-        if labels[at] == 0:
-            continue
-        region, squares = np.uint32(labels[at] - 1), np.float32(0)
-        for channel in range(len(colors)):
-            sums[region, COLOR + channel] += colors[channel, at]
-            squares += colors[channel, at] ** 2
-        sums[region, SIZE] += 1
-        sums[region, ENERGY] += energy[at]
-        sums[region, LIGHT_SQUARES] += colors[0, at] ** 2
-        sums[region, COLOR_SQUARES] += squares
-        for kind in range(len(codes)):
-            sums[region, np.uint32(HISTOGRAM + BINS[kind] + codes[kind][at])] += 1
-    return sums
+@helper
+def _length(values: np.ndarray, row: int, start: int, stop: int) -> np.float32:
+    squared = f32(0)
+    for column in range(start, stop):
+        squared += values[row, column] ** 2
+    return np.sqrt(squared)
 
 
-@kernel
-def _sum_borders(
-    labels: np.ndarray,
-    margin: int,
-    offsets: np.ndarray,
-    pairs: np.ndarray,
-    count: int,
-    smoothed: np.ndarray,
-    fine: np.ndarray,
-    maps: tuple[np.ndarray, ...],
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sums over the pixel faces of each of the sorted `pairs`, and each region's faces against the void."""
-    borders = np.zeros((len(pairs), STEP + len(fine)), np.float32)
-    frames = np.zeros(count)
-    first = np.zeros(count, np.int64)
-    for pair in range(len(pairs) - 1, -1, -1):
-        first[pairs[pair, 0]] = pair
-    faces = np.empty(len(labels) + 1, np.uint32)
-    for axis, offset in enumerate(offsets):
-        for near in faces[: list_faces(labels, offset, faces)]:
-            far = np.uint32(near + offset)
-            low, high = min(labels[near], labels[far]) - 1, max(labels[near], labels[far]) - 1
-            if low < 0:
-                frames[high] += 1
-                continue
-            border = np.uint64(first[np.uint32(low)])
-            while pairs[border, 1] != high:
-                border += np.uint64(1)
-            sign = np.float32(1 if labels[near] < labels[far] else -1)
-            before = np.uint32(near - offset) if labels[np.uint32(near - offset)] else near
-            after = np.uint32(far + offset) if labels[np.uint32(far + offset)] else far
-            jump = np.float32(0)
-            for channel in range(len(fine)):
-                jump += (smoothed[channel, far] - smoothed[channel, near]) ** 2
-                borders[border, STEP + channel] += sign * (fine[channel, after] - fine[channel, before])
-            borders[border, LENGTH] += 1
-            borders[border, SHARPNESS] += np.sqrt(np.sqrt(jump))
-            borders[border, NORMAL + axis] += sign
-            for kind in range(MAPS):
-                borders[border, SLOPES + kind] += np.float32(0.5) * (maps[kind][near] + maps[kind][far])
-    return borders, frames
+@helper
+def _bins(profiles: np.ndarray, region: int, kind: int) -> Any:
+    """Return the root of one of a region's histograms, none of which has more bins than there are lanes."""
+    bins = load(profiles, region * profiles.shape[1] + HISTOGRAM + BINS[kind])
+    return where(load(COUNTING, 0) < BINS[kind + 1] - BINS[kind], bins, 0)
+
+
+@helper
+def _hellinger(profiles: np.ndarray, a: int, b: int, kind: int) -> np.float32:
+    return np.sqrt(max(f32(1) - lane_sum(_bins(profiles, a, kind) * _bins(profiles, b, kind)), f32(0)))

@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg.density.samples import VOID, run
+from tomato_seg.density.samples import CHUNK, VOID, run
 from tomato_seg.image.grid import Grid, as_three, row_start
+from tomato_seg.methods.regions.borders import list_faces
 from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.lanes import LANES, filled, load, scratch, store, where
 from tomato_seg.runtime.threads import Team
+
+LOYALTY = np.float32(1e-4)  # A block keeps its atom unless another is nearer by this much, in squared spreads.
 
 
 class Cells(NamedTuple):
@@ -35,6 +38,29 @@ def enlarge(cells: Cells, colors: np.ndarray, grid: Grid, team: Team, origin: Se
     out = np.empty((grid.rows, grid.width), np.int32)
     team.split(_vote, 0, grid.rows, cells, colors, grid, as_three(origin, 0), out, cost=grid.width)
     return out.reshape(grid.shape)
+
+
+@kernel
+def settle(labels: np.ndarray, colors: np.ndarray, means: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Return flat `labels` with each block given to the atom, its own or one that it touches, that is most like it.
+
+    A mixed block may have climbed along its edge to the side of which it holds less.
+    """
+    out, least = labels.copy(), np.full(len(labels), np.inf, np.float32)
+    faces = np.empty(CHUNK + 1, np.uint32)
+    for low in range(0, len(labels), CHUNK):
+        for offset in offsets:
+            for near in list_faces(labels, low, min(low + CHUNK, len(labels) - offset), offset, faces):
+                far = np.uint32(near + offset)
+                if min(labels[near], labels[far]) >= 0:
+                    for at in (near, far):
+                        for atom in (labels[near], labels[far]):
+                            squared = np.float32(0)
+                            for channel in range(len(colors)):
+                                squared += (colors[channel, at] - means[np.uint32(atom), channel]) ** 2
+                            squared += np.float32(0) if atom == labels[at] else LOYALTY
+                            out[at], least[at] = atom if squared < least[at] else out[at], min(squared, least[at])
+    return out
 
 
 @helper

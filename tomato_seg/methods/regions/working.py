@@ -5,16 +5,18 @@ Working at one size is what makes the result independent of the resolution.
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.density.samples import VOID
+from tomato_seg.density.samples import CHUNK, VOID, run
 from tomato_seg.density.spread import measure_spread
 from tomato_seg.image.scale import Scale
 from tomato_seg.methods.modes.recipe import FAINT
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
+f32 = np.float32
 WORKING_PIXELS = {1: 150_000, 2: 150_000, 3: 1_000_000}
 MOST_CHANNELS = 8
 
@@ -34,25 +36,42 @@ def block_for(shape: Sequence[int], spacing: Sequence[float], valid_share: float
         block = wider
 
 
-def normalize(colors: np.ndarray, scale: Scale, team: Team) -> tuple[np.ndarray, float]:
-    """Return colours of unit spread, with lightness or the first principal component first, and the spread they had."""
-    spread = measure_spread(colors, scale.fence, team)
-    axes = np.eye(3) if scale.is_rgb else spread.axes[:MOST_CHANNELS]
-    size = max(spread.total, FAINT if scale.is_rgb else 1e-3)
-    axes = axes * np.copysign(1 / size, axes.sum(axis=1, keepdims=True))
-    return _transform(colors, spread.mean.astype(np.float32), axes.astype(np.float32, order="C")), size
+class ColorAxes(NamedTuple):
+    """The axes along which colours have unit spread: lightness or the first principal component first."""
+
+    mean: np.ndarray
+    axes: np.ndarray  # one of unit length in each row
+    spread: float
+
+    @classmethod
+    def of(cls, colors: np.ndarray, scale: Scale, team: Team) -> "ColorAxes":
+        spread = measure_spread(colors, scale.fence, team)
+        axes = np.eye(3) if scale.is_rgb else spread.axes[:MOST_CHANNELS]
+        axes = axes * np.copysign(1, axes.sum(axis=1, keepdims=True))
+        return cls(spread.mean, axes, max(spread.total, FAINT if scale.is_rgb else 1e-3))
+
+    def normalize(self, colors: np.ndarray, team: Team) -> np.ndarray:
+        """Return (channels, size) `colors` along these axes."""
+        out, axes = np.empty((len(self.axes), colors.shape[1]), f32), (self.axes / self.spread).astype(f32, order="C")
+        team.split(_transform, 0, colors.shape[1], colors, self.mean.astype(f32), axes, out, cost=0.1 * len(colors))
+        return out
+
+    def restore(self, colors: np.ndarray) -> np.ndarray:
+        """Return (n, axes) normalised `colors` as they were."""
+        return (self.mean + self.spread * colors @ self.axes).astype(f32)
 
 
 @kernel
-def _transform(colors: np.ndarray, mean: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    out = np.zeros((len(axes), colors.shape[1]), np.float32)
-    far = np.float32(8)  # Rare colours on a flat ground lie further out than anything the scorer has seen.
-    for axis in range(len(axes)):
-        target = out[axis]
-        for channel in range(len(colors)):
-            values, center, weight = colors[channel], mean[channel], axes[axis, channel]
-            for i in range(len(target) if weight else 0):
-                target[i] += (values[i] - center) * weight
-        for i in range(len(target)):
-            target[i] = min(max(target[i], -far), far) if colors[0, i] < VOID else VOID
-    return out
+def _transform(start: int, stop: int, colors: np.ndarray, mean: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
+    far = f32(8)  # Rare colours on a flat ground lie further out than anything the scorer has seen.
+    for low in range(start, stop, CHUNK):
+        for axis in range(len(axes)):
+            target, first = run(out[axis], low, min(CHUNK, stop - low)), colors[0, low:]
+            for i in range(len(target)):
+                target[i] = 0
+            for channel in range(len(colors)):
+                values, center, weight = colors[channel, low:], mean[channel], axes[axis, channel]
+                for i in range(len(target) if weight else 0):
+                    target[i] += (values[i] - center) * weight
+            for i in range(len(target)):
+                target[i] = min(max(target[i], -far), far) if first[i] < VOID else VOID
