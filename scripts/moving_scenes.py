@@ -43,7 +43,7 @@ def scene(photo, mask, ground, drawing, length, shape, rng) -> Iterator[Frame]:
     places, before = np.indices(shape, np.float32)[::-1].transpose(1, 2, 0), None
 
     def placed(center, at, scale, angle):
-        matrix = cv2.getRotationMatrix2D(tuple(center), angle, scale)
+        matrix = cv2.getRotationMatrix2D(center.astype(float).tolist(), angle, scale)
         matrix[:, 2] += at - center
         return np.vstack([matrix, [0, 0, 1]])
 

@@ -61,7 +61,7 @@ def find_motion(now: np.ndarray, before: np.ndarray, lattice: Lattice, parts: np
     own, old = (frame[tuple(lattice.points[:: len(parts) // 1000 | 1].T)].astype(np.float64) for frame in (now, before))
     lit = (own.sum(axis=1) > 0) & (old.sum(axis=1) > 0)
     gain = np.median(own[lit].sum(axis=1) / old[lit].sum(axis=1)) if 2 * lit.sum() > len(lit) else 1.0  # Of exposure.
-    faint = FAINT * np.abs(own - np.median(own, axis=0)).sum(axis=1).mean() + 1e-30
+    faint = FAINT * np.abs(own - own.mean(axis=0)).sum(axis=1).mean() + 1e-30
     return Motion(*_match(now, before, np.float32(gain), faint, lattice, parts.astype(np.int32), steps))
 
 

@@ -20,16 +20,18 @@ from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tracking.lineage import Lineage
 from tomato_seg.tracking.motion import Lattice, Motion, find_motion
+from tomato_seg.tracking.layers import keeps_pace
+from tomato_seg.tracking.votes import majority
 
-POINTS, POINTS_PER_SEGMENT = 30_000, 30
+POINTS, POINTS_PER_SEGMENT = 15_000, 30
 PARTS = 200  # Of a frame, which may each move on their own.
 SCENE_CUT = 0.5  # The scene is new if less than this share of it is found in the frame before.
 KNOWN = 0.3  # So is a segment, below this share.
 # Multiples of the cut's level. A border below the first speaks for one id, above the second for two, and above the
 # third it leaves no doubt.
-WEAK, STRONG, CERTAIN = 0.5, 1.5, 4.0
-PATIENCE = 4  # Frames.
-PURE = 0.7
+WEAK, STRONG, CERTAIN = 0.8, 1.4, 4.0
+PATIENCE = 2.5  # Frames.
+PURE = 0.7  # The share of its points that must agree on the id of a basin.
 
 
 class Past(NamedTuple):
@@ -39,16 +41,16 @@ class Past(NamedTuple):
     basins: np.ndarray
     owners: np.ndarray  # for each basin, and last for no basin: its row in `ids`; 0 for none
     doubts: np.ndarray  # for how many frames the hierarchy has disagreed with that
-    ids: np.ndarray
-    steps: np.ndarray
+    ids: list[int]
 
 
-class Majority(NamedTuple):
-    """For each group."""
+class Evidence(NamedTuple):
+    """Owners and doubts for the basins of this frame, with 0 for unknown; and the points that they come from."""
 
-    value: np.ndarray  # 0 if there are no votes
-    votes: np.ndarray  # for that value
-    total: np.ndarray
+    owners: np.ndarray
+    doubts: np.ndarray
+    nodes: np.ndarray  # the basin of each point that was in view
+    old: np.ndarray  # the owner at the place where it was
 
 
 class RegionTracker:
@@ -61,33 +63,32 @@ class RegionTracker:
 
     def follow(self, tree: ImageHierarchy, cut: Cut, pixels: Pixels) -> np.ndarray:
         """Return the labels of the next frame."""
-        colors, count = _colors(pixels), len(tree.merges.link)
+        past, colors, segments = self._past, _colors(pixels), cut.labels.take(basin_pixels(tree))
+        if past and past.colors.shape != colors.shape:
+            raise ValueError(f"all frames must have one shape, and now comes {pixels.data.shape}")
         basins = np.ascontiguousarray(tree.basins).reshape(colors.shape[:-1])
-        segments = cut.labels.take(basin_pixels(tree))
-        if self._past and self._past.colors.shape != colors.shape:
-            raise ValueError(
-                f"all frames must have one shape, not {self._past.colors.shape[1:]} and {colors.shape[1:]}"
-            )
-        wanted = max(POINTS, POINTS_PER_SEGMENT * int(segments.max(initial=0)))
-        if wanted > 2 * self._wanted:
+        if (wanted := max(POINTS, POINTS_PER_SEGMENT * int(segments.max(initial=0)))) > 2 * self._wanted:
             self._lattice, self._wanted = Lattice.of(basins.shape, wanted), wanted
-            self._past = self._past and self._past._replace(steps=0 * self._lattice.points)
-        owners, doubts, steps = np.zeros(count, np.int32), np.zeros(count), 0 * self._lattice.points
-        past, ids = self._past, np.array([0], np.int32)
-        if past and count:
+            self._steps = 0 * self._lattice.points
+        owners, doubts, ids = np.zeros_like(segments), np.zeros(len(segments)), [0]
+        if past and len(past.ids) > 1 and segments.any():
             nodes = self._lattice.read(basins)
-            motion = find_motion(colors, past.colors, self._lattice, _parts(tree, segments)[nodes], past.steps)
-            if np.count_nonzero(motion.matches[nodes >= 0]) >= SCENE_CUT * np.count_nonzero(nodes >= 0):
-                owners, doubts = _carry(past, motion, nodes, tree, segments, cut.tau)
-                ids, steps = past.ids, motion.steps
+            motion = find_motion(colors, past.colors, self._lattice, _parts(tree, segments)[nodes], self._steps)
+            self.share = motion.matches[nodes >= 0].mean()
+            goes_on = np.count_nonzero(motion.matches[nodes >= 0]) > SCENE_CUT * np.count_nonzero(nodes >= 0)
+            self._steps = motion.steps * goes_on
+            if goes_on:
+                evidence = _carry(past, motion, self._lattice, nodes, len(segments))
+                evidence = _doubt(evidence, tree, float(tree.default_tau if cut.tau is None else cut.tau))
+                owners, doubts, ids = _fill(evidence, tree, segments), evidence.doubts, past.ids
         # What has no id yet gets one for each of its segments.
         owners = np.where(owners > 0, owners, len(ids) + segments) * (segments > 0)
         used, rows = np.unique(np.append(owners, 0), return_inverse=True)
-        ids = np.array([ids[row] if row < len(ids) else self.lineage.new_id() for row in used.tolist()], np.int32)
-        self.lineage.close_time_point(ids[1:])
-        self._past = Past(colors, basins, rows.astype(np.int32), np.append(doubts, 0), ids, steps)
+        ids = [ids[row] if row < len(ids) else self.lineage.new_id() for row in used.tolist()]
+        self.lineage.close_time_point(np.array(ids[1:], np.int32))
+        self._past = Past(colors, basins, rows, np.append(doubts, 0), ids)
         with Team(tree.workers) as team:
-            return paint(ids[rows[:-1]], basins.ravel(), Grid.plain(pixels.shape), team)
+            return paint(np.take(ids, rows[:-1]), basins.ravel(), Grid.plain(pixels.shape), team)
 
 
 def _colors(pixels: Pixels) -> np.ndarray:
@@ -112,65 +113,43 @@ def _parts(tree: ImageHierarchy, segments: np.ndarray) -> np.ndarray:
     return np.append(_clusters(tree, np.partition(tree.merges.level, at)[at]), -1)
 
 
-def _carry(
-    past: Past, motion: Motion, nodes: np.ndarray, tree: ImageHierarchy, segments: np.ndarray, level: float | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the owner of each basin, or 0 if it is new, and the doubt in it. `nodes` has the basin of each point."""
-    seen = np.flatnonzero((nodes >= 0) & (motion.origins >= 0))
-    nodes, sources, matches = nodes[seen], past.basins.take(motion.origins[seen]), motion.matches[seen]
-    count, sizes, old = len(segments), tree.merges.size, past.owners[sources]
-    vote, points = majority(nodes, old, matches, count), np.bincount(nodes, minlength=count)
-    owners = vote.value * (vote.votes > 0.5 * points) * (segments > 0)
-    doubts = np.bincount(nodes, past.doubts[sources] * (old == owners[nodes]) * matches, count) / np.maximum(
-        vote.votes, 1
-    )
+def _carry(past: Past, motion: Motion, lattice: Lattice, nodes: np.ndarray, count: int) -> Evidence:
+    """Return what the frame before says of `count` basins. `nodes` has the basin of each point."""
+    sources = np.where((nodes >= 0) & (motion.origins >= 0), past.basins.take(motion.origins), -1)
+    old, seen = past.owners[sources], np.flatnonzero(sources >= 0)
+    is_sure = (motion.matches & keeps_pace(lattice, motion.steps, old * motion.matches))[seen]
+    nodes, sources, old = nodes[seen], sources[seen], old[seen]
+    vote, points = majority(nodes, old, is_sure, count), np.bincount(nodes, minlength=count)
+    owners = vote.value * (vote.votes > PURE * points)
+    doubts = np.bincount(nodes, past.doubts[sources] * (old == owners[nodes]) * is_sure, count)
+    return Evidence(owners, doubts / np.maximum(vote.votes, 1), nodes, old)
 
-    level = float(tree.default_tau) if level is None else level
+
+def _doubt(evidence: Evidence, tree: ImageHierarchy, level: float) -> Evidence:
+    """Take away the owners with which the hierarchy has disagreed for too long."""
+    owners, sizes = evidence.owners, tree.merges.size
     weak, strong, certain = (_clusters(tree, level * factor) for factor in (WEAK, STRONG, CERTAIN))
-    disagrees = (majority(weak, owners, sizes, count).value[weak] != owners) | _is_apart(owners, strong, sizes)
-    doubts = np.where(disagrees, doubts + 1, doubts / 2)
-    owners[(doubts >= PATIENCE) | _is_apart(owners, certain, sizes)] = 0
-    doubts *= owners > 0
 
-    # A segment that is mostly unknown is new, unless it lies where most of an id was, which has changed its looks.
-    known = np.bincount(segments, points * (owners > 0)) > KNOWN * np.bincount(segments, points)
-    there = majority(segments[nodes], old, np.ones(len(old)), len(known))
-    heirs = there.value * (2 * there.votes > np.bincount(old, minlength=len(past.ids))[there.value])
-    owners *= known[segments]
-    usual = np.where(known, majority(segments, owners, sizes, len(known)).value, heirs)
-    owners = _spread(owners.astype(np.int32), segments, tree.merges.link, tree.merge_order)
-    return np.where(owners > 0, owners, usual[segments]), doubts
+    def is_apart(clusters: np.ndarray) -> np.ndarray:
+        return majority(owners, clusters + 1, sizes, owners.max() + 1).value[owners] != clusters + 1
+
+    is_outvoted = majority(weak, owners, sizes, len(owners)).value[weak] != owners
+    doubts = np.where(is_outvoted | is_apart(strong), evidence.doubts + 1, evidence.doubts / 2)
+    stays = (doubts < PATIENCE) & ~is_apart(certain) & (owners > 0)
+    return evidence._replace(owners=owners * stays, doubts=doubts * stays)
 
 
-def _is_apart(owners: np.ndarray, clusters: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return which basins are not in the cluster that holds most of their owner."""
-    return majority(owners, clusters + 1, sizes, owners.max() + 1).value[owners] != clusters + 1
-
-
-def majority(groups: np.ndarray, values: np.ndarray, weights: np.ndarray, count: int) -> Majority:
-    """Return the value with the most weight in each of `count` groups. The value 0 is no vote."""
-    return Majority(
-        *_majority(groups.astype(np.int32), values.astype(np.int32), weights.astype(np.float64), int(count))
-    )
-
-
-@kernel
-def _majority(groups: np.ndarray, values: np.ndarray, weights: np.ndarray, count: int) -> tuple:
-    last, before, highest = np.full(count, -1), np.empty(len(groups), np.int64), 0  # A linked list for each group.
-    for row in range(len(groups)):
-        if values[row] and weights[row]:
-            before[row], last[groups[row]], highest = last[groups[row]], row, max(highest, values[row])
-    best, votes, total = np.zeros(count, np.int32), np.zeros(count), np.zeros(count)
-    sums, counted_for = np.zeros(highest + 1), np.full(highest + 1, -1)
-    for group, row in enumerate(last):
-        while row >= 0:
-            value = values[row]
-            sums[value], counted_for[value] = sums[value] * (counted_for[value] == group) + weights[row], group
-            total[group] += weights[row]
-            if sums[value] > votes[group]:
-                best[group], votes[group] = value, sums[value]
-            row = before[row]
-    return best, votes, total
+def _fill(evidence: Evidence, tree: ImageHierarchy, segments: np.ndarray) -> np.ndarray:
+    """Return an owner for each basin, from the others in its segment; 0 if that is new."""
+    owners, _, nodes, old = evidence
+    count, places = int(segments.max()) + 1, segments[nodes]
+    known = np.bincount(places, owners[nodes] > 0, count) > KNOWN * np.bincount(places, minlength=count)
+    # An unknown segment that lies where most of an id was is that id, which has changed its looks.
+    there = majority(places, old, np.ones(len(old)), count)
+    heirs = there.value * (2 * there.votes > np.bincount(old, minlength=1)[there.value])
+    usual = np.where(known, majority(segments, owners, tree.merges.size, count).value, heirs)
+    owners = _spread((owners * known[segments]).astype(np.int32), segments, tree.merges.link, tree.merge_order)
+    return np.where(owners > 0, owners, usual[segments])
 
 
 @kernel
