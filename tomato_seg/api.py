@@ -14,7 +14,7 @@ from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.options import AXES, CUT, LAYOUT, MARKERS, PROGRESS, TRACK, WORKERS
 from tomato_seg.methods import BUILD, METHOD
 from tomato_seg.run.memory import build_tree, segment_frames
-from tomato_seg.run.series import as_series, each_frame, joined
+from tomato_seg.run.series import as_series, each_steady_frame, joined
 from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.options import public
 from tomato_seg.runtime.progress import Progress
@@ -273,7 +273,7 @@ def confidence(
     """
     image = with_axes(image, axes)
     settings, done, shares = Settings.of(locals()), Progress(progress), []
-    for frame, own in each_frame(image, settings, done):
+    for frame, own in each_steady_frame(image, settings, done):
         with done.part(0, 0.1):
             tree = build_tree(frame, own, done)
         with done.part(0.1, 1):

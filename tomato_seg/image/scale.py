@@ -199,4 +199,5 @@ def find_scale(tiles: Tiles) -> Scale:
         low, high = ordinary_range(np.hstack(list(runs), dtype=np.float64), MANY)
         if extent.low[0, 0] < low or extent.high[0, 0] > high:
             extent = _extent_of(runs[(runs >= np.float64(low)) & (runs <= np.float64(high))], is_rgb=True)
-    return scale_for(extent, tiles.layout)
+    scale = scale_for(extent, tiles.layout)
+    return scale._replace(span=tiles.steady.highest("white", scale.span))  # A scene that fades keeps its white.

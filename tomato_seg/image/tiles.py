@@ -8,6 +8,7 @@ reads each with the halos of the whole chain, and runs the chain again.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Defaults, Method
 from tomato_seg.image.patches import Patches, color_sums
 from tomato_seg.image.pixels import Pixels
+from tomato_seg.image.steady import Steady
 from tomato_seg.image.sweep import PixelGraph
 from tomato_seg.runtime.progress import Progress
 from tomato_seg.runtime.threads import Team
@@ -94,6 +96,11 @@ class Tiles(ABC):
     layout: Pixels  # has the image's dtype, channels, colour space and spacing, but need not have its values
     team: Team  # for the work that is not on a tile
     progress: Progress
+
+    @cached_property
+    def steady(self) -> Steady:
+        """Takes the estimates that should not jump between time points. A series sets its own."""
+        return Steady()
 
     @abstractmethod
     def aligned(self, name: str, array: Any) -> Local:

@@ -12,7 +12,7 @@ from tomato_seg.files.picture import Picture, without_pillow
 from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.one_tile import OneTile
 from tomato_seg.image.pixels import Pixels, as_pixels
-from tomato_seg.run.series import check_trackable, each_frame, is_series
+from tomato_seg.run.series import check_trackable, each_steady_frame, is_series
 from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.progress import Progress
 from tomato_seg.runtime.threads import Team
@@ -49,7 +49,7 @@ def segment_frames(image: Any, settings: Settings, progress: Progress) -> Iterat
 
 
 def _one_by_one(image: Any, settings: Settings, progress: Progress) -> Iterator[Frame]:
-    for frame, own in each_frame(image, settings, progress):
+    for frame, own in each_steady_frame(image, settings, progress):
         with progress.part(0, 0.95):
             tree = build_tree(frame, own, progress)
         yield Frame(frame, own, tree, _partition(tree, own))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,13 @@ import numpy as np
 from tomato_seg.files.arrays import with_axes
 from tomato_seg.files.picture import Picture, without_pillow
 from tomato_seg.files.position import check_same_grid
+from tomato_seg.image.pixels import MOST_AUTO_CHANNELS
+from tomato_seg.image.steady import Steady
 from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.progress import Progress
+
+SEEN, SAMPLES, BLOCKS = 2048, 128, 16  # Along each side of a sketch: pixels, those that are read, and their blocks.
+ALIKE = 0.35  # Sketches of one scene correlate at least so well. Those of two are at 0, give or take 0.07.
 
 
 class Feed(NamedTuple):
@@ -62,6 +68,41 @@ def each_frame(image: Any, settings: Settings, progress: Progress) -> Iterator[t
     for index, frame in enumerate(image.frames() if is_series(image) else [image]):
         with progress.part(index / count, (index + 1) / count):
             yield frame, settings.changed({name: array[index] for name, array in timed.items()})
+
+
+def each_steady_frame(image: Any, settings: Settings, progress: Progress) -> Iterator[tuple[Any, Settings]]:
+    """As `each_frame`, but successive time points of one scene share their estimates. Unrelated images do not."""
+    if frame_count(image) == 1 and not isinstance(image, Feed):
+        yield from each_frame(image, settings, progress)
+        return
+    steady, before = Steady(), np.zeros(0)
+    for frame, own in each_frame(image, settings, progress):
+        sketch = _sketch(without_pillow(frame))
+        steady = steady if sketch.shape == before.shape and sketch @ before >= ALIKE else Steady()
+        yield frame, replace(own, steady=steady)
+        steady.advance()
+        before = sketch
+
+
+def _sketch(image: Any) -> np.ndarray:
+    """Return a unit vector of the coarse edges in the middle of an image, whatever its brightness."""
+    data, axis = (image.data, image.channel_axis) if isinstance(image, Picture) else (image, "auto")
+    shape: tuple[int, ...] = getattr(data, "shape", ())
+    if len(shape) < 2 or not all(shape) or data.dtype.kind not in "biuf":
+        return np.zeros(0)
+    has_channels = len(shape) > 2 and axis is not None and (axis == -1 or shape[-1] <= MOST_AUTO_CHANNELS)
+    *planes, height, width = shape[: len(shape) - has_channels]
+    starts = [max(length - SEEN, 0) // 2 for length in (height, width)]
+    steps = [-(-min(length, SEEN) // SAMPLES) for length in (height, width)]
+    window = (slice(start, start + SEEN, step) for start, step in zip(starts, steps, strict=True))
+    values = np.ma.filled(np.asanyarray(data[*(length // 2 for length in planes), *window]), 0).astype(np.float64)
+    values = np.nan_to_num(values, posinf=0, neginf=0).clip(-1e30, 1e30).reshape(*values.shape[:2], -1)
+    for axis in range(2):
+        values = np.add.reduceat(values, np.arange(0, values.shape[axis], -(-values.shape[axis] // BLOCKS)), axis)
+    values = values[:-1, :-1].sum(axis=-1)  # The last blocks may be smaller.
+    edges = np.append(np.diff(values, axis=0), np.diff(values, axis=1))
+    edges = np.sign(edges) * np.sqrt(np.abs(edges))  # One bright speck must not decide.
+    return edges / (np.linalg.norm(edges) or 1)
 
 
 def joined(results: list[Any], image: Any) -> Any:

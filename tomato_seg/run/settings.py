@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from tomato_seg.image.method import PROMPTS, Method, Options
 from tomato_seg.image.options import AXES, CUT, LAYOUT, MARKERS, TRACK, WORKERS
+from tomato_seg.image.steady import Steady
 from tomato_seg.methods import BUILD, METHOD, METHODS
 from tomato_seg.runtime.lengths import check_length, in_pixels
 
@@ -26,6 +27,7 @@ class Settings:
     track: bool = False
     is_only_cut: bool = False  # whether the hierarchy is dropped once it has been cut
     prompts: dict[str, Any] = field(default_factory=dict)  # those that were given in place of a cut
+    steady: Steady | None = None  # the estimates of the series that this is a time point of
 
     @classmethod
     def of(cls, given: Mapping[str, Any], *, on_tiles: bool = False, is_only_cut: bool = False) -> Self:
@@ -70,6 +72,7 @@ class Settings:
 
     def hierarchy(self, tiles: Any) -> Any:
         """Return what the method builds of `tiles`; and build again if the count of segments needs a finer start."""
+        tiles.steady = self.steady or Steady()
         build: Callable[..., Any] = import_module(f"tomato_seg.methods.{self.method.name}.build").build
         option, wanted = self.method.count_option, self.cut["n_segments"]
         is_only_cut = self.is_only_cut and not (self.track or self.prompts or self.cut["min_size"])

@@ -6,7 +6,7 @@ from typing import Any
 
 from tomato_seg.files.memory import available_bytes
 from tomato_seg.image.hierarchy import ImageHierarchy
-from tomato_seg.run.series import each_frame, frame_count
+from tomato_seg.run.series import each_steady_frame, frame_count
 from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.extras import needs_extra
 
@@ -29,7 +29,7 @@ def segment_frames(image: Any, settings: Settings, tile_size: Any, runner: Runne
     """Return the tiles and the result for each time point of a series, or else for the image."""
     if isinstance(image, str | os.PathLike | zarr.Group):
         raise ValueError("the image must be an array or a Picture; read_lazily(path) opens a TIFF file or an OME-Zarr")
-    frames = each_frame(image, settings, runner.progress)
+    frames = each_steady_frame(image, settings, runner.progress)
     return [_segment(frame, own, tile_size, frame_count(image), runner) for frame, own in frames]
 
 

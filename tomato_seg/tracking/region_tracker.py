@@ -18,15 +18,16 @@ from tomato_seg.image.paint import paint
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
+from tomato_seg.tracking.layers import keeps_pace
 from tomato_seg.tracking.lineage import Lineage
 from tomato_seg.tracking.motion import Lattice, Motion, find_motion
-from tomato_seg.tracking.layers import keeps_pace
 from tomato_seg.tracking.votes import majority
 
 POINTS, POINTS_PER_SEGMENT = 15_000, 30
 PARTS = 200  # Of a frame, which may each move on their own.
-SCENE_CUT = 0.5  # The scene is new if less than this share of it is found in the frame before.
-KNOWN = 0.3  # So is a segment, below this share.
+# The scene is new if less than this share of it is found in the frame before, or that share has fallen by this factor.
+LEAST_FOUND, SCENE_CUT = 0.5, 0.78
+KNOWN = 0.3  # A segment is new if less than this share of it has an id.
 # Multiples of the cut's level. A border below the first speaks for one id, above the second for two, and above the
 # third it leaves no doubt.
 WEAK, STRONG, CERTAIN = 0.8, 1.4, 4.0
@@ -60,6 +61,7 @@ class RegionTracker:
         self.lineage = Lineage()
         self._past: Past | None = None
         self._wanted = 0  # points
+        self._found = 0.85  # the share of the last frame that was found in the one before
 
     def follow(self, tree: ImageHierarchy, cut: Cut, pixels: Pixels) -> np.ndarray:
         """Return the labels of the next frame."""
@@ -67,16 +69,17 @@ class RegionTracker:
         if past and past.colors.shape != colors.shape:
             raise ValueError(f"all frames must have one shape, and now comes {pixels.data.shape}")
         basins = np.ascontiguousarray(tree.basins).reshape(colors.shape[:-1])
-        if (wanted := max(POINTS, POINTS_PER_SEGMENT * int(segments.max(initial=0)))) > 2 * self._wanted:
+        wanted = max(min(POINTS, basins.size // 4), POINTS_PER_SEGMENT * int(segments.max(initial=0)), 1)
+        if wanted > 2 * self._wanted:
             self._lattice, self._wanted = Lattice.of(basins.shape, wanted), wanted
             self._steps = 0 * self._lattice.points
         owners, doubts, ids = np.zeros_like(segments), np.zeros(len(segments)), [0]
         if past and len(past.ids) > 1 and segments.any():
             nodes = self._lattice.read(basins)
             motion = find_motion(colors, past.colors, self._lattice, _parts(tree, segments)[nodes], self._steps)
-            self.share = motion.matches[nodes >= 0].mean()
-            goes_on = np.count_nonzero(motion.matches[nodes >= 0]) > SCENE_CUT * np.count_nonzero(nodes >= 0)
-            self._steps = motion.steps * goes_on
+            found = float(motion.matches[nodes >= 0].sum() / max((nodes >= 0).sum(), 1))
+            goes_on = found > max(LEAST_FOUND, SCENE_CUT * self._found)
+            self._steps, self._found = motion.steps * goes_on, found
             if goes_on:
                 evidence = _carry(past, motion, self._lattice, nodes, len(segments))
                 evidence = _doubt(evidence, tree, float(tree.default_tau if cut.tau is None else cut.tau))

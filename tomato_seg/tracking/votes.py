@@ -37,5 +37,3 @@ def _majority(groups: np.ndarray, values: np.ndarray, weights: np.ndarray, count
                 best[group], votes[group] = value, sums[value]
             row = before[row]
     return best, votes
-
-

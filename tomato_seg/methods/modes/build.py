@@ -42,7 +42,7 @@ def build(tiles: Tiles, options: Options) -> Any:
         scale = balanced_scale(tiles, given_units(options, tiles.layout))
     with tiles.progress.part(0.03, 0.12):
         colors = tiles.map(_load, tiles.pixels, scale, near)
-        spread = _find_spread(tiles, colors, scale.fence)
+        spread = _steadied(_find_spread(tiles, colors, scale.fence), scale, tiles)
         recipe = Recipe.choose(options, spread, scale)
         if spread.changes < STEPPED:
             steps = tiles.gather(_small_steps, colors, recipe.small_steps(scale, tiles.layout), halo=WIDTH)
@@ -72,6 +72,13 @@ def _load(tile: Tile, pixels: Pixels, scale: Scale, near: Neighborhood) -> Color
 def _find_spread(tiles: Tiles, colors: Local, fence: Fence) -> Spread:
     halo = [0] * (len(tiles.shape) - 1) + [LAG]
     return robust_spread(lambda box: spread_of(tiles.gather(_moments, colors, box, halo=halo), box), fence)
+
+
+def _steadied(spread: Spread, scale: Scale, tiles: Tiles) -> Spread:
+    """Return the spread with the size, in the image's own values, that it has had of late."""
+    size = spread.total * float(scale.units.min())
+    usual = tiles.steady.median("spread", size)
+    return spread._replace(variances=spread.variances * (usual / size) ** 2) if size and usual else spread
 
 
 def _moments(tile: Tile, colors: Colors, fence: Fence) -> np.ndarray:

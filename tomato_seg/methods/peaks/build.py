@@ -86,7 +86,8 @@ def _learned(tiles: Tiles, colors: Local, samples: Samples, options: Options, si
     size, ready = options.object_size, None
     if size is None:
         size, ready = survey(samples, options.dark_objects, tiles.team)
-    if ready is None or sigma:
+        size = tiles.steady.median("size", size)
+    if ready is None or sigma or lattice_for(size, samples.steps).unit != 1:
         values = lattice_for(size, samples.steps).map(tiles, learned_heights, colors, options.dark_objects, sigma)
     else:
         values = tiles.aligned("heights", ready)
@@ -107,6 +108,7 @@ def _within(
     if size is None:
         has_outlines = height == "distance" or not is_full
         size = size_of_shapes(samples, team) if has_outlines else survey(samples, options.dark_objects, team).size
+        size = tiles.steady.median("size", size)
     recipe = Recipe(float(size), height, options.sigma or 0.0)
     if height != "distance":
         recipe = with_levels(recipe, sample_for(size, samples), options.dark_objects, options.sigma, team)
