@@ -97,6 +97,7 @@ class Segmented(NamedTuple):
     image: Any
     labels: NDArray[np.int32]
     parents: dict[int, int]
+    tree: ImageHierarchy
 
 
 @public(METHOD, TRACK, *CUT, *BUILD, AXES, *LAYOUT, WORKERS)
@@ -141,9 +142,9 @@ def segment_stream(
 
     Returns
     -------
-    iterator of (image, labels, parents)
-        Each frame, its labels, and for each id in them that came from a division, its mother's. With `track`, "peaks"
-        gives a frame once it has seen the next two.
+    iterator of (image, labels, parents, tree)
+        Each frame, its labels, the mother of each id in them that came from a division, and its hierarchy. With
+        `track`, "peaks" gives a frame once it has seen the next two.
 
     Examples
     --------
@@ -152,12 +153,14 @@ def segment_stream(
     >>> image = np.zeros((40, 60), np.uint8)
     >>> image[10:30, 10:30] = 200
     >>> camera = (np.roll(image, 3 * time, axis=1) for time in range(3))
-    >>> [int(labels[20, 20]) for frame, labels, parents in ts.segment_stream(camera, track=True)]
+    >>> [int(frame.labels[20, 20]) for frame in ts.segment_stream(camera, track=True)]
     [2, 2, 2]
     """
     settings = Settings.of(locals())
     results = segment_frames(as_series(frames, settings.axes), settings, Progress())
-    return (Segmented(one.image.data if axes else one.image, one.cut.labels, one.parents()) for one in results)
+    return (
+        Segmented(one.image.data if axes else one.image, one.cut.labels, one.parents(), one.tree) for one in results
+    )
 
 
 @public(METHOD, *BUILD, AXES, *LAYOUT, WORKERS, PROGRESS)

@@ -41,6 +41,7 @@ class Editor(QObject):
         self._output, self._runner = output, Runner(self)
         self._wishes: deque[Wish] = deque()
         self._recipes: dict[int, tuple[Edit, ...]] = {}  # by the checksum of their outcome, which survives an undo
+        self._is_tracked = False
         self._runner.busy_changed.connect(self._go_on)
 
     @property
@@ -54,7 +55,7 @@ class Editor(QObject):
     def start(self, cuts: Cuts) -> None:
         """Forget the edits of the former cut, made or not."""
         self.cancel()
-        self._recipes = {cuts.checksum: ()}
+        self._recipes, self._is_tracked = {cuts.checksum: ()}, cuts.parents is not None
 
     def cancel(self) -> None:
         self._wishes.clear()
@@ -83,8 +84,10 @@ class Editor(QObject):
         if checksum(self._output.frames[wish.frame]) != outcome.before:  # A stroke or an undo came between.
             self._wishes.appendleft(wish)
             return
-        earlier = self.recipe()
-        self._output.paint(outcome.indices, outcome.label)
+        earlier, label, frames = self.recipe(), outcome.label, self._output.frames
+        if self._is_tracked and frames[wish.frame].max() < label <= frames.max():  # A later track has that id.
+            earlier, label = None, int(frames.max()) + 1
+        self._output.paint(outcome.indices, label)
         if earlier is not None:
             edit = Edit(wish.function.__name__, wish.frame, outcome.edited, wish.options)
             self._recipes[checksum(self._output.frames)] = (*earlier, edit)

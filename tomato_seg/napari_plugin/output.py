@@ -26,8 +26,11 @@ _LOOKS = ("opacity", "blending", "contour", "rendering")
 def _segment_colormap(cuts: Cuts, frame: int) -> CyclicLabelColormap:
     """Colour each label by its rank. The palette's first colours differ the most, and go to the largest segments."""
     colors, ranks = palette().colors / 255, cuts.ranks[frame]
-    entries = np.arange(-1, max(map(len, cuts.ranks)) + _SPARE_COLORS)  # As many in each frame.
-    entries[1 : len(ranks) + 1] = ranks
+    if cuts.parents is None:
+        entries = np.arange(-1, max(map(len, cuts.ranks)) + _SPARE_COLORS)  # As many in each frame.
+        entries[1 : len(ranks) + 1] = ranks
+    else:  # A track's colour follows its id.
+        entries = np.arange(-1, len(cuts.parents) + _SPARE_COLORS)
     entries = entries[:_MOST_COLORS]
     rgba = np.ones((len(entries), 4), np.float32)
     rgba[:, :3], rgba[0] = colors[entries % len(colors)], 0

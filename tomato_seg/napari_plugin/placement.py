@@ -21,20 +21,25 @@ class Placement:
         self._first = int(selection.axes.startswith("C"))
 
     @property
+    def axes(self) -> str:
+        """Those of the result's layer."""
+        return self._selection.axes[self._first :]
+
+    @property
     def plane_axes(self) -> list[int]:
         """The result's axes that are Y and X."""
         return [axis - self._first for axis in self._selection.spatial[-2:]]
 
     def spread(self, frames: np.ndarray) -> np.ndarray:
         """Return a view of `frames`, whose first axis is time even if there is none, with the source's axes."""
-        axes = self._selection.axes[self._first :]
+        axes = self.axes
         layout = dict(zip("T" + "ZYX"[1 - frames.ndim :], zip(frames.shape, frames.strides, strict=True), strict=True))
         layout["C"] = (self._size("C"), 0)
         return as_strided(frames, [layout[axis][0] for axis in axes], [layout[axis][1] for axis in axes])
 
     def gather(self, data: Any) -> np.ndarray:
         """Undo `spread`."""
-        axes, array = self._selection.axes[self._first :], np.asarray(data)
+        axes, array = self.axes, np.asarray(data)
         if array.shape != self.shape[self._first :]:
             raise ValueError("the labels no longer have the shape of the image; move a slider to cut again")
         if "C" in axes:
@@ -44,7 +49,7 @@ class Placement:
 
     def indices(self, frame: int, where: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the layer's indices of the pixels of one frame that are marked in `where`, on every channel."""
-        axes = self._selection.axes[self._first :]
+        axes = self.axes
         found = dict(zip("ZYX"[-where.ndim :], np.nonzero(where), strict=True))
         found["T"] = np.array(frame)
         found["C"] = np.arange(self._size("C") if "C" in axes else 1)[:, None]

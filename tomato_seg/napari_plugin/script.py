@@ -92,14 +92,16 @@ def reproduction(
 def _python(segmentation: Segmentation, reading: Reading, cut: Mapping[str, Any], edits: Sequence[Edit]) -> list[str]:
     is_series, lines = segmentation.picture.is_series, ["import tomato_seg as ts", *reading.imports]
     lines += ["", f"image = {reading.call}"]
-    name = "frame" if is_series else "image"
     options = {**reading.layout, **segmentation.options}
-    inputs = [name, f"foreground={name}.mask"] if options.pop("foreground", False) else [name]
-    build, cutting = _call("ts.build_hierarchy", *inputs, **options), _call("tree.cut", **cut)
+    inputs = ["image", "foreground=image.mask"] if options.pop("foreground", False) else ["image"]
     if is_series:
-        lines += [f"trees = [{build} for frame in image.frames()]", f"labels = [{cutting} for tree in trees]"]
+        stream = _call("ts.segment_stream", *inputs, **options, **cut)
+        lines += [
+            f"frames = list({stream})",
+            "trees, labels = [one.tree for one in frames], [one.labels for one in frames]",
+        ]
     else:
-        lines += [f"tree = {build}", f"labels = {cutting}"]
+        lines += [f"tree = {_call('ts.build_hierarchy', *inputs, **options)}", f"labels = {_call('tree.cut', **cut)}"]
     for function, frame, label, options in edits:
         tree, labels = (f"trees[{frame}]", f"labels[{frame}]") if is_series else ("tree", "labels")
         lines.append(f"{labels} = {_call(f'ts.{function}', tree, labels, str(label), **options)}")

@@ -1,20 +1,25 @@
 """The hierarchies behind one press of Segment, and all that is computed from them. Nothing here needs a window."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from isal import isal_zlib
 
-from tomato_seg.api import build_hierarchy
 from tomato_seg.core.request import missed_cuts_ignored
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.confidence import hierarchy_confidence
 from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.lineage import Lineage
 from tomato_seg.image.measure.tile import Table
+from tomato_seg.methods import METHODS
 from tomato_seg.outputs.table import region_table
+from tomato_seg.run.memory import Frame, build_tree
+from tomato_seg.run.series import each_steady_frame
+from tomato_seg.run.settings import Settings
+from tomato_seg.run.tracked import with_tracks
+from tomato_seg.runtime.progress import Progress as Shares
 
 Progress = Callable[[float], None]
 
@@ -25,9 +30,10 @@ class Cuts(NamedTuple):
     options: dict[str, Any]  # as they were asked for
     frames: np.ndarray  # the labels, with a first axis for time; the layer holds this very array, paint and all
     checksum: int  # of the labels as they were cut
-    ranks: list[np.ndarray]  # of each frame's segments, which choose their colours
+    ranks: list[np.ndarray]  # of each frame's segments, which choose their colours; of tracks, their ids less 1
     taus: list[float | None]
     min_size: int
+    parents: np.ndarray | None = None  # of the ids from 1, if the labels are tracked
 
 
 class Measures(NamedTuple):
@@ -55,33 +61,49 @@ class Segmentation:
     def build(cls, picture: Picture, options: Mapping[str, Any], progress: Progress) -> "Segmentation":
         if options.get("foreground") and picture.mask is None:
             raise ValueError("the foreground is to be the mask, but no mask is chosen")
-        frames, trees, lineages = list(picture.frames()), [], []
-        for index, frame in enumerate(frames):
-            given = {**options, "foreground": frame.mask} if options.get("foreground") else options
-            tree = build_hierarchy(frame, **given, progress=_part(progress, index, len(frames)))
+        given = {**options, "foreground": picture.mask} if options.get("foreground") else options
+        trees, lineages, done = [], [], Shares(progress)
+        for frame, settings in each_steady_frame(picture, Settings.of(given), done):
+            tree = build_tree(frame, settings, done)
             _ = tree.diagram, tree.peaks, tree.levels  # These sort on first use, which must not hold up the window.
             trees.append(tree)
             lineages.append(Lineage.of(tree))
         return cls(picture, options, trees, lineages)
 
     def cut(self, options: Mapping[str, Any], progress: Progress) -> Cuts:
-        cuts, ranks = [], []
-        for index, (tree, lineage) in enumerate(zip(self.trees, self.lineages, strict=True)):
+        each, parents = self._cut_each(options, progress), None
+        if self.options.get("track"):
+            results = list(with_tracks(each, are_objects=METHODS[self.trees[0].method].has_background))
+            cuts, parents = [one.cut for one in results], results[0].lineage.table()["parent"]
+            ranks = [np.flatnonzero(np.bincount(cut.labels.ravel())[1:]) for cut in cuts]
+        else:
+            cuts = [one.cut for one in each]
+            pairs = zip(self.lineages, cuts, strict=True)
+            ranks = [lineage.segment_ranks(cut.labels, int(cut.labels.max())) for lineage, cut in pairs]
+        frames = np.stack([cut.labels for cut in cuts]) if len(cuts) > 1 else cuts[0].labels[None]
+        taus = [cut.tau for cut in cuts]
+        return Cuts(dict(options), frames, checksum(frames), ranks, taus, cuts[0].min_size, parents)
+
+    def _cut_each(self, options: Mapping[str, Any], progress: Progress) -> Iterator[Frame]:
+        settings = Settings.of({name: self.options[name] for name in ("color_space",) if name in self.options})
+        for index, (frame, tree) in enumerate(zip(self.picture.frames(), self.trees, strict=True)):
             progress(index / len(self.trees))
             # A slider passes many counts that cannot be reached. The status line says so, not a pop-up for each.
             with missed_cuts_ignored():
-                cuts.append(cut := tree.partition(**options))
-            ranks.append(lineage.segment_ranks(cut.labels, int(cut.labels.max())))
-        frames = np.stack([cut.labels for cut in cuts]) if len(cuts) > 1 else cuts[0].labels[None]
-        return Cuts(dict(options), frames, checksum(frames), ranks, [cut.tau for cut in cuts], cuts[0].min_size)
+                cut = tree.partition(**options)
+            yield Frame(frame, settings, tree, cut)
 
     def as_image(self, frames: np.ndarray) -> np.ndarray:
         """Return frames with the axes of the picture."""
         return frames if self.picture.is_series else frames[0]
 
-    def table(self, frames: np.ndarray) -> Table:
+    def table(self, frames: np.ndarray, parents: np.ndarray | None = None) -> Table:
         labels, trees = self.as_image(frames), self.trees if self.picture.is_series else self.trees[0]
-        table = region_table(labels, self.picture, trees)
+        lineage = None
+        if parents is not None:  # The ids that the user has added have no parent.
+            ids = np.union1d(np.arange(1, len(parents) + 1), frames[frames > len(parents)])
+            lineage = {"id": ids, "parent": np.pad(parents, (0, len(ids) - len(parents)))}
+        table = region_table(labels, self.picture, trees, lineage=lineage)
         for layer, picture in self.measured.items():
             means = [values for name, values in region_table(labels, picture).items() if name.startswith("mean_")]
             for channel, values in enumerate(means):
@@ -89,12 +111,12 @@ class Segmentation:
                 table[f"mean_{layer}" if is_clear else f"mean_{layer}_{channel}"] = values
         return table
 
-    def measure(self, frames: np.ndarray, known: Measures | None, _: Progress) -> Measures:
+    def measure(self, frames: np.ndarray, parents: np.ndarray | None, known: Measures | None, _: Progress) -> Measures:
         """Return `known` if it still holds for `frames`, which may be painted on meanwhile; else new measures."""
         if known is not None and known.checksum == checksum(frames):
             return known
         frames = frames.copy()
-        return Measures(checksum(frames), self.table(frames))
+        return Measures(checksum(frames), self.table(frames, parents))
 
     def confidence(self, options: Mapping[str, Any], progress: Progress) -> np.ndarray:
         parts = ((tree, _part(progress, index, len(self.trees))) for index, tree in enumerate(self.trees))

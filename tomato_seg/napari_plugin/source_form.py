@@ -9,6 +9,7 @@ from napari.layers import Image, Labels
 from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QScrollArea, QVBoxLayout, QWidget
 
+from tomato_seg.image.options import TRACK
 from tomato_seg.napari_plugin.layers import axes_choices, extent_of, is_lazy, levels_of
 from tomato_seg.napari_plugin.placement import index_shown
 from tomato_seg.napari_plugin.reader import is_mask_of
@@ -78,8 +79,9 @@ class SourceForm(QWidget):
         self.channels = LayerTicks("Tick other layers to use as further channels.")
         self.measured = LayerTicks("Tick other layers to measure in the table, without segmenting on them.")
         self.axes = QComboBox(editable=True, toolTip="What the layer's axes are: Time, Z, Y, X and Channel.")
-        self.frames = QComboBox(toolTip="Each time point is segmented on its own.")
+        self.frames = QComboBox(toolTip="The time points to segment.")
         self.frames.addItems(["current", "all"])
+        self.track = QCheckBox("Track", toolTip=TRACK.help)
         self.level = QComboBox(toolTip="The resolution to load.")
         self.load = QCheckBox(toolTip="This much is fetched only if you tick the box.")
 
@@ -87,9 +89,10 @@ class SourceForm(QWidget):
         self._form.setContentsMargins(0, 0, 0, 0)
         rows = {"Image": self.image, "Channels": self.channels, "Measure": self.measured, "Axes": self.axes}
         for name, row in (
-            rows | {"Frames": self.frames, "Level": self.level, "": self.load, "Mask": self.mask}
+            rows | {"Frames": self.frames, "  ": self.track, "Level": self.level, "": self.load, "Mask": self.mask}
         ).items():
             self._form.addRow(name or " ", row)
+        self.track.toggled.connect(self._on_track)
         self.image.currentIndexChanged.connect(self.refresh)
         for changed in (self.axes.currentTextChanged, self.frames.currentIndexChanged):
             changed.connect(self._choose_level)
@@ -115,6 +118,9 @@ class SourceForm(QWidget):
         if (described := (image, extent_of(image))) != self._described:
             self._described = described
             self._describe(image)
+
+    def options(self) -> dict[str, Any]:
+        return {"track": True} if self.track.isChecked() and not self.track.isHidden() else {}
 
     def selection(self) -> Selection:
         """Return what is chosen, or raise an error that says what is missing."""
@@ -152,8 +158,14 @@ class SourceForm(QWidget):
         self.load.setChecked(False)
         self._choose_level()
 
+    def _on_track(self, is_on: bool) -> None:
+        self.frames.setEnabled(not is_on)
+        if is_on:
+            self.frames.setCurrentText("all")
+
     def _choose_level(self, *_: Any) -> None:
-        self._show(self.frames, "T" in self.axes.currentText().upper())
+        for row in (self.frames, self.track):
+            self._show(row, "T" in self.axes.currentText().upper())
         with suppress(ValueError):  # The axes are still being typed.
             sizes = [math.prod(self._chosen(level).shape) for level in range(self.level.count())]
             most = COMFORTABLE if sizes and self.image.layer.multiscale else HUGE  # Skipping rows loses thin things.

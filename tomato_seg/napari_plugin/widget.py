@@ -144,7 +144,7 @@ class SegmentWidget(QScrollArea):
 
     def _segment(self) -> None:
         with notifying():
-            selection, options = self.source.selection(), self.options.options()
+            selection, options = self.source.selection(), self.options.options() | self.source.options()
             read, cut = selection.reader(), self.sliders.options() if self._sliders_apply(selection, options) else {}
             readers = selection.measured_readers()
 

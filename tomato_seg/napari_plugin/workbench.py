@@ -22,6 +22,7 @@ from tomato_seg.napari_plugin.runner import Runner, notifying
 from tomato_seg.napari_plugin.script import Origin, reproduction
 from tomato_seg.napari_plugin.segmentation import Cuts, Measures, Segmentation
 from tomato_seg.napari_plugin.selection import Selection
+from tomato_seg.napari_plugin.tracks import TracksLayer
 
 SETTLE_MS = 250  # The table and the plot's colours wait until the labels have been still for this long.
 
@@ -45,6 +46,7 @@ class Workbench(QObject):
         self.anchor: int | None = None  # a pixel of the selected segment
         self._has_outlines = False  # Objects on a ground are outlined, so that they stay in sight.
         self._covers: list[Any] = []  # layers that were made from the labels, and lie over them
+        self._tracks = TracksLayer(viewer)
         self._settling = QTimer(self, singleShot=True, interval=SETTLE_MS)
         self._settling.timeout.connect(self._measure)
         self._editor.made.connect(self._on_edit)
@@ -72,7 +74,8 @@ class Workbench(QObject):
         if (has_outlines := METHODS[segmentation.trees[0].method].has_background) != self._has_outlines:
             self._has_outlines, self.output.layer.contour = has_outlines, int(has_outlines)
         if self.anchor is None and len(cuts.ranks[self.frame]):
-            self.select(int(cuts.ranks[self.frame].argmin()) + 1)
+            ranks = cuts.ranks[self.frame]
+            self.select(int(ranks.argmin() if cuts.parents is None else ranks[0]) + 1)
 
     def cut(self, options: dict[str, Any]) -> None:
         self._cutter.submit(partial(self.segmentation.cut, options), self._show)
@@ -128,9 +131,9 @@ class Workbench(QObject):
         )
 
     def save_table(self, path: str) -> None:
-        segmentation, frames = self.segmentation, self.output.frames.copy()
+        segmentation, frames, parents = self.segmentation, self.output.frames.copy(), self.cuts.parents
         self._jobs.submit(
-            lambda _: write_table(path, segmentation.table(frames)), lambda _: show_info("Saved the table.")
+            lambda _: write_table(path, segmentation.table(frames, parents)), lambda _: show_info("Saved the table.")
         )
 
     def copy_script(self) -> None:
@@ -215,13 +218,14 @@ class Workbench(QObject):
     def _measure(self) -> None:
         if self.output.is_shown and not self._cutter.is_busy:
             with notifying():
-                work = partial(self.segmentation.measure, self.output.frames, self.measures)
+                work = partial(self.segmentation.measure, self.output.frames, self.cuts.parents, self.measures)
                 self._measurer.submit(work, self._on_measured)
 
     def _on_measured(self, measures: Measures) -> None:
         if measures is not self.measures:
             self.measures = measures
             self.output.show_table(measures.table, self.frame)
+            self._tracks.show(measures.table, self.output)
         self.settled.emit()
 
     def _find_anchor(self) -> int | None:
@@ -237,7 +241,9 @@ class Workbench(QObject):
             self.frame = frame
             if self.output.is_shown:
                 self.output.show_frame(frame)
-                if self.output.layer.mode == "pan_zoom":  # Else the label is the brush's.
+                if self.cuts.parents is not None:  # The selection stays on its track.
+                    self.anchor = self._find_anchor()
+                elif self.output.layer.mode == "pan_zoom":  # Else the label is the brush's.
                     self._follow_anchor()
             self.changed.emit()
             self._settling.start()
