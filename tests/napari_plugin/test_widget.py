@@ -10,6 +10,7 @@ import tomato_seg as ts
 from tests.napari_plugin.landmarks import by_size, middle_of
 from tomato_seg.methods import METHODS
 from tomato_seg.napari_plugin import segmentation
+from tomato_seg.run.memory import build_tree
 
 
 @pytest.fixture
@@ -17,7 +18,7 @@ def endless_build(monkeypatch):
     """A build that reports 40% until it is cancelled."""
     started, ended, test_over = threading.Event(), threading.Event(), threading.Event()
 
-    def build(image, *, progress, **options):
+    def build(image, settings, progress):
         started.set()
         try:
             while not test_over.wait(0.001):
@@ -25,7 +26,7 @@ def endless_build(monkeypatch):
         finally:
             ended.set()
 
-    monkeypatch.setattr(segmentation, "build_hierarchy", build)
+    monkeypatch.setattr(segmentation, "build_tree", build)
     yield started, ended
     test_over.set()
 
@@ -89,7 +90,7 @@ def test_segment_without_an_image_says_so(app):
 def test_sliders_recut_one_layer_without_a_new_build(app, photo, monkeypatch):
     app.segment(photo)
     layer, tree, sliders = app.layer, ts.build_hierarchy(photo), app.widget.sliders
-    monkeypatch.setattr(segmentation, "build_hierarchy", None)
+    monkeypatch.setattr(segmentation, "build_tree", None)
     sliders.tau.slider.setValue(250)
     app.wait()
     assert_array_equal(layer.data, tree.cut(tau=sliders.tau.value))
@@ -194,7 +195,7 @@ def test_a_build_shows_progress_and_can_be_cancelled(app, photo, endless_build, 
     app.until(endless_build[1].is_set)
     app.wait()
     assert len(app.viewer.layers) == 1
-    monkeypatch.setattr(segmentation, "build_hierarchy", ts.build_hierarchy)
+    monkeypatch.setattr(segmentation, "build_tree", build_tree)
     app.segment()
     assert len(app.viewer.layers) == 2
 

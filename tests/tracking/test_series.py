@@ -186,3 +186,19 @@ def test_a_folder_of_clips_gives_clips(tmp_path, monkeypatch):
         np.abs(np.asarray(lines.data, int) - expected).mean() < np.abs(np.asarray(lines.data, int) - clip.data).mean()
     )
     assert run(["in.segments.mp4", "-o", "in.mp4"]) == 1
+
+
+@pytest.mark.parametrize("name", ["ids.tif", "ids.npy", "ids.nii.gz", "ids.zarr"])
+def test_a_long_series_that_stays_on_disk_gives_the_same_files(dividing, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tomato_seg.cli.batch.TRIFLE", 0)
+    monkeypatch.setattr("tomato_seg.outputs.raster.HELD_BYTES", 0)
+    images = np.stack([dividing[1], dividing[1] // 2], axis=1)
+    tifffile.imwrite("cells.tif", images, imagej=True, metadata={"axes": "TCYX"})
+    assert (
+        run(f"cells.tif --channels 0 --method peaks --track --labels {name} --overlay o.tif --table t.csv".split()) == 0
+    )
+    series = ts.read_image("cells.tif", channels=[0])
+    labels = ts.segment(series, method="peaks", track=True)
+    assert np.array_equal(np.squeeze(ts.read_image(name).data), labels)
+    assert np.array_equal(tifffile.imread("o.tif"), ts.overlay(labels, series))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
@@ -78,6 +79,12 @@ def connect(address: str | None) -> AbstractContextManager[object]:
         raise ValueError(f"--scheduler {address}: no dask scheduler answers there ({error})") from error
 
 
+def _streamed_if_long(stored: Stored) -> Stored:
+    header = stored.header
+    is_long = header.count("T") > 1 and header.nbytes > TRIFLE and "?" not in header.axes
+    return stored._replace(header=replace(header, is_streamed=True)) if is_long and stored.windows else stored
+
+
 def _suits_tiles(plan: Plan, stored: Stored) -> bool:
     """Return whether tiles would spare much memory, and cost neither time nor a result."""
     is_one_pass = METHODS[plan.given.get("method", METHOD.default)].one_pass_option in plan.given
@@ -106,6 +113,7 @@ def run_batch(plan: Plan, report: Report) -> None:
             raise image.error
         opening = {**plan.opening, **image.opening}
         with open_image(image.files or image.path, **opening) as stored:
+            stored = _streamed_if_long(stored)
             is_tiled = bool(plan.tile_size or "scheduler" in plan.given) or budget.needs_tiles(stored)
             is_tiled = is_tiled or _suits_tiles(plan, stored)
             if is_tiled:

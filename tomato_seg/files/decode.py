@@ -22,10 +22,14 @@ _PATCHES, _PATCH_SIDE = 5, 128  # The sample that judges a whole image: this man
 
 
 def decode_picture(stored: Stored, channels: Sequence[int] | None = None) -> Picture:
-    """Decode an open image. A video stays in its file."""
+    """Decode an open image. A video or a streamed series stays in its file."""
     header = stored.header
     if header.is_video:
         return lazy_picture(stored, channels)
+    if header.is_streamed:
+        picture: Any = lazy_picture(stored, channels)
+        frames = partial(map, picture.data.__getitem__, range(len(picture.data)))
+        return replace(picture, data=replace(picture.data, stream=frames))
     channels = _checked_channels(header, channels)
     check_memory(bytes_to_read(header), header)
     array = stored.decode().reshape(header.shape)

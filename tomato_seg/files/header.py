@@ -36,6 +36,8 @@ class Header:
         As in `Picture`.
     is_video : bool
         Whether the time points are decoded one at a time, and never held together.
+    is_streamed : bool
+        Likewise, for a series that is no video but is too long to hold.
     """
 
     shape: tuple[int, ...]
@@ -51,6 +53,7 @@ class Header:
     scanner_grid: ScannerGrid | None = None
     channel_names: Sequence[str | None] = ()
     is_video: bool = False
+    is_streamed: bool = False
 
     def count(self, letters: str) -> int:
         """Return the product of the lengths of the axes with these letters."""

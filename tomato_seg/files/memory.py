@@ -30,7 +30,7 @@ def _window_bytes(header: Header, window: int) -> int:
 
 
 def _held_bytes(header: Header) -> int:
-    return header.nbytes // header.count("T") if header.is_video else header.nbytes
+    return header.nbytes // header.count("T") if header.is_video or header.is_streamed else header.nbytes
 
 
 def check_memory(need: int, header: Header, available: int | None = None) -> None:

@@ -62,7 +62,7 @@ def save_tiff(
         dtype=array.dtype,
         tile=tiles and tiles.shape,
         rowsperstrip=rows,
-        bigtiff=tiles is not None or array.nbytes > _CLASSIC_TIFF_BYTES,
+        bigtiff=tiles is not None or math.prod(array.shape) * array.dtype.itemsize > _CLASSIC_TIFF_BYTES,
         photometric="rgb" if is_rgb else "minisblack",
         extrasamples=["unassalpha"] if is_rgb and array.shape[-1] == 4 else None,
         compression="zlib",
@@ -75,8 +75,8 @@ def save_tiff(
 def _deflated_strips(array: np.ndarray, ndim: int, rows: int) -> Iterator[bytes]:
     """ISA-L is four times faster here than the compressor that tifffile would call."""
     for place in np.ndindex(array.shape[: ndim - 2]):
-        for start in range(0, len(array[place]), rows):
-            yield isal_zlib.compress(np.ascontiguousarray(array[place][start : start + rows]).data, 1)
+        for start in range(0, len(plane := array[place]), rows):
+            yield isal_zlib.compress(np.ascontiguousarray(plane[start : start + rows]).data, 1)
 
 
 def _ome(axes: str, sizes: dict[str, float], like: Picture) -> dict[str, Any]:

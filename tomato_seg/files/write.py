@@ -59,8 +59,7 @@ def write_labels(path: FilePath, labels: ArrayLike, *, like: Picture | None = No
     >>> ts.read_image("labels.tif").data.tolist()
     [[1, 1], [0, 2]]
     """
-    path, labels = Path(path), np.asarray(labels)
-    check_labels(path, labels)
+    labels = checked_labels(path := Path(path), np.asarray(labels))
     check_like(like, labels.shape)
     with atomic_path(path, overwrite=overwrite, sidecars=True) as draft:
         save_labels(draft, path, labels, like)
@@ -145,8 +144,8 @@ def check_format(path: Path, suffixes: tuple[str, ...], shape: tuple[int, ...] =
         raise ValueError(f"{path} cannot hold a side longer than {_LONGEST_SIDES[suffix]:,} pixels; use .tif")
 
 
-def check_labels(path: Path, labels: np.ndarray) -> None:
-    """Raise ValueError unless a file of this name holds `labels` exactly."""
+def checked_labels(path: Path, labels: np.ndarray) -> np.ndarray:
+    """Return `labels` in the type of a file of this name, or raise ValueError unless that holds them exactly."""
     if labels.dtype.kind not in "biu" or not 2 <= labels.ndim <= 4 or not labels.size or labels.min() < 0:
         raise ValueError("labels must be an array of integers from 0 up, with 2 to 4 axes")
     check_format(path, LABEL_SUFFIXES, labels.shape)
@@ -155,6 +154,7 @@ def check_labels(path: Path, labels: np.ndarray) -> None:
         raise ValueError(f"{path} cannot hold label {largest:,}, as PNG ends at {_LARGEST_PNG_LABEL:,}; use .tif")
     if suffix != ".npy" and largest > np.iinfo(np.int32).max:
         raise ValueError(f"{path} cannot hold label {largest:,} in 32 bits; use .npy")
+    return labels if suffix == ".npy" else labels.astype(np.uint16 if suffix == ".png" else np.int32, copy=False)
 
 
 def check_like(like: Picture | None, shape: tuple[int, ...]) -> None:
@@ -173,9 +173,7 @@ def warn_of_lost_position(path: Path, like: Picture | None) -> None:
 
 def save_labels(draft: Path, path: Path, labels: np.ndarray, like: Picture | None) -> None:
     """Write checked labels to `draft`, in the format that `path` asks for."""
-    suffix = path.suffix.lower()
-    dtype = labels.dtype if suffix == ".npy" else np.uint16 if suffix == ".png" else np.int32
-    _save(draft, path, labels.astype(dtype, copy=False), like, is_rgb=False)
+    _save(draft, path, labels, like, is_rgb=False)
 
 
 def save_picture(draft: Path, path: Path, array: np.ndarray, like: Picture | None, *, is_rgb: bool = True) -> None:
@@ -199,7 +197,7 @@ def _save(draft: Path, path: Path, array: np.ndarray, like: Picture | None, *, i
     elif path.name.lower().endswith(NIFTI_SUFFIXES):
         from tomato_seg.files.nifti_output import save_nifti
 
-        save_nifti(draft, path.name, array, like, software=SIGNATURE)
+        save_nifti(draft, path.name, np.asarray(array), like, software=SIGNATURE)
     elif suffix == ".npy":
         with draft.open("wb") as file:
             np.save(file, array)

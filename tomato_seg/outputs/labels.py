@@ -50,12 +50,21 @@ class Labels(Output):
         return frame.labels
 
     def add(self, frame: Frame) -> None:
-        (self._lazy.append if self.job.is_tiled else self._stack.add)(self.labels_of(frame))
+        import numpy as np
+
+        from tomato_seg.files.write import checked_labels
+
+        if self.job.is_tiled:
+            self._lazy.append(self.labels_of(frame))
+        elif self._is_streamed:
+            self._stack.add(self.labels_of(frame))
+        else:
+            self._stack.add(checked_labels(self.path, np.asarray(self.labels_of(frame))))
 
     def finish(self) -> None:
         import numpy as np
 
-        from tomato_seg.files.write import check_labels, save_labels
+        from tomato_seg.files.write import checked_labels, save_labels
         from tomato_seg.run.series import joined
 
         job, overwrite = self.job, "overwrite" in self.job.given
@@ -67,7 +76,7 @@ class Labels(Output):
             runner = Runner(job.workers, job.progress)
             draft_labels(job.drafts, self.path, labels, job.picture, runner, overwrite=overwrite)
         else:
-            check_labels(self.path, labels := np.asarray(labels))
+            labels = checked_labels(self.path, np.asarray(labels)) if job.is_tiled else labels
             save_labels(job.drafts.add(self.path, self.check, sidecars=True), self.path, labels, job.picture)
 
     @classmethod

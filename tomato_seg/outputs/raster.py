@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from tomato_seg.files.header import Header
     from tomato_seg.outputs.frame import Frame
 
+HELD_BYTES = 1 << 24
+
 
 class Raster(Output):
     """A subclass draws one time point. On tiles, that is a reduced copy."""
@@ -76,29 +78,33 @@ class Stack:
     def __init__(self, job: Job) -> None:
         self._job, self._count = job, 0
         self._array: Any = None
+        self._file: Any = None
 
     def add(self, array: np.ndarray) -> None:
         import tempfile
 
         import numpy as np
 
-        from tomato_seg.files.memory import TRIFLE
+        from tomato_seg.files.windows import Windows
 
         if not self._job.picture.is_series:
             self._array = array
             return
         if self._array is None:
-            shape = (len(self._job.picture.data), *array.shape)
-            if shape[0] * array.nbytes <= TRIFLE:
-                self._array = np.empty(shape, array.dtype)
-            else:
-                with tempfile.TemporaryFile() as file:  # The mapping keeps it alive.
-                    self._array = np.memmap(file, array.dtype, "w+", shape=shape)
-        self._array[self._count] = array
+            shape, dtype = (len(self._job.picture.data), *array.shape), array.dtype
+            if shape[0] * array.nbytes <= HELD_BYTES:
+                self._array = np.empty(shape, dtype)
+            else:  # Each read maps the file anew, since all that was read through one mapping would stay in memory.
+                file = self._file = self._job.exits.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                self._array = Windows(shape, dtype, lambda part: np.memmap(file, dtype, "r", shape=shape)[part])
+        if self._file:
+            self._file.write(np.ascontiguousarray(array, self._array.dtype).data)
+        else:
+            self._array[self._count] = array
         self._count += 1
 
-    def take(self) -> np.ndarray:
-        """Return the whole array, and let go of it."""
+    def take(self) -> Any:
+        """Return the whole array, which may be lazy, and let go of it."""
         array, self._array = self._array, None
         return array
 

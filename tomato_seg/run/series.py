@@ -86,7 +86,8 @@ def each_steady_frame(image: Any, settings: Settings, progress: Progress) -> Ite
 
 def _sketch(image: Any) -> np.ndarray:
     """Return a unit vector of the coarse edges in the middle of an image, whatever its brightness."""
-    data, axis = (image.data, image.channel_axis) if isinstance(image, Picture) else (image, "auto")
+    data: Any = image.data if isinstance(image, Picture) else image
+    axis = image.channel_axis if isinstance(image, Picture) else "auto"
     shape: tuple[int, ...] = getattr(data, "shape", ())
     if len(shape) < 2 or not all(shape) or data.dtype.kind not in "biuf":
         return np.zeros(0)
