@@ -25,6 +25,7 @@ def test_the_blur_equals_a_dense_one_next_to_every_count(inner, filled_share, dt
     lattice, box = np.zeros(padded(*counts.shape), dtype), tuple(map(slice, counts.shape))
     lattice[box] = counts
     touched = lattice.reshape(-1, LANES).any(axis=1)
+    lattice.reshape(-1, LANES)[~touched] = 77  # What is not touched may hold anything.
     field = blur_near_counts(lattice.ravel(), touched, lattice.shape, Team(1)).reshape(lattice.shape)
     near = ndimage.maximum_filter(counts, 3) > 0
     assert_allclose(field[box][near], expected[near], rtol=1e-5)

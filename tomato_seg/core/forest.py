@@ -53,9 +53,15 @@ def _follow_span(start: int, stop: int, links: np.ndarray) -> None:
             links[step] = root
 
 
+@kernel
+def _number_roots(start: int, stop: int, roots: np.ndarray, links: np.ndarray) -> None:
+    for number in range(start, stop):
+        links[roots[number]] = number
+
+
 def follow(links: np.ndarray, roots: np.ndarray, team: Team) -> np.ndarray:
     """Replace, in place, each int32 `pointer` in `links` by the position in `roots` of the root it leads to."""
-    links[roots] = np.arange(len(roots), dtype=np.int32)
+    team.split(_number_roots, 0, len(roots), roots, links)
     team.split(_follow_span, 0, len(links), links)
     return links
 
@@ -68,3 +74,19 @@ def tally(groups: np.ndarray, count: int, weights: np.ndarray | None = None) -> 
         if groups[at] != NOWHERE:
             totals[np.uint32(groups[at])] += 1 if weights is None else weights[at]
     return totals
+
+
+@kernel
+def tally_part(groups: np.ndarray, first: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the members in each of `count` groups from `first` on, and a (group, members) for each run of others."""
+    totals, others, size = np.zeros(count, np.int32), np.empty((len(groups) + 1, 2), np.int32), 0
+    others[0, 0] = NOWHERE
+    for at in range(len(groups)):
+        if np.uint32(groups[at] - first) < count:
+            totals[np.uint32(groups[at] - first)] += 1
+        elif groups[at] != NOWHERE:
+            if groups[at] != others[size, 0]:
+                size += 1
+                others[size, 0], others[size, 1] = groups[at], 0
+            others[size, 1] += 1
+    return totals, others[1 : size + 1].copy()

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.density.lattice import MOST_CELLS, Lattice, blur, bounds, count, interpolate
+from tomato_seg.density.lattice import MOST_CELLS, Counted, Lattice, blur, bounds, count, interpolate
 from tomato_seg.runtime.lanes import LANES
 from tomato_seg.runtime.threads import Team
 
@@ -14,7 +14,7 @@ class Counts(NamedTuple):
 
     centered: Lattice
     bounds: np.ndarray  # (1, 2, 3)
-    counted: tuple[np.ndarray, np.ndarray] | None  # as `count` gives them; None if the lattice would be too large
+    counted: Counted | None  # None if the lattice would be too large
 
     @classmethod
     def of(cls, colors: np.ndarray, centered: Lattice, team: Team) -> "Counts":
@@ -26,13 +26,13 @@ class Counts(NamedTuple):
         """Return these counts in the form that adds up over tiles."""
         if self.counted is None:
             return SparseCounts(self.centered, self.bounds)
-        cells = np.flatnonzero(self.counted[0] != 0)
-        return SparseCounts(self.centered, self.bounds, cells, self.counted[0][cells].astype(np.int64))
+        cells = self.counted.occupied()
+        return SparseCounts(self.centered, self.bounds, cells, self.counted.counts[cells].astype(np.int64))
 
     def finish(self, team: Team) -> tuple["Field | None", np.ndarray]:
         """Return the density if the lattice fits, and its bounds."""
         lattice = self.centered.covering(self.bounds)
-        return None if self.counted is None else Field(lattice, blur(*self.counted, lattice, team)), self.bounds
+        return None if self.counted is None else Field(lattice, blur(self.counted, lattice, team)), self.bounds
 
 
 class SparseCounts(NamedTuple):
@@ -72,7 +72,7 @@ class SparseCounts(NamedTuple):
         counts = np.zeros(self.lattice.cells, np.float32)
         counts[self.cells] = self.counts
         touched = np.bincount(self.cells // LANES, minlength=len(counts) // LANES) > 0
-        return Counts(self.centered, self.bounds, (counts, touched)).finish(team)
+        return Counts(self.centered, self.bounds, Counted(counts, touched)).finish(team)
 
 
 def _union(boxes: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ channels. Its three stages are separate because bounds and counts add up, exactl
 
 import math
 from functools import reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,27 @@ from tomato_seg.density.lattice_blur import CELLS_PER_BANDWIDTH, TAPS, blur_near
 from tomato_seg.density.samples import CHUNK, CUTOFF, VOID, run
 from tomato_seg.density.spread import Spread
 from tomato_seg.runtime.jit import helper, kernel
-from tomato_seg.runtime.lanes import LANES
+from tomato_seg.runtime.lanes import LANES, filled, load, store
 from tomato_seg.runtime.threads import Team
 
 CELLS_ON_A_LINE = 16  # One channel can afford a lattice fine enough for 8-bit values, which come in spikes.
 MOST_CELLS = 1 << 24
 FENCES = (16, 8, 6, 5, 4)  # Deviations from the mean at which to cut off a lattice that would be too large.
 FAR = 1 << 30
+ADDING = 1 << 15  # Adding up two lattices takes about as long as counting this many samples.
+
+
+class Counted(NamedTuple):
+    """The counts on a lattice. Colours fill little of it, so the rest is never cleared."""
+
+    counts: np.ndarray  # flat; int32 or float32
+    touched: np.ndarray  # for each block of `LANES` nodes; the others may hold anything
+
+    def occupied(self) -> np.ndarray:
+        """Return the nodes with a count."""
+        blocks = np.flatnonzero(self.touched)
+        rows, lanes = np.nonzero(self.counts.reshape(-1, LANES)[blocks])
+        return blocks[rows] * LANES + lanes
 
 
 class Lattice(NamedTuple):
@@ -127,9 +142,9 @@ def _cells(first: np.ndarray, at: np.ndarray, shift: np.float32, lattice: Lattic
 
 
 @kernel
-def _count(
-    start: int, stop: int, samples: np.ndarray, lattice: Lattice, counts: np.ndarray, touched: np.ndarray
-) -> None:
+def _count(start: int, stop: int, samples: np.ndarray, lattice: Lattice) -> Counted:
+    size = lattice.shape[0] * lattice.shape[1] * lattice.shape[2]
+    counts, touched = np.empty(size, np.int32), np.zeros(size // LANES, np.bool_)
     at = np.empty((3, CHUNK), np.float32)
     cells = np.empty(CHUNK, np.uint32)
     for low in range(start, stop, CHUNK):
@@ -137,35 +152,42 @@ def _count(
         _project(samples, low, count, lattice, at)
         _cells(run(samples[0], low, count), at, np.float32(0.5), lattice, cells)
         for i in range(count):
+            block = cells[i] // np.uint32(LANES)
+            if not touched[block]:
+                touched[block] = True
+                store(counts, block * LANES, filled(np.int32(0)))
             counts[cells[i]] += 1
-            touched[cells[i] // np.uint32(LANES)] = True
-    counts[0] = 0
+    touched[0] = False  # Only void samples land there.
+    return Counted(counts, touched)
 
 
-def count(samples: np.ndarray, lattice: Lattice, team: Team) -> tuple[np.ndarray, np.ndarray]:
-    """Return how many samples are nearest to each node of the lattice, and which blocks of nodes have any."""
+@kernel
+def _add_counts(total: Counted, part: Counted) -> Counted:
+    for block in np.flatnonzero(part.touched):
+        before = load(total.counts, block * LANES) if total.touched[block] else filled(np.int32(0))
+        store(total.counts, block * LANES, before + load(part.counts, block * LANES))
+        total.touched[block] = True
+    return total
+
+
+def count(samples: np.ndarray, lattice: Lattice, team: Team) -> Counted:
+    """Return how many samples are nearest to each node of the lattice."""
     size = samples.shape[1]
-    parts = max(min(team.workers, size // lattice.cells), 1)  # Each thread needs a lattice of its own.
-
-    def count_part(part: int) -> tuple[np.ndarray, np.ndarray]:
-        counts, touched = np.zeros(lattice.cells, np.int32), np.zeros(lattice.cells // LANES, bool)
-        _count(size * part // parts, size * (part + 1) // parts, samples, lattice, counts, touched)
-        return counts, touched
-
-    counts, touched = zip(*team.map(count_part, range(parts)), strict=True)
-    return reduce(np.add, counts), reduce(np.logical_or, touched)
+    parts = max(min(team.workers, math.isqrt(size // ADDING)), 1)  # Each thread has a lattice of its own.
+    spans = pairwise(size * part // parts for part in range(parts + 1))
+    return reduce(_add_counts, team.map(lambda span: _count(*span, samples, lattice), spans))
 
 
-def blur(counts: np.ndarray, touched: np.ndarray, lattice: Lattice, team: Team) -> np.ndarray:
-    """Return the density at the nodes next to a count. `counts`, of int32 or float32, is used as scratch space."""
-    if lattice.basis.shape[1] == 1:
-        steps = np.arange(-CUTOFF, CUTOFF + 1e-9, 1 / CELLS_ON_A_LINE)
-        field, blocks = np.zeros(len(counts) + len(steps), np.float32), np.flatnonzero(touched[1:]) + 1
-        if len(blocks):  # They lie in one row. The first block only takes the void samples.
-            start, stop = blocks[0] * LANES, (blocks[-1] + 1) * LANES
-            field[start : stop + len(steps) - 1] = np.convolve(counts[start:stop], np.exp(-(steps**2) / 2))
-        return field[len(steps) // 2 :][: len(counts)]
-    return blur_near_counts(counts, touched, lattice.shape, team)
+def blur(counted: Counted, lattice: Lattice, team: Team) -> np.ndarray:
+    """Return the density at the nodes next to a count. The counts are used as scratch space."""
+    if lattice.basis.shape[1] > 1:
+        return blur_near_counts(*counted, lattice.shape, team)
+    steps, nodes = np.arange(-CUTOFF, CUTOFF + 1e-9, 1 / CELLS_ON_A_LINE), counted.occupied()
+    field = np.zeros(lattice.cells + len(steps), np.float32)
+    if len(nodes):  # They lie in one row.
+        row = np.bincount(nodes - nodes[0], counted.counts[nodes])
+        field[nodes[0] : nodes[-1] + len(steps)] = np.convolve(row, np.exp(-(steps**2) / 2))
+    return field[len(steps) // 2 :][: lattice.cells]
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.runtime.jit import helper, kernel
-from tomato_seg.runtime.lanes import COUNTING, LANES, any_lane, as_float, load, scratch, store
+from tomato_seg.runtime.lanes import COUNTING, LANES, any_lane, as_float, filled, load, scratch, store
 from tomato_seg.runtime.threads import Team
 
 CELLS_PER_BANDWIDTH = 2
@@ -32,7 +32,8 @@ def padded(depth: int, height: int, width: int) -> tuple[int, int, int]:
 def blur_near_counts(counts: np.ndarray, touched: np.ndarray, shape: tuple[int, int, int], team: Team) -> np.ndarray:
     """Replace flat int32 or float32 `counts` by their float32 blur, which is right at the nodes next to a count.
 
-    `touched` marks the blocks with a count. The shape is `padded`, and its first and last planes are empty.
+    `touched` marks the blocks with a count; the others may hold anything. The shape is `padded`, and its first and last
+    planes are empty.
     """
     row, plane = shape[2] // LANES, shape[1] * shape[2] // LANES
     occupied = _within_reach(counts, touched)
@@ -50,14 +51,16 @@ def blur_near_counts(counts: np.ndarray, touched: np.ndarray, shape: tuple[int, 
 
 @kernel
 def _within_reach(counts: np.ndarray, touched: np.ndarray) -> np.ndarray:
-    """Mark the blocks with a count within reach along their row."""
+    """Mark the blocks with a count within reach along their row, and clear the empty ones that their blur reads."""
     occupied, lane = np.zeros(len(touched), np.bool_), load(COUNTING, 0)
-    for block in range(1, len(touched) - 1):
-        if touched[block]:
-            has_count = load(counts, block * LANES) > 0
-            occupied[block] = True
-            occupied[block - 1] |= any_lane(has_count & (lane < REACH))
-            occupied[block + 1] = any_lane(has_count & (lane >= LANES - REACH))
+    for block in np.flatnonzero(touched[1:-1]) + 1:
+        has_count = load(counts, block * LANES) > 0
+        before, after = any_lane(has_count & (lane < REACH)), any_lane(has_count & (lane >= LANES - REACH))
+        occupied[block - 1] |= before
+        occupied[block], occupied[block + 1] = True, after
+        for other in range(max(block - 1 - before, 0), min(block + 2 + after, len(touched))):
+            if not touched[other]:
+                store(counts, other * LANES, filled(counts.dtype.type(0)))
     return occupied
 
 

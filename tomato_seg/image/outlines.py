@@ -29,40 +29,49 @@ def sharpen_outlines(colors: np.ndarray, grid: Grid, reach: Sequence[int], steep
 
     Somewhere on the slope, pixels two apart must differ by more than `steep`.
     """
-    moves, limit = [], np.float32(steep**2)
-    for far, step, size in zip(reach, grid.steps, grid.shape, strict=True):
-        if far and size > NARROWEST + 2 * SIDE:
-            moves += team.split(_find_slopes, grid.start, grid.stop, colors, step, far - SIDE, limit, cost=0.2)
-    if moves:
-        targets, sources = np.concatenate(moves).T
-        for channel in colors:
-            channel[targets] = channel[sources]
+    axes = zip(reach, grid.steps, grid.shape, strict=True)
+    looks = [(step, far - SIDE) for far, step, size in axes if far and size > NARROWEST + 2 * SIDE]
+    limit = np.float32(steep**2)
+
+    def search(start: int, stop: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        moves = (_find_slopes(start, stop, colors, step, widest, limit).T for step, widest in looks)
+        return [(targets, colors.take(sources, axis=1)) for targets, sources in moves]
+
+    for spans in zip(*team.split(search, grid.start, grid.stop, cost=len(looks) / 4 or 0.01), strict=True):
+        for targets, values in spans:  # Axis by axis, so that the same move wins in any split.
+            colors[:, targets] = values
 
 
 @kernel
 def _find_slopes(start: int, stop: int, colors: np.ndarray, step: int, widest: int, limit: float) -> np.ndarray:
     """Return (n, 2): each pixel of the slopes that are steepest in `start..stop`, and the side that it is nearer to."""
-    moves, steepest = [(0, 0)][:0], scratch(1)
+    moves = [(0, 0)][:0]
+    for middle in _steepest(start, stop, colors, step, limit):
+        least = FOOT * squared_distance(colors, middle - step, middle + step) / 2
+        first, last = _foot(colors, middle, -step, widest, least), _foot(colors, middle, step, widest, least)
+        if NARROWEST * step < last - first <= widest * step and _has_even_sides(colors, first, last, step):
+            for pixel in range(first + step, last, step):
+                is_first = squared_distance(colors, pixel, first) < squared_distance(colors, pixel, last)
+                moves.append((pixel, first if is_first else last))
+    return np.array(moves).reshape(-1, 2) if moves else np.empty((0, 2), np.int64)
+
+
+@helper
+def _steepest(start: int, stop: int, colors: np.ndarray, step: int, limit: float) -> np.ndarray:
+    """Return the middles of soft slopes."""
+    middles, count, marks = np.empty(stop - start + 1, np.int32), 0, scratch(1)
     for at in range(start, stop, LANES):
         across = squared_distances(colors, at - step, 2 * step)
         is_steep = (across > limit) & (across < VOID)
-        if not any_lane(is_steep):
-            continue
-        is_steep &= across >= squared_distances(colors, at, -2 * step)
-        is_steep &= across > squared_distances(colors, at, 2 * step)
-        is_steep &= squared_distances(colors, at - 2 * step, 4 * step) > SOFT * across
-        if not any_lane(is_steep):
-            continue
-        store(steepest, 0, where(is_steep, across, 0))
-        for middle in range(at, min(at + LANES, stop)):
-            if steepest[middle - at]:
-                least = FOOT * steepest[middle - at] / 2
-                first, last = _foot(colors, middle, -step, widest, least), _foot(colors, middle, step, widest, least)
-                if NARROWEST * step < last - first <= widest * step and _has_even_sides(colors, first, last, step):
-                    for pixel in range(first + step, last, step):
-                        is_first = squared_distance(colors, pixel, first) < squared_distance(colors, pixel, last)
-                        moves.append((pixel, first if is_first else last))
-    return np.array(moves).reshape(-1, 2) if moves else np.empty((0, 2), np.int64)
+        if any_lane(is_steep):
+            is_steep &= across >= squared_distances(colors, at, -2 * step)
+            is_steep &= across > squared_distances(colors, at, 2 * step)
+            is_steep &= squared_distances(colors, at - 2 * step, 4 * step) > SOFT * across
+            store(marks, 0, where(is_steep, across, 0))
+            for lane in range(min(LANES, stop - at) if any_lane(is_steep) else 0):
+                middles[np.uint64(count)] = at + lane
+                count += marks[lane] > 0
+    return middles[:count]
 
 
 @helper

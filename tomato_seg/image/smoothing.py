@@ -70,45 +70,83 @@ def _smooth_axis(
     out: np.ndarray,
 ) -> None:
     weights, reach, falloff = scratch(len(offsets)), len(offsets) // 2, np.float32(edges.distance**-2)
-    noise = np.float32(edges.noise**2)
+    noise, size = np.float32(edges.noise**2), colors.shape[1]
     for at in range(start, stop, LANES):
-        total, repeats = filled(np.float32(1)), filled(np.int32(0))
-        for side in (0, reach):
-            previous = filled(np.float32(0))
-            for k in range(side, side + reach):  # Outwards.
-                apart = squared_distances(colors, at, offsets[k]) * falloff
-                repeats = where((apart > 0) & (apart < noise), -reach, where(apart == previous, repeats + 1, repeats))
-                nearness, previous = where(apart < 1, 1 - apart, 0), apart
-                weight = taps[k] * nearness * nearness
+        if len(colors) == 3:
+            total, shifts = _sum_in_colour(colors, at, offsets, taps, falloff)
+        else:
+            total, shifts = filled(np.float32(1)), (filled(np.float32(0)), filled(np.float32(0)), filled(np.float32(0)))
+            for k in range(len(offsets)):
+                weight = _weight(squared_distances(colors, at, offsets[k]) * falloff, taps[k])
                 store(weights, k * LANES, weight)
                 total += weight
-        share = where(repeats >= reach, 0, 1 / total) if edges.keep_flats else 1 / total
+        share = 1 / total
+        if edges.keep_flats:
+            share = where(_repeats(colors, at, offsets, falloff, noise) >= reach, 0, share)
+        side = filled(np.int32(0))
         if edges.unmix and reach > 1:
-            share = _unmix(colors, at, offsets[reach], reach, falloff, weights, share)
-        for here in range(at, colors.size, colors.shape[1]):
-            color, shift = load(colors, here), filled(np.float32(0))
-            for k in range(0, len(offsets), 2):
-                a, b = load(colors, here + offsets[k]) - color, load(colors, here + offsets[k + 1]) - color
-                shift += load(weights, k * LANES) * a + load(weights, (k + 1) * LANES) * b
-            store(out, here, color + shift * share)
+            side = _nearer_side(colors, at, offsets[reach], reach, falloff, share)
+        is_mixed = any_lane(side != 0)
+        for channel in range(len(colors)):
+            here = channel * size + at
+            color, shift = load(colors, here), shifts[0] if channel == 0 else shifts[1] if channel == 1 else shifts[2]
+            for k in range(0 if len(colors) == 3 else len(offsets)):
+                shift += load(weights, k * LANES) * (load(colors, here + offsets[k]) - color)
+            color += shift * share
+            if is_mixed:  # The mean of the two outermost taps of the nearer side.
+                before = load(colors, here + offsets[reach - 1]) + load(colors, here + offsets[reach - 2])
+                after = load(colors, here + offsets[-1]) + load(colors, here + offsets[-2])
+                color = where(side == 0, color, where(side < 0, before, after) * 0.5)
+            store(out, here, color)
 
 
 @helper
-def _unmix(colors: np.ndarray, at: int, step: int, reach: int, falloff: float, weights: np.ndarray, share: Any) -> Any:
-    """Give a mixed pixel's whole weight to the two outermost taps of its nearer side, and return the new `share`."""
-    far = (reach - 1) * step
+def _weight(apart: Any, tap: float) -> Any:
+    nearness = where(apart < 1, 1 - apart, 0)
+    return tap * nearness * nearness
+
+
+@helper
+def _sum_in_colour(colors: np.ndarray, at: int, offsets: np.ndarray, taps: np.ndarray, falloff: float) -> Any:
+    """Return the sum of the weights, and the weighted steps in three channels. Each neighbour is loaded only once."""
+    size, total = colors.shape[1], filled(np.float32(1))
+    x = y = z = filled(np.float32(0))
+    for k in range(len(offsets)):
+        a = load(colors, at + offsets[k]) - load(colors, at)
+        b = load(colors, size + at + offsets[k]) - load(colors, size + at)
+        c = load(colors, 2 * size + at + offsets[k]) - load(colors, 2 * size + at)
+        weight = _weight((a * a + b * b + c * c) * falloff, taps[k])
+        total, x, y, z = total + weight, x + weight * a, y + weight * b, z + weight * c
+    return total, (x, y, z)
+
+
+@helper
+def _repeats(colors: np.ndarray, at: int, offsets: np.ndarray, falloff: float, noise: float) -> Any:
+    """Return how many taps are exactly as far in colour as the one before; noise takes the count below 0."""
+    repeats, reach = filled(np.int32(0)), len(offsets) // 2
+    for side in (0, reach):
+        previous = filled(np.float32(0))
+        for k in range(side, side + reach):  # Outwards.
+            apart = squared_distances(colors, at, offsets[k]) * falloff
+            repeats = where((apart > 0) & (apart < noise), -reach, where(apart == previous, repeats + 1, repeats))
+            previous = apart
+    return repeats
+
+
+@helper
+def _nearer_side(colors: np.ndarray, at: int, step: int, reach: int, falloff: float, share: Any) -> Any:
+    """Return -1 or 1 for a pixel that mixes two even sides and is nearer the one before or after it, and else 0."""
+    far, side = (reach - 1) * step, filled(np.int32(0))
     across = squared_distances(colors, at - far, 2 * far)
-    within = squared_distances(colors, at - far, -step) + squared_distances(colors, at + far, step)
-    is_mixed = (within < EVEN * across) & (across * falloff > OUTLINE) & (across < VOID)
+    is_mixed = (across * falloff > OUTLINE) & (across < VOID)
+    if any_lane(is_mixed):
+        within = squared_distances(colors, at - far, -step) + squared_distances(colors, at + far, step)
+        is_mixed &= within < EVEN * across
     if any_lane(is_mixed):
         before, after = squared_distances(colors, at, -far), squared_distances(colors, at, far)
         is_mixed &= before + after < BETWEEN * across
         if any_lane(share == 0):  # In a drawing, a run of one colour is a stripe of its own.
             is_alone = (squared_distances(colors, at, -step) > 0) & (squared_distances(colors, at, step) > 0)
             is_mixed &= is_alone | (share > 0)
-        for k in range(2 * reach):
-            is_nearer = before < after if k < reach else before >= after
-            weight = where(is_nearer, filled(np.float32(k % reach >= reach - 2)), 0)
-            store(weights, k * LANES, where(is_mixed, weight, load(weights, k * LANES)))
-        share = where(is_mixed, 0.5, share)
-    return share
+        side = where(is_mixed, where(before < after, side - 1, side + 1), side)
+    return side

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from tomato_seg.core.forest import NOWHERE, follow, pointer, tally
+from tomato_seg.core.forest import NOWHERE, follow, pointer, tally_part
 from tomato_seg.core.persistence import Saddles, merge_basins, thin
 from tomato_seg.core.tree import MergeTree
 from tomato_seg.density.samples import CHUNK, squared_distances
@@ -44,30 +44,44 @@ def sweep(heights: np.ndarray, colors: np.ndarray, graph: PixelGraph, grid: Grid
     window = window_on(grid, graph.window)
     links, earlier, peaks = climb(heights, graph.gating(colors), graph.threshold, window, grid, team)
     basins = follow(links, peaks, team)
-    saddles = all_saddles(heights, basins, earlier, peaks, window, grid, team)
-    return Sweep(basins, peaks, merge_basins(saddles, heights.take(peaks), tally(basins, len(peaks))))
+
+    def survey(start: int, stop: int) -> tuple[Saddles, np.ndarray, tuple[slice, np.ndarray, np.ndarray]]:
+        saddles = strip_saddles(start, stop, heights, basins, earlier, peaks, window, grid)
+        nearby, tops = _nearby(peaks, start, stop, grid), heights.take(peaks[_between(peaks, start, stop)])
+        return saddles, tops, (nearby, *tally_part(basins[start:stop], nearby.start, nearby.stop - nearby.start))
+
+    saddles, tops, tallies = zip(*team.split(survey, grid.start, grid.stop, cost=window.words), strict=True)
+    sizes = np.zeros(len(peaks), np.int64)
+    for nearby, members, others in tallies:
+        sizes[nearby] += members
+        np.add.at(sizes, others[:, 0], others[:, 1].astype(np.int64))
+    return Sweep(basins, peaks, merge_basins(Saddles.joined(saddles), np.concatenate(tops), sizes))
 
 
-def all_saddles(
+def strip_saddles(
+    start: int,
+    stop: int,
     heights: np.ndarray,
     basins: np.ndarray,
     earlier: np.ndarray,
     peaks: np.ndarray,
     window: Window,
     grid: Grid,
-    team: Team,
-    *,
     located: bool = False,
 ) -> Saddles:
-    """Return the saddles of all strips. If `located`, a third column holds the position of each edge's lower end."""
+    """Return the thinned saddles of a strip. If `located`, a third column holds the position of each lower end."""
+    nearby = _nearby(peaks, start, stop, grid)
+    saddles = find_saddles(start, stop, heights, basins, earlier, window, located)
+    return thin(saddles, nearby.start, nearby.stop - nearby.start)
 
-    def strip_saddles(start: int, stop: int) -> Saddles:
-        saddles = find_saddles(start, stop, heights, basins, earlier, window, located)
-        nearby = np.array([start - 8 * grid.start, stop + 8 * grid.start]).clip(0, grid.size).astype(peaks.dtype)
-        first, last = np.searchsorted(peaks, nearby).tolist()
-        return thin(saddles, first, last - first)
 
-    return Saddles.joined(team.split(strip_saddles, grid.start, grid.stop, cost=window.words))
+def _nearby(peaks: np.ndarray, start: int, stop: int, grid: Grid) -> slice:
+    """Return the basins whose peaks lie in or near a strip. They hold nearly all of its pixels."""
+    return _between(peaks, max(start - 8 * grid.start, 0), min(stop + 8 * grid.start, grid.size))
+
+
+def _between(peaks: np.ndarray, start: int, stop: int) -> slice:
+    return slice(*peaks.searchsorted(np.array([start, stop], peaks.dtype)).tolist())
 
 
 def climb(

@@ -37,10 +37,12 @@ class Option:
         return self.check is check_flag
 
     def is_default(self, value: Any) -> bool:
-        return isinstance(value, str | bool | None) and value == self.default
+        return value is self.default or (isinstance(value, str | bool) and value == self.default)
 
     def checked(self, value: Any) -> Any:
         """Return `value`, or raise a ValueError that names this option."""
+        if value is self.default:
+            return value
         if getattr(value, "shape", None) == ():  # A narrow NumPy scalar would overflow in what is computed from it.
             value = value.item()
         if self.is_default(value) or (isinstance(value, str) and value in self.words):

@@ -16,7 +16,7 @@ from tomato_seg.core.forest import follow
 from tomato_seg.core.persistence import Saddles, falling_order, merge_basins
 from tomato_seg.core.tree import MergeTree
 from tomato_seg.image.paint import paint, relabel
-from tomato_seg.image.sweep import PixelGraph, all_saddles, climb
+from tomato_seg.image.sweep import PixelGraph, climb, strip_saddles
 from tomato_seg.image.tiles import HeightTile
 from tomato_seg.image.window import window_on
 from tomato_seg.runtime.threads import Team
@@ -107,7 +107,9 @@ def _find_basins(area: HeightTile, tile: Box, rules: Rules) -> TileBasins:
         grid.view(is_end)[strip] = ~np.isnan(grid.view(heights)[strip])
     peaks = np.sort(np.append(peaks[~is_end[peaks]], np.flatnonzero(is_end).astype(np.int32)))
     basins = follow(links, peaks, team)
-    saddles = all_saddles(heights, basins, earlier, peaks, window, grid, team, located=True)
+    find = partial(strip_saddles, located=True)
+    arrays = heights, basins, earlier, peaks, window, grid
+    saddles = Saddles.joined(team.split(find, grid.start, grid.stop, *arrays, cost=window.words))
     saddles.basins[:, :2] += 1
 
     count = len(peaks) + 1
