@@ -21,11 +21,9 @@ from scipy import ndimage
 import tomato_seg as ts
 from tomato_seg.image.box import Box
 from tomato_seg.image.contacts import connected_pieces
-from tomato_seg.image.pixels import as_pixels
 from tomato_seg.selection import network
 from tomato_seg.selection.cues import Cues, Marks
 from tomato_seg.selection.network import Wiring, log_odds, product
-from tomato_seg.selection.regions import RegionPicker
 from tomato_seg.selection.spreading import Links, add_product
 
 WIDTH, LAYERS, BATCH, USERS = 32, 5, 8, 256
@@ -46,8 +44,8 @@ class Scene(NamedTuple):
 def prepare(image: np.ndarray, truths: list[np.ndarray], **options: object) -> Scene | None:
     layout = {"channel_axis": None if image.ndim == truths[0].ndim else -1}
     tree = ts.build_hierarchy(image, method="regions", workers=1, **layout, **options)
-    picker = RegionPicker(as_pixels(image, **layout), tree)
-    graph, wiring, things, chances = picker.cues.graph, picker.wiring, [], []
+    graph, cues, wiring, _ = tree.picker.prepared
+    things, chances = [], []
     for drawing, truth in enumerate(truths):
         table = bsds.overlaps(graph.labels - 1, truth)
         frame = np.concatenate([truth.take([0, -1], axis).ravel() for axis in range(truth.ndim)])
@@ -58,7 +56,7 @@ def prepare(image: np.ndarray, truths: list[np.ndarray], **options: object) -> S
                 things.append((drawing, segment, shares.astype(f32), Box.of(slices, truth.shape)))
                 # People pick whole things more often than their parts, or what lies behind them.
                 is_thing = np.mean(frame == segment) < 0.05
-                chances.append(min(size / truth.size, 0.2) ** 0.8 * (1 if is_thing else 0.12) / truth.max() ** 0.5)
+                chances.append(min(size / truth.size, 0.2) * (1 if is_thing else 0.1) / truth.max() ** 0.8)
     if not things:
         return None
     count, half = len(graph.sizes), (slice(None, None, 2),) * graph.labels.ndim
@@ -68,7 +66,7 @@ def prepare(image: np.ndarray, truths: list[np.ndarray], **options: object) -> S
 
     neighbors = tuple(turned(links, count) for links in wiring.neighbors)
     back = Wiring(neighbors, turned(wiring.gather, count), turned(wiring.scatter, wiring.kinds[-1].stop), wiring.kinds)
-    cues = picker.cues._replace(graph=graph._replace(labels=np.broadcast_to(np.int32(0), graph.labels.shape)))
+    cues = cues._replace(graph=graph._replace(labels=np.broadcast_to(np.int32(0), graph.labels.shape)))
     small = [truth[half].astype(np.int16) for truth in truths]
     return Scene(cues, wiring, back, graph.labels[half].astype(np.int16), small, things, np.array(chances))
 
@@ -109,11 +107,11 @@ class User:
     """Works on one object until it is good enough, or patience runs out."""
 
     def __init__(self, scene: Scene, rng: np.random.Generator, thing: int | None = None, start: str = "") -> None:
-        self.scene, self.rng, self.is_careful = scene, rng, bool(start) or rng.random() < 0.6
+        self.scene, self.rng, self.is_careful = scene, rng, bool(start) or rng.random() < 0.7
         thing = rng.choice(len(scene.things), p=scene.chances / scene.chances.sum()) if thing is None else thing
         drawing, segment, self.shares, tight = scene.things[thing]
         self.truth = scene.truths[drawing] == segment
-        start = start or rng.choice(["click", "box", "scribble"], p=[0.5, 0.42, 0.08])
+        start = start or rng.choice(["click", "box", "scribble"], p=[0.5, 0.38, 0.12])
         self.left = {"click": rng.integers(3, 16), "box": rng.choice([1, 1, 1, 2, 5]), "scribble": 2}[start]
         box = None
         if start == "box":
@@ -186,7 +184,7 @@ def add_gradients(total: dict, slope: np.ndarray, cues: np.ndarray, back: Wiring
         total["after"][layer] += heard.T @ slope
         inner = slope @ weights["after"][layer].T * (heard > 0)
         told = product(back.scatter, inner)
-        total["bias"][layer] += told[-1]
+        total["bias"][layer] += told[0]
         for at, kind in enumerate(back.kinds):
             total["far"][layer, at] += pooled[kind].T @ told[kind]
             told[kind] = told[kind] @ weights["far"][layer, at].T
@@ -226,7 +224,7 @@ def fit(pool: list[Scene], chances: np.ndarray, weights: dict, steps: int, rng: 
             taken, overlap = user.taken(odds)
             scores.append(overlap)
             user.left -= 1
-            if user.left and overlap < 0.9:
+            if user.left and overlap < 0.95 * user.taken(user.shares - 0.5)[1]:
                 user.correct(taken)
             else:
                 users[at] = new_user()
@@ -250,14 +248,21 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--features")
     parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--copies", type=int, default=3, help="altered copies of each photograph")
     given, rng = parser.parse_args(), np.random.default_rng(0)
     options = {"features": given.features} if given.features else {}
-    photos = variants(bsds.load(given.folder, "train"), rng, 1)
+    photos = variants(bsds.load(given.folder, "train"), rng, given.copies)
     real = [scene for image, truths in photos if (scene := prepare(image, truths, **options))]
-    drawn = [scene for image, truths in generated(rng, 150) if (scene := prepare(image, truths))]
+    # The features take time, and only planes.
+    made = [one for one in generated(rng, 50 if options else 200) if not options or one[1][0].ndim == 2]
+    drawn = [scene for image, truths in made if (scene := prepare(image, truths, **options))]
     chances = np.sqrt([scene.chances.sum() for scene in real])
     chances = np.append(chances / chances.sum(), np.full(len(drawn), 0.15 / len(drawn)))
-    weights = fit(real + drawn, chances, initial(real[0], rng), given.steps, rng)
+    weights = initial(real[0], rng)
+    for name, plain in network.fitted("plain").items() if options else ():  # What the features add comes last.
+        weights[name] *= 0.1
+        weights[name][tuple(map(slice, plain.shape))] = plain
+    fit(real + drawn, chances, weights, given.steps, rng)
     target = Path(network.__file__).with_name("features.npz" if given.features else "plain.npz")
     np.savez(target, **{name: array.astype(np.float16) for name, array in weights.items()})
 

@@ -35,7 +35,7 @@ def test_shortest_paths_are_scipys(graph):
 def test_the_walk_solves_the_dirichlet_problem(graph):
     pairs, weights, matrix = graph
     laplacian = np.diag(matrix.sum(axis=1) + 0.01) - matrix
-    ends = Walk.of(pairs, weights, np.full(COUNT, 0.01)).ends(np.eye(2, COUNT, dtype=bool))
+    ends = Walk.of(pairs, weights, np.full(COUNT, 0.01)).ends(1e6 * np.eye(2, COUNT))
     assert pytest.approx(np.linalg.solve(laplacian[2:, 2:], matrix[2:, :2]), abs=1e-3) == ends[:, 2:].T
 
 
@@ -47,7 +47,7 @@ def test_the_sparse_product_is_the_dense_one(graph):
 
 def test_superpixels_are_measured_as_ndimage_does():
     volume = ndimage.gaussian_filter(np.random.default_rng(0).random((12, 30, 40)), 1)
-    graph = ts.build_hierarchy(volume, method="regions", channel_axis=None).picker.cues.graph
+    graph = ts.build_hierarchy(volume, method="regions", channel_axis=None).picker.prepared.graph
     labels, names = graph.labels, np.arange(1, len(graph.sizes) + 1)
     assert np.array_equal(graph.sizes, np.bincount(labels.ravel())[1:])
     assert graph.centers == pytest.approx(np.array(ndimage.center_of_mass(labels > 0, labels, names)))

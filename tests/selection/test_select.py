@@ -122,11 +122,11 @@ def test_each_time_point_has_its_own_markers():
     assert np.array_equal(labels, [truth + 1, truth + 5])
 
 
-def test_borders_hold_in_an_image_that_is_reduced_and_a_small_box_finds_a_speck():
+def test_borders_are_exact_in_an_image_that_is_reduced_and_a_small_box_finds_a_speck():
     disc, speck = ball((1000, 1500), (500, 600), 333), ball((1000, 1500), (100, 1300), 4)
     image = np.uint8([(40, 90, 200), (220, 60, 30), (60, 120, 170)])[disc + 2 * speck]
     tree = ts.build_hierarchy(image, method="regions")
-    assert np.count_nonzero(tree.select([(500, 600)]) != disc) < 50  # of a rim of 2,000
+    assert np.array_equal(tree.select([(500, 600)]), disc)
     assert np.array_equal(tree.select(box=(92, 1292, 109, 1309)), speck)
 
 

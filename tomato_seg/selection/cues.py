@@ -31,6 +31,7 @@ class Cues(NamedTuple):
     fixed: np.ndarray  # the cues that no prompt changes, in rows
     at_frame: np.ndarray
     spaces: tuple[np.ndarray, ...]  # (axes, n) float32 coordinates in which superpixels are near or far
+    like_frame: list[np.ndarray]  # in each space
     costs: Links
     levels: Links
     walks: tuple[Walk, ...]
@@ -62,7 +63,6 @@ class Cues(NamedTuple):
             4 * around(levels) - 1,
             np.sqrt(around(graph.edges)),
         ]
-        fixed += [_nearness(_as_space(space), gaps == 0)[1] for space in spaces[1:]]
         sharp = faces * (np.exp(-10 * levels) + 1e-5)
         soft = faces * (np.exp(-3 * levels - 2 * contrasts - 2 * graph.edges - 3 * changes) + 1e-5)
         return cls(
@@ -70,9 +70,10 @@ class Cues(NamedTuple):
             fixed=np.array(fixed, f32),
             at_frame=gaps == 0,
             spaces=tuple(map(_as_space, spaces)),
+            like_frame=[_nearness(_as_space(space), gaps == 0)[1] for space in spaces],
             costs=Links.between(graph.pairs, 0.5 * lengths + 2 * levels**2 + 0.15 * contrasts + 0.3 * changes, count),
             levels=Links.between(graph.pairs, levels, count),
-            walks=(Walk.of(graph.pairs, sharp, 0.05 * shares), Walk.of(graph.pairs, soft, 0.1 * shares)),
+            walks=(Walk.of(graph.pairs, sharp, 0.02 * shares), Walk.of(graph.pairs, soft, 0.03 * shares)),
         )
 
     def given(self, marks: Marks) -> np.ndarray:
@@ -87,14 +88,31 @@ class Cues(NamedTuple):
         highest = [shortest_paths(self.levels, side, True)[0] for side in (on, off | outside)]
         rows += [np.exp(-2 * path) for path in paths] + [1 - 1.5 * level.clip(max=1) for level in highest]
         rows += [_odds(paths[1], paths[0], 0.05), _odds(paths[2], paths[0], 0.05), _odds(highest[1], highest[0], 0.05)]
-        for space, scale in zip(self.spaces, (12, 2, 2), strict=False):
+        rows += _spread_cues(self.spaces[0], on) + _spread_cues(self.spaces[0], on | off)
+        # The first walk ends at any mark. The second passes most, so that it counts how many marks agree.
+        rim = outside * 30.0 if box else self.at_frame * (0.05 / self.at_frame.sum().clip(1))
+        for walk, pull in zip(self.walks, (1000.0, 0.1), strict=True):
+            ends = walk.ends(np.array([pull * on, pull * off, rim * ~on])).astype(f32).clip(0, 1)
+            rows += [*ends, 0.3 * np.log(ends[0] + 1e-3) + 1, _odds(ends[0], ends[1], 1e-4)]
+            rows.append(ends[0] / (ends[0].max() + 1e-9))
+        rows += list(self.fixed)
+        for space, scale, framed in zip(self.spaces, (12, 2, 2), self.like_frame, strict=False):
             near = [_nearness(space, side) for side in (on, off)]
             rows += [np.exp(-scale * nearest) for nearest, _ in near] + [usual for _, usual in near]
-            rows.append(_odds(near[1][0], near[0][0], 0.3 / scale))
-        for walk in self.walks:
-            ends = walk.ends(np.array([on, off, outside & ~on])).astype(f32).clip(0, 1)
-            rows += [*ends, 0.3 * np.log(ends[0] + 1e-3) + 1, (ends[0] - ends[1]) / (ends[0] + ends[1] + 1e-4)]
-        return np.concatenate([np.array(rows, f32), self.fixed]).T
+            rows += [_odds(near[1][0], near[0][0], 0.3 / scale), framed]
+        return np.array(rows, f32).T  # Those of the features come last.
+
+
+def _spread_cues(places: np.ndarray, is_marked: np.ndarray) -> list[np.ndarray]:
+    """Return where each superpixel lies in the cloud of the marks. Corrections gather along an object's outline."""
+    if not is_marked.any():
+        return [np.zeros(len(is_marked), f32)] * 3
+    offsets = places - places[:, is_marked].mean(axis=1, keepdims=True)
+    own = offsets[:, is_marked]
+    covariance = own @ own.T / own.shape[1] + f32(0.002) * np.eye(len(own), dtype=f32)
+    squares = (np.linalg.inv(covariance) @ offsets * offsets).sum(axis=0)
+    beyond = np.maximum(own.min(axis=1, keepdims=True) - offsets, offsets - own.max(axis=1, keepdims=True)).max(axis=0)
+    return [4 / (2 + squares), np.tanh(-10 * beyond), np.full(len(squares), 4 * np.sqrt(covariance.trace()))]
 
 
 def _as_space(coordinates: np.ndarray) -> np.ndarray:

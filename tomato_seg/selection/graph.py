@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tomato_seg.image.box import Box
-from tomato_seg.image.contacts import touching_pairs
+from tomato_seg.image.contacts import pair_keys, touching_pairs
 from tomato_seg.image.grid import as_three
 from tomato_seg.image.paint import paint
 from tomato_seg.methods.regions.hierarchy import RegionHierarchy
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
-SUPERPIXELS = 700
+SUPERPIXELS = 800
 GIANT = 4  # A segment this many times the mean size is cut along a grid, so that a prompt can take a part of it.
 
 
@@ -119,11 +119,10 @@ def _split(labels: np.ndarray, is_giant: np.ndarray, sides: tuple[int, int, int]
 
 def _levels(tree: RegionHierarchy, segment_of: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Return the level at which each pair of segments that touch is joined; 0 within a segment."""
-    last, names, levels = tree.merge_order[1 - SUPERPIXELS :], np.arange(segment_of.max() + 1), np.zeros(len(pairs))
-    for node in last:
-        levels[names[pairs[:, 0]] != names[pairs[:, 1]]] = tree.merges.level[node]
-        names[names == names[segment_of[node]]] = names[segment_of[tree.merges.link[node]]]
-    return levels
+    keys, wanted = pair_keys(*segment_of[tree.contacts.pairs].T), pair_keys(*pairs.T)
+    order = np.argsort(keys)
+    levels = np.append(tree.contacts.levels[order], 1)[np.searchsorted(keys[order], wanted)]
+    return np.where(pairs[:, 0] == pairs[:, 1], 0, levels)
 
 
 @kernel

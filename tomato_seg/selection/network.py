@@ -41,9 +41,10 @@ class Wiring(NamedTuple):
     @classmethod
     def of(cls, cues: Cues, tree: RegionHierarchy, team: Team) -> "Wiring":
         graph, count = cues.graph, len(cues.graph.sizes)
-        pools = [coarse_segments(tree, segments, team)[graph.atoms] for segments in SEGMENTS]
-        pools += [_clusters(space.T, clusters) for space in cues.spaces[1:] for clusters in LOOKS]
-        pools += [_clusters(np.vstack([4 * cues.spaces[0], cues.spaces[-1]]).T, LOOKS[-1]), np.zeros(count, int)]
+        pools = [np.zeros(count, int), *(coarse_segments(tree, segments, team)[graph.atoms] for segments in SEGMENTS)]
+        for space in cues.spaces[1:]:
+            nearby = np.vstack([4 * cues.spaces[0], space])
+            pools += [*(_clusters(space.T, clusters) for clusters in LOOKS), _clusters(nearby.T, LOOKS[-1])]
         starts = np.cumsum([0, *(pool.max() + 1 for pool in pools)])
         names, members = (pools + starts[:-1, None]).ravel(), np.tile(np.arange(count), len(pools))
         return cls(
@@ -81,7 +82,7 @@ def log_odds(cues: np.ndarray, wiring: Wiring, weights: Weights, trace: list[Seq
         for links, own in zip(wiring.neighbors, near[1:], strict=True):
             add_product(links, state @ own, heard)
         told = np.concatenate([pooled[kind] @ own for kind, own in zip(wiring.kinds, far, strict=True)])
-        told[wiring.kinds[-1]] += bias
+        told[0] += bias  # The first pool is the whole image.
         add_product(wiring.scatter, told, heard)
         np.maximum(heard, 0, out=heard)
         if trace is not None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -52,9 +52,20 @@ class Picker(ABC):
             return balanced_scale(OneTile(self.pixels, team))
 
     def colors_in(self, box: Box) -> np.ndarray:
+        return self._colors(self.pixels.crop(box.slices))
+
+    def colors_at(self, positions: np.ndarray) -> np.ndarray:
+        """Return the colours at a table of flat positions."""
+        data, valid = self.pixels.data, self.pixels.valid
+        if data.flags.c_contiguous:
+            data = data.reshape(-1, data.shape[-1]).take(positions, axis=0)
+        else:
+            data = data[np.unravel_index(positions, self.pixels.shape)]
+        return self._colors(replace(self.pixels, data=data, valid=None if valid is None else valid.flat[positions]))
+
+    def _colors(self, pixels: Pixels) -> np.ndarray:
         with Team(self.tree.workers) as team:
-            colors = load_colors(self.pixels.crop(box.slices), self.scale, Grid.plain(box.shape), team)
-        return colors.reshape(-1, *box.shape)
+            return load_colors(pixels, self.scale, Grid.plain(pixels.shape), team).reshape(-1, *pixels.shape)
 
     def divide(
         self, out: np.ndarray, pieces: np.ndarray, box_of: Callable[[int], Box], positions: np.ndarray, ids: np.ndarray

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +16,25 @@ from tomato_seg.methods.regions import REGIONS
 from tomato_seg.methods.regions.build import build
 from tomato_seg.methods.regions.hierarchy import RegionHierarchy
 from tomato_seg.runtime.threads import Team
+from tomato_seg.selection.borders import Blocks
 from tomato_seg.selection.cues import Cues, Marks
 from tomato_seg.selection.graph import Graph
-from tomato_seg.selection.network import Weights, Wiring, fitted, log_odds
+from tomato_seg.selection.network import Wiring, fitted, log_odds
 from tomato_seg.selection.picker import Picker, completed, paint_mask
 from tomato_seg.selection.prompts import Prompts
 from tomato_seg.selection.spreading import shortest_paths
 
 SMALL_BOX = 0.02  # A box with less than this share of the image holds too few superpixels.
 FEW_IDS = 8  # Up to this many ids, the network is asked about each in turn.
+
+
+class Prepared(NamedTuple):
+    """What all prompts on an image need."""
+
+    graph: Graph
+    cues: Cues
+    wiring: Wiring
+    blocks: Blocks | None  # if the hierarchy was built on a reduced copy
 
 
 @dataclass(eq=False)
@@ -43,27 +54,28 @@ class RegionPicker(Picker):
             return cls(pixels, build(OneTile(pixels, team), options))
 
     @cached_property
-    def cues(self) -> Cues:
-        shape = self.pixels.shape
-        with Team(self.tree.workers) as team:
-            graph = Graph.of(self.tree, self.colors_in(Box((0,) * len(shape), shape, shape)), self.pixels.spacing, team)
-        return Cues.of(graph, None)
-
-    @cached_property
-    def wiring(self) -> Wiring:
-        return Wiring.of(self.cues, self.tree, Team(1))
+    def prepared(self) -> Prepared:
+        tree, shape = self.tree, self.pixels.shape
+        with Team(tree.workers) as team:
+            colors = self.colors_in(Box((0,) * len(shape), shape, shape))
+            graph = Graph.of(tree, colors, self.pixels.spacing, team)
+            cues = Cues.of(graph, np.asarray(tree.atom_features)[graph.atoms] if self.has_features else None)
+            blocks = Blocks.of(colors, tree._block, team) if max(tree._block) > 1 else None
+            return Prepared(graph, cues, Wiring.of(cues, tree, team), blocks)
 
     @property
-    def weights(self) -> Weights:
-        return fitted("plain")
+    def has_features(self) -> bool:
+        """Whether there are the features that a network was fitted to. Any others act through the levels alone."""
+        return self.tree.parameters.get("features") == "dinov2"
 
     def marks(self, prompts: Prompts) -> Marks:
-        graph = self.cues.graph
+        graph = self.prepared.graph
         on, off = (np.bincount(graph.at(side), minlength=len(graph.sizes)) > 0 for side in prompts[:2])
         return Marks(on, off, prompts.box)
 
     def odds(self, marks: Marks) -> np.ndarray:
-        return log_odds(self.cues.given(marks), self.wiring, self.weights)
+        weights = fitted("features" if self.has_features else "plain")
+        return log_odds(self.prepared.cues.given(marks), self.prepared.wiring, weights)
 
     def select(self, prompts: Prompts) -> np.ndarray:
         """Return the mask of the object. A small box is looked at more closely, on a hierarchy of its own."""
@@ -81,15 +93,16 @@ class RegionPicker(Picker):
         return mask
 
     def _select(self, prompts: Prompts) -> np.ndarray:
-        marks, graph = self.marks(prompts), self.cues.graph
+        marks, graph = self.marks(prompts), self.prepared.graph
         mask = paint_mask(marks.taken(self.odds(marks)), graph.labels)
+        self._sharpen(mask)
         if (marks.on & marks.off).any():
             self.divide(mask, graph.labels, graph.box_of, *prompts.sides())
         return prompts.imposed(mask)
 
     def label(self, positions: np.ndarray, ids: np.ndarray) -> np.ndarray:
         """Return the labels that marks with these `ids` lead to."""
-        graph, names = self.cues.graph, np.unique(ids)
+        graph, names = self.prepared.graph, np.unique(ids)
         marked, owners = graph.at(positions), np.zeros(len(graph.sizes), np.int32)
         np.maximum.at(owners, marked, ids)
         if 1 < len(names) <= FEW_IDS:
@@ -98,8 +111,13 @@ class RegionPicker(Picker):
             odds = [self.odds(Marks(side, sides.sum(axis=0) > side, None)) for side in sides]
             owners = np.where(owners > 0, owners, names[np.argmax(odds, axis=0)])
         else:
-            owners = np.append(owners, 0)[shortest_paths(self.cues.costs, owners > 0, False)[1]]
+            owners = np.append(owners, 0)[shortest_paths(self.prepared.cues.costs, owners > 0, False)[1]]
         with Team(self.tree.workers) as team:
             labels = relabel(graph.labels.copy(), np.append(0, owners), team)
+        self._sharpen(labels)
         self.divide(labels, graph.labels, graph.box_of, positions, ids)
         return completed(labels, positions, ids, self.pixels)
+
+    def _sharpen(self, labels: np.ndarray) -> None:
+        if self.prepared.blocks:
+            self.prepared.blocks.sharpen(labels, self.colors_at)

@@ -104,9 +104,12 @@ class Walk(NamedTuple):
         low, high = np.sort(places[pairs], axis=1).T
         return cls(places, high - low, low, weights, leaks + np.bincount(pairs.ravel(), weights.repeat(2), count))
 
-    def ends(self, targets: np.ndarray) -> np.ndarray:
-        """Return the (k, n) chances that a walk from each vertex first meets each of the (k, n) boolean `targets`."""
-        pull, band = 1e4 * self.diagonal * targets, np.zeros((len(self.places), self.offsets.max(initial=0) + 1))
+    def ends(self, pull: np.ndarray) -> np.ndarray:
+        """Return the (k, n) chances that a walk from each vertex ends at each of k goals.
+
+        `pull` has the (k, n) weights of the edges that lead to the goals.
+        """
+        band = np.zeros((len(self.places), self.offsets.max(initial=0) + 1))
         band[self.columns, self.offsets], band[self.places, 0] = -self.weights, self.diagonal + pull.sum(axis=0)
         ordered = np.empty_like(pull)
         ordered[:, self.places] = pull
