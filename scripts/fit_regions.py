@@ -63,7 +63,7 @@ def all_images(photos: list[Labelled], share: float = 1) -> Iterator[Labelled]:
         yield from variants(index, *photo, rng)
     yield from (scenes.flat_shapes(rng) for _ in range(int(share * 600)))
     yield from (scenes.things(plain, rng) for _ in range(int(share * 1500)))
-    yield from (screens.screen(plain, rng) for _ in range(int(share * 400)))
+    yield from (screens.screen(plain, rng) for _ in range(int(share * 500)))
 
 
 class Truth(NamedTuple):
@@ -77,7 +77,7 @@ class Truth(NamedTuple):
         atoms = start.plan.grid.view(start.atoms.labels)
         sides = zip(atoms.shape, start.plan.block, truths[0].shape, strict=True)
         centers = np.ix_(*(np.minimum(np.arange(count) * side + side // 2, size - 1) for count, side, size in sides))
-        tables = [bsds.overlaps(atoms, truth[centers]).astype("f") for truth in truths]
+        tables = [bsds.overlaps(atoms + 1, truth[centers])[1:].astype("f") for truth in truths]
         return cls(csr_array(np.hstack(tables)), np.cumsum([table.shape[1] for table in tables[:-1]], dtype=int))
 
     @property

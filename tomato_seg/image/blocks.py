@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tomato_seg.density.samples import VOID
+from tomato_seg.density.samples import VOID, run
 from tomato_seg.image.grid import Grid, as_three, row_start
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
@@ -35,17 +35,18 @@ def _block_means(
     for row in range(start, stop):
         front, top = row // small.height * block[0], row % small.height * block[1]
         for channel in range(len(colors)):
-            sums[:], counts[:] = 0, 0
+            for x in range(grid.width):
+                sums[x] = counts[x] = 0
             for z in range(front, min(front + block[0], grid.depth)):
                 for y in range(top, min(top + block[1], grid.height)):
-                    values = colors[channel, row_start(grid, z * grid.height + y) :]
+                    values = run(colors[channel], row_start(grid, z * grid.height + y), grid.width)
                     for x in range(grid.width):
                         sums[x] += values[x] if values[x] < VOID else 0
                         counts[x] += values[x] < VOID
             target = out[channel, row_start(small, row) :]
             for cell in range(small.width):
                 total = count = 0.0
-                for x in range(cell * block[2], min((cell + 1) * block[2], grid.width)):
-                    total += sums[x]
-                    count += counts[x]
+                for at in range(np.uint64(cell * block[2]), np.uint64(min((cell + 1) * block[2], grid.width))):
+                    total += sums[at]
+                    count += counts[at]
                 target[cell] = total / count if count else VOID

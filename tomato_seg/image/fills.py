@@ -6,7 +6,7 @@ import numpy as np
 
 from tomato_seg.image.bulk import MANY, RARE, RunSample, ordinary_range, sample_runs, whole_runs
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.tiles import LabelTile, Local, Tile, Tiles
+from tomato_seg.image.tiles import Local, Tile, Tiles
 
 # Values within a share of the range lead up to a clipped shadow or sky, but seldom to a fill. The share is less in
 # data of over 256 levels.
@@ -25,9 +25,9 @@ def set_fills_aside(tiles: Tiles) -> tuple[list[np.ndarray], Local, int]:
     return fills, pixels, sum(tiles.gather(_count_valid, pixels))
 
 
-def label_fills(_: Tile, drawn: LabelTile, pixels: Pixels, fills: list[np.ndarray], label: int) -> LabelTile:
+def label_fills(_: Tile, drawn: np.ndarray, pixels: Pixels, fills: list[np.ndarray], label: int) -> np.ndarray:
     """Give the fills a label, in place."""
-    drawn.labels[_is_filled(pixels, fills)] = label
+    drawn[_is_filled(pixels, fills)] = label
     return drawn
 
 

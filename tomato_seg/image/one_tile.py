@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from tomato_seg.image.box import Box
-from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.hierarchy import ImageHierarchy, PixelHierarchy
 from tomato_seg.image.paint import relabel
-from tomato_seg.image.patches import Patches
 from tomato_seg.image.pixels import Pixels, check_aligned
+from tomato_seg.image.strips import Strips
 from tomato_seg.image.sweep import PixelGraph, sweep
-from tomato_seg.image.tiles import About, BlockGrouping, Grouping, Halo, HeightTile, LabelTile, Step, Tile, Tiles
-from tomato_seg.runtime.jit import kernel
+from tomato_seg.image.tiles import About, BlockGrouping, Grouping, Halo, HeightTile, Step, Tile, Tiles
 from tomato_seg.runtime.progress import Progress
 from tomato_seg.runtime.threads import Team
 
@@ -73,13 +71,11 @@ class OneTile(Tiles):
             workers=self.team.requested,
         )
 
-    def group_pieces(self, labels: LabelTile, grouping: Grouping) -> ImageHierarchy:
-        pieces = connected_pieces(labels.labels)
-        patches = Patches.of(pieces, labels.colors, labels.grid, self.team)
-        label_of = np.zeros(len(patches.sums), np.int32)
-        self.team.split(_note_labels, 0, pieces.size, pieces.ravel(), labels.labels.ravel(), label_of, cost=0.1)
-        groups, hierarchy_of = grouping(patches, label_of)
-        return hierarchy_of(relabel(pieces, groups, self.team))
+    def group_pieces(self, labels: np.ndarray, grouping: Grouping) -> ImageHierarchy:
+        strips = Strips.of(labels, self.team)
+        groups, hierarchy_of = grouping(strips.patches, strips.labels)
+        strips.paint(groups - 1, self.team)
+        return hierarchy_of(labels)
 
     def group_blocks(self, step: Step, grouping: BlockGrouping, *, block: Sequence[int], halo: Halo) -> ImageHierarchy:
         labels, boxes = np.empty(self.shape, np.int32), self._tile.box.split(block)
@@ -97,9 +93,3 @@ class OneTile(Tiles):
         for box, own in zip(boxes, groups, strict=True):
             labels[box.slices] = relabel(labels[box.slices].copy(), np.append(0, own), self.team)
         return hierarchy_of(labels)
-
-
-@kernel
-def _note_labels(start: int, stop: int, pieces: np.ndarray, labels: np.ndarray, label_of: np.ndarray) -> None:
-    for at in range(np.uint64(start), np.uint64(stop)):
-        label_of[np.uint32(pieces[at])] = labels[at]

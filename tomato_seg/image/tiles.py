@@ -73,16 +73,8 @@ class About(NamedTuple):
     is_log: bool
 
 
-class LabelTile(NamedTuple):
-    """Labels that cover a tile's `outer` box, and its colours on a grid."""
-
-    labels: np.ndarray
-    colors: np.ndarray
-    grid: Grid
-
-
-# Takes the connected pieces of some labels, and the label of each. Returns the group that each piece goes to, and a
-# function that makes a hierarchy of any array of these groups.
+# Takes the connected pieces of some labels, without colours, and the label of each. Returns the group, from 1, that
+# each piece goes to, and a function that makes a hierarchy of any array of these groups less one.
 Grouping = Callable[[Patches, np.ndarray], tuple[np.ndarray, Callable[[np.ndarray], Any]]]
 # Likewise, but takes the reports of blocks in C order, and returns the group, from 1, of each label of each block.
 BlockGrouping = Callable[[list[Any]], tuple[list[np.ndarray], Callable[[np.ndarray], Any]]]
@@ -138,7 +130,7 @@ class Tiles(ABC):
 
     @abstractmethod
     def group_pieces(self, labels: Local, grouping: Grouping) -> Any:
-        """Return the hierarchy that `grouping` makes of the connected pieces of each tile's `LabelTile`."""
+        """Return the hierarchy that `grouping` makes of the connected pieces of labels, which it may overwrite."""
 
     @abstractmethod
     def group_blocks(self, step: Step, grouping: BlockGrouping, *, block: Sequence[int], halo: Halo) -> Any:

@@ -10,8 +10,9 @@ import numpy as np
 
 from tomato_seg.image.box import Box
 from tomato_seg.image.contacts import as_pairs, pair_keys, touching_pairs
+from tomato_seg.image.grid import Grid
 from tomato_seg.image.patches import Patches
-from tomato_seg.image.tiles import Grouping, HeightTile, LabelTile
+from tomato_seg.image.tiles import Grouping, HeightTile
 from tomato_seg.runtime.threads import Team
 from tomato_seg.tiled.boxes import Tiling
 from tomato_seg.tiled.graph import Task, task
@@ -57,7 +58,7 @@ class TiledGroups:
         ends = np.concatenate([piece[own + first] + 1 for own, first in zip(pairs, firsts, strict=False)])
         patches = Patches(np.pad(wholes.sums, [(1, 0), (0, 0)]), as_pairs(pair_keys(*ends.T)))
         groups, hierarchy_of = grouping(patches, label_of)
-        self._tree = hierarchy_of(groups[1:] if len(piece) else groups)
+        self._tree = hierarchy_of((groups[1:] if len(piece) else groups) - 1)
         self.most_segments: int = self._tree.most_segments
 
     def partition(self, **cut: Any) -> Result:
@@ -70,10 +71,11 @@ class TiledGroups:
         return number(settled(self._pending, wholes), used, self._stitcher)._replace(stage=None)
 
 
-def _find_pieces(drawn: LabelTile, tile: Box, tiling: Tiling, store: SpillStore) -> tuple[PendingTile, TilePieces]:
+def _find_pieces(drawn: np.ndarray, tile: Box, tiling: Tiling, store: SpillStore) -> tuple[PendingTile, TilePieces]:
     outer = tile.grown(1)
-    flat = HeightTile(np.zeros(drawn.grid.size, np.float32), drawn.colors, drawn.grid, outer)
-    pieces, parts, labels = measure_pieces(drawn.labels, flat, tile, with_colors=True)
+    grid = Grid.plain(drawn.shape)
+    flat = HeightTile(np.zeros(grid.size, np.float32), np.empty((0, grid.size), np.float32), grid, outer)
+    pieces, parts, labels = measure_pieces(drawn, flat, tile, with_colors=True)
     shared = np.arange(1, len(labels))
     seams = cut_seams(pieces, outer, tile, 1, tiling, shared)
     report = TilePieces(parts.take(shared), seams, labels[1:], touching_pairs(pieces, Team(1)) - 1)

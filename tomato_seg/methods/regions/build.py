@@ -15,15 +15,15 @@ from tomato_seg.image.colors import load_colors
 from tomato_seg.image.fills import label_fills, set_fills_aside
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Options
-from tomato_seg.image.patches import Patches
+from tomato_seg.image.patches import COLOR_STEPS, Patches
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import Scale
 from tomato_seg.image.smoothing import axis_sigmas, smoothing_reach
-from tomato_seg.image.tiles import LabelTile, Local, Tile, Tiles
+from tomato_seg.image.tiles import Local, Tile, Tiles
 from tomato_seg.methods.regions import REGIONS
 from tomato_seg.methods.regions.atoms import Atoms, find_atoms, regroup
 from tomato_seg.methods.regions.enlarge import Cells, enlarge, settle
-from tomato_seg.methods.regions.filters import REACH, Filtered, offsets_of
+from tomato_seg.methods.regions.filters import REACH, Filtered
 from tomato_seg.methods.regions.hierarchy import RegionHierarchy, Votes
 from tomato_seg.methods.regions.merging import consensus, merge_regions
 from tomato_seg.methods.regions.scorer import fitted
@@ -125,22 +125,20 @@ def build(tiles: Tiles, options: Options, weights: Callable[[str], np.ndarray] =
 
         return sized.build(tiles, options)
     start, colors, fills = working_copy(tiles, options)
-    plan = start.plan
+    plan, is_reduced = start.plan, max(start.plan.block) > 1
     only_count = options.n_segments if options.is_only_cut else None
     hierarchy = partial(hierarchy_of, start=start, only_count=only_count, weights=weights, team=tiles.team)
 
     def grouping(patches: Patches, atom_of: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], RegionHierarchy]]:
-        groups, pieces = without_crumbs(patches, atom_of, start.min_size)
-        return groups, lambda labels: hierarchy(_from_zero(labels, tiles.team), Grid.plain(labels.shape), pieces)
+        groups, pieces = without_crumbs(patches, atom_of, start)
+        return groups, lambda labels: hierarchy(labels.ravel(), Grid.plain(labels.shape), pieces)
 
     with tiles.progress.part(0.5, 1):
-        if max(plan.block) == 1 and not fills:  # The image is its own working copy.
+        if not is_reduced and not fills:  # The image is its own working copy.
             sizes = start.atoms.named.size.astype(np.int64)
             atoms = Pieces(np.arange(len(sizes), dtype=np.int32), start.graph.pairs, sizes)
             return hierarchy(start.atoms.labels, plan.grid, atoms)
-        labels = start.atoms.labels
-        if max(plan.block) > 1:
-            labels = settle(labels, start.image.colors, start.atoms.colors, offsets_of(plan.grid, 1))
+        labels = settle(start.atoms, start.image.colors, plan.grid, tiles.team) if is_reduced else start.atoms.labels
         labels = plan.grid.view(labels) + 1
         cells = tiles.share(Cells.of(labels, start.means, plan.grid, plan.block, start.axes.spread))
         enlarged = tiles.map(_enlarge, colors, cells)
@@ -157,20 +155,15 @@ def _block_means(tile: Tile, colors: np.ndarray, block: tuple[int, ...]) -> np.n
     return block_means(colors, Grid.plain(tile.outer.shape), block, tile.team)
 
 
-def _enlarge(tile: Tile, colors: np.ndarray, cells: Cells) -> LabelTile:
-    grid = Grid.plain(tile.outer.shape)
-    return LabelTile(enlarge(cells, colors, grid, tile.team, tile.outer.start), colors, grid)
+def _enlarge(tile: Tile, colors: np.ndarray, cells: Cells) -> np.ndarray:
+    return enlarge(cells, colors, Grid.plain(tile.outer.shape), tile.team, tile.outer.start)
 
 
-def _from_zero(labels: np.ndarray, team: Team) -> np.ndarray:
-    flat = labels.ravel()
-    team.split(lambda start, stop: np.subtract(flat[start:stop], 1, out=flat[start:stop]), 0, len(flat), cost=0.1)
-    return flat
-
-
-def without_crumbs(patches: Patches, atom_of: np.ndarray, min_size: int) -> tuple[np.ndarray, Pieces]:
+def without_crumbs(patches: Patches, atom_of: np.ndarray, start: Start) -> tuple[np.ndarray, Pieces]:
     """Return the group of each connected patch of the enlarged atoms once the small ones are absorbed, and those."""
-    groups = patches.absorb_small(min_size, grow=True)
+    colors = np.pad(start.atoms.colors, ((1, 1), (0, 0)), constant_values=100)  # Nothing is like a fill.
+    summed = (colors * COLOR_STEPS).astype(np.int64).take(atom_of, axis=0) * patches.sums
+    groups = patches._replace(sums=np.hstack([patches.sums, summed])).absorb_small(start.min_size, grow=True)
     by_size = np.argsort(patches.sizes, kind="stable")
     origins = np.empty(groups.max() + 1, np.int32)
     origins[groups[by_size]] = atom_of[by_size]  # The largest patch of a group is written last.

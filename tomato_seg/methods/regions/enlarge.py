@@ -7,7 +7,9 @@ import numpy as np
 
 from tomato_seg.density.samples import CHUNK, VOID, run
 from tomato_seg.image.grid import Grid, as_three, row_start
+from tomato_seg.methods.regions.atoms import Atoms
 from tomato_seg.methods.regions.borders import list_faces
+from tomato_seg.methods.regions.filters import offsets_of
 from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.lanes import LANES, filled, load, scratch, store, where
 from tomato_seg.runtime.threads import Team
@@ -40,27 +42,42 @@ def enlarge(cells: Cells, colors: np.ndarray, grid: Grid, team: Team, origin: Se
     return out.reshape(grid.shape)
 
 
-@kernel
-def settle(labels: np.ndarray, colors: np.ndarray, means: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Return flat `labels` with each block given to the atom, its own or one that it touches, that is most like it.
+def settle(atoms: Atoms, colors: np.ndarray, grid: Grid, team: Team) -> np.ndarray:
+    """Return the flat labels with each block given to the atom, its own or one that it touches, that is most like it.
 
     A mixed block may have climbed along its edge to the side of which it holds less.
     """
-    out, least = labels.copy(), np.full(len(labels), np.inf, np.float32)
-    faces = np.empty(CHUNK + 1, np.uint32)
-    for low in range(0, len(labels), CHUNK):
-        for offset in offsets:
-            for near in list_faces(labels, low, min(low + CHUNK, len(labels) - offset), offset, faces):
-                far = np.uint32(near + offset)
-                if min(labels[near], labels[far]) >= 0:
-                    for at in (near, far):
-                        for atom in (labels[near], labels[far]):
-                            squared = np.float32(0)
-                            for channel in range(len(colors)):
-                                squared += (colors[channel, at] - means[np.uint32(atom), channel]) ** 2
-                            squared += np.float32(0) if atom == labels[at] else LOYALTY
-                            out[at], least[at] = atom if squared < least[at] else out[at], min(squared, least[at])
+    out, offsets = atoms.labels.copy(), offsets_of(grid, 1)
+    team.split(_settle, grid.start, grid.stop, atoms.labels, colors, atoms.colors, np.append(offsets, -offsets), out)
     return out
+
+
+@helper
+def _move(
+    faces: np.ndarray, offset: int, labels: np.ndarray, colors: np.ndarray, channels: int, means: np.ndarray, out: Any
+) -> None:
+    for at in faces:
+        own, other = out[at], labels[np.uint32(at + offset)]
+        if min(own, other) >= 0:
+            gain = np.float32(0)
+            for channel in range(channels):
+                here, there = means[np.uint32(own), channel], means[np.uint32(other), channel]
+                gain += (colors[channel, at] - here) ** 2 - (colors[channel, at] - there) ** 2
+            out[at] = other if gain > LOYALTY else own
+
+
+@kernel
+def _settle(
+    start: int, stop: int, labels: np.ndarray, colors: np.ndarray, means: np.ndarray, offsets: Any, out: np.ndarray
+) -> None:
+    room = np.empty(CHUNK + 1, np.uint32)
+    for low in range(start, stop, CHUNK):
+        for offset in offsets:
+            faces = list_faces(labels, low, min(low + CHUNK, stop), offset, room)
+            if len(colors) == 3:  # A constant count unrolls the loop.
+                _move(faces, offset, labels, colors, 3, means, out)
+            else:
+                _move(faces, offset, labels, colors, len(colors), means, out)
 
 
 @helper
@@ -107,15 +124,17 @@ def _vote(
         shares[0, x] = np.float32(1) - shares[1, x]
     names, means = np.empty((8, padded), np.int32), np.empty((8, channels, padded), np.float32)
     pixels, winners, votes = np.zeros((channels, padded), np.float32), np.empty(padded, np.int32), scratch(8)
-    stretched = (-1, -1, -1, -1)
+    held = np.full(8, -1)  # the row of blocks that each corner has stretched
     for row in range(start, stop):
         front, back, deep = _between(origin[0] + row // grid.height, block[0], depth)
-        top, bottom, down = _between(origin[1] + row % grid.height, block[1], height)
+        top, _, down = _between(origin[1] + row % grid.height, block[1], height)
         corners = 8 if back > front else 4
-        for corner in range(corners if stretched != (front, back, top, bottom) else 0):
-            z, y = back if corner & 4 else front, bottom if corner & 2 else top
-            _stretch(cells, z, y, columns[corner & 1], names[corner], means[corner])
-        stretched = (front, back, top, bottom)
+        lower = 0 if top & 1 else 2  # Even and odd rows have their own corners, so each is stretched only once.
+        for corner in range(corners):
+            z, y = back if corner & 4 else front, min(top + (corner & 2 == lower), height - 1)
+            if held[corner] != z * height + y:
+                _stretch(cells, z, y, columns[corner & 1], names[corner], means[corner])
+                held[corner] = z * height + y
         for channel in range(channels):
             values = run(colors[channel], row_start(grid, row), grid.width)
             for x in range(grid.width):
@@ -126,7 +145,7 @@ def _vote(
                 for channel in range(channels):
                     step = load(pixels, channel * padded + x) - load(means, (corner * channels + channel) * padded + x)
                     squared += step * step
-                near = (deep if corner & 4 else 1 - deep) * (down if corner & 2 else 1 - down)
+                near = (deep if corner & 4 else 1 - deep) * (down if corner & 2 == lower else 1 - down)
                 store(votes, corner * LANES, load(shares, (corner & 1) * padded + x) * near / squared)
             # A constant count unrolls the loops.
             winner = _winners(names, votes, 4, x) if corners == 4 else _winners(names, votes, 8, x)
