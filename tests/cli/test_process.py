@@ -42,7 +42,43 @@ def test_a_photograph_loads_only_what_it_needs(photo):
     Image.fromarray(photo).save("b.jpg")
     _, modules = imported_by("b.jpg")
     assert "numba" in modules
-    assert not modules & {"tifffile", "matplotlib", "cv2", "rich", "psutil", "scipy.sparse"}
+    assert not modules & {"tifffile", "matplotlib", "cv2", "rich", "psutil", "scipy.sparse", "rasterio", "onnxruntime"}
+
+
+COMPILE = """
+import gc, importlib, pkgutil, numba, tomato_seg
+from tomato_seg.cli.command import run
+
+def kernels():
+    return [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
+
+assert run(["--compile"]) == 0
+count = sum(len(each.signatures) for each in kernels() if "nogil" in each.targetoptions)
+for method in tomato_seg.methods.METHODS:
+    assert run(["b.jpg", "--method", method, "--overlay", "o.png", "--table", "t.csv", "--mean-color", "m.png"]) == 0
+assert count == sum(len(each.signatures) for each in kernels() if "nogil" in each.targetoptions)
+
+for module in pkgutil.walk_packages(tomato_seg.__path__, "tomato_seg."):
+    if "napari" not in module.name and "__main__" not in module.name:
+        importlib.import_module(module.name)
+inner = {name for each in kernels() for name in each.py_func.__code__.co_names}  # These are part of their callers.
+unused = {each.__name__ for each in kernels() if "nogil" in each.targetoptions and not each.signatures}
+assert unused <= inner, f"cli/precompile.py does not reach {unused - inner}"
+"""
+
+
+def test_compiling_ahead_reaches_every_kernel(photo):
+    Image.fromarray(photo).save("b.jpg")
+    environment = os.environ | {"PYTHONPATH": str(Path(ts.__file__).parents[1])}
+    subprocess.run([sys.executable, "-c", COMPILE], env=environment, check=True)
+
+
+def test_compiling_ahead_fails_if_nothing_can_be_stored(monkeypatch):
+    Path("file").touch()
+    monkeypatch.setenv("NUMBA_CACHE_DIR", "file/cache")
+    process = start("--compile")
+    assert "NUMBA_CACHE_DIR" in process.communicate()[1]
+    assert process.returncode != 0
 
 
 def test_compiling_is_announced_once(capsys):

@@ -47,6 +47,17 @@ class _Command(click.Command):
         formatter.write(f"\n{self.epilog}\n")
 
 
+def _compile(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        from tomato_seg.cli.precompile import compile_all
+
+        try:
+            compile_all(click.echo)
+        except OSError as error:
+            raise click.ClickException(describe(error)) from error
+        context.exit()
+
+
 @click.command(
     "segment-image",
     cls=_Command,
@@ -57,6 +68,14 @@ class _Command(click.Command):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.option(
+    "--compile",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_compile,
+    help="Compile everything now, as in a Docker build, and exit. It takes some minutes.",
+)
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def segment_image(inputs: tuple[str, ...], **values: Any) -> int:
     given = {name: value for name, value in values.items() if value not in (None, ())}

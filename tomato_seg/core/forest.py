@@ -53,15 +53,9 @@ def _follow_span(start: int, stop: int, links: np.ndarray) -> None:
             links[step] = root
 
 
-@kernel
-def _number_roots(start: int, stop: int, roots: np.ndarray, links: np.ndarray) -> None:
-    for number in range(start, stop):
-        links[roots[number]] = number
-
-
 def follow(links: np.ndarray, roots: np.ndarray, team: Team) -> np.ndarray:
     """Replace, in place, each int32 `pointer` in `links` by the position in `roots` of the root it leads to."""
-    team.split(_number_roots, 0, len(roots), roots, links)
+    team.split(lambda start, stop: links.put(roots[start:stop], np.arange(start, stop, dtype=np.int32)), 0, len(roots))
     team.split(_follow_span, 0, len(links), links)
     return links
 

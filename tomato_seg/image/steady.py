@@ -1,7 +1,6 @@
 """Estimates that a series shares, so that no time point is treated unlike those before it. Nothing here needs numba."""
 
 from collections import deque
-from statistics import median_high
 
 MEMORY = 5  # Time points.
 
@@ -18,7 +17,8 @@ class Steady:
 
     def median(self, name: str, estimate: float) -> float:
         """Return the median of the last few estimates, which follows a trend and ignores a stray time point."""
-        return median_high(self._with(name, estimate))
+        values = sorted(self._with(name, estimate))
+        return values[len(values) // 2]
 
     def highest(self, name: str, estimate: float) -> float:
         """Return the highest estimate so far."""

@@ -45,7 +45,7 @@ def sweep(heights: np.ndarray, colors: np.ndarray, graph: PixelGraph, grid: Grid
     links, earlier, peaks = climb(heights, graph.gating(colors), graph.threshold, window, grid, team)
     basins = follow(links, peaks, team)
 
-    def survey(start: int, stop: int) -> tuple[Saddles, np.ndarray, tuple[slice, np.ndarray, np.ndarray]]:
+    def survey(start: int, stop: int) -> tuple[Saddles, np.ndarray, tuple]:
         saddles = strip_saddles(start, stop, heights, basins, earlier, peaks, window, grid)
         nearby, tops = _nearby(peaks, start, stop, grid), heights.take(peaks[_between(peaks, start, stop)])
         return saddles, tops, (nearby, *tally_part(basins[start:stop], nearby.start, nearby.stop - nearby.start))

@@ -28,6 +28,7 @@ from numba.misc.appdirs import user_cache_dir
 
 LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}  # Their versions stand for their code.
 VERSIONS = sys.implementation.cache_tag, numba.__version__, np.__version__
+PLAIN = str, type(None), bytes, Number, np.generic, np.dtype
 # No kernel names the compiler's options or the operators of lanes, so these two files count for every kernel.
 COMPILER_FILES = [
     path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")) if path.stem in ("jit", "lanes")
@@ -53,7 +54,10 @@ class KernelCache:
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # It holds addresses of this process.
             return
-        content = serialize.dumps(result._reduce())
+        # Loading an environment imports its module. numba's for arrays hold nothing, and would bring scipy.linalg.
+        *compiled, environments = result._reduce()
+        needed = [each for each in environments if each.consts or not each.globals["__name__"].startswith("numba.np.")]
+        content = serialize.dumps((*compiled, needed))
         for path in self._paths(signature, result.target_context):
             draft = path.with_suffix(f".{uuid.uuid4().hex[:8]}")
             with suppress(OSError):
@@ -65,12 +69,17 @@ class KernelCache:
                     draft.unlink(missing_ok=True)
                 return
 
+    def holds(self, signature: Any, context: Any) -> bool:
+        return any(path.exists() for path in self._paths(signature, context))
+
     def _paths(self, signature: Any, context: Any) -> list[Path]:
         """Return the places for a kernel, best first. An install that is read-only may hold it too."""
         machine = context.codegen().magic_tuple(), numba.config.BOUNDSCHECK
-        digest = hashlib.sha256()
-        for part in _contents((VERSIONS, machine, *COMPILER_FILES, self._function, tuple(signature)), set()):
-            digest.update(part if isinstance(part, bytes) else f"{part!r},".encode())
+        parts: list[Any] = []
+        _collect((VERSIONS, machine, *COMPILER_FILES, self._function, tuple(signature)), parts, set())
+        digest = hashlib.sha256(
+            b"".join([part if isinstance(part, bytes) else f"{part!r},".encode() for part in parts])
+        )
         source = Path(inspect.getfile(self._function))
         name = f"{source.stem}.{self._function.__name__}.{digest.hexdigest()[:24]}.nbc"
         if numba.config.CACHE_DIR:
@@ -78,37 +87,44 @@ class KernelCache:
         return [source.parent / "__pycache__" / name, Path(user_cache_dir("tomato_seg", appauthor=False), name)]
 
 
-def _contents(value: Any, seen: set[Any]) -> Iterator[Any]:
-    """Yield all that compiled code can take from `value`, without paths, line numbers or addresses.
+def is_stored(kernel: Any) -> bool:
+    """Return whether all that a kernel has been compiled for is on disk."""
+    return all(kernel._cache.holds(signature, kernel.targetctx) for signature in kernel.signatures)
+
+
+def _collect(value: Any, parts: list[Any], seen: set[Any]) -> None:
+    """Add to `parts` all that compiled code can take from `value`, without paths, line numbers or addresses.
 
     It is read from the objects in memory, so it is right even if the files have changed since they were imported.
     """
-    if isinstance(value, Number | str | bytes | np.generic | np.dtype | None):
-        yield value
+    if isinstance(value, PLAIN):
+        parts.append(value)
     elif isinstance(value, np.ndarray):
-        yield from (value.dtype, value.shape, value.strides, value.tobytes())
+        parts += value.dtype, value.shape, value.strides, value.tobytes()
     elif isinstance(value, tuple | frozenset):
-        yield getattr(value, "_fields", len(value))
+        parts.append(getattr(value, "_fields", len(value)))
         for item in value if isinstance(value, tuple) else sorted(value, key=repr):
-            yield from _contents(item, seen)
+            _collect(item, parts, seen)
     elif isinstance(value, numba.types.BaseTuple):
-        yield from _contents((getattr(value, "instance_class", None), tuple(value)), seen)
+        _collect((getattr(value, "instance_class", None), tuple(value)), parts, seen)
     elif isinstance(value, numba.types.Type):
-        yield value.name
+        parts.append(value.name)
     elif isinstance(value, type):
-        yield value.__module__, value.__qualname__, getattr(value, "_fields", ()), getattr(value, "_field_defaults", ())
+        parts.append(
+            (value.__module__, value.__qualname__, getattr(value, "_fields", ()), getattr(value, "_field_defaults", ()))
+        )
     elif isinstance(value, CodeType):
-        yield from _contents((value.co_code, value.co_names, value.co_varnames, value.co_consts), seen)
+        _collect((value.co_code, value.co_names, value.co_varnames, value.co_consts), parts, seen)
     elif isinstance(value, ModuleType):
-        yield value.__name__
+        parts.append(value.__name__)
     elif callable(value):
         function = inspect.unwrap(value)
-        yield getattr(function, "__module__", None), getattr(function, "__qualname__", None)
+        parts.append((getattr(function, "__module__", None), getattr(function, "__qualname__", None)))
         if inspect.isfunction(function) and function not in seen and _is_ours(function.__module__):
             seen.add(function)
             cells = tuple(cell.cell_contents for cell in function.__closure__ or ())
             used = tuple(_named(function.__globals__, _names(function.__code__)))
-            yield from _contents((function.__code__, function.__defaults__, cells, used), seen)
+            _collect((function.__code__, function.__defaults__, cells, used), parts, seen)
 
 
 def _is_ours(module: str) -> bool:

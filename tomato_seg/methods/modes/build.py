@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.density.counts import Counts
-from tomato_seg.density.gaussian import exact_density
 from tomato_seg.density.lattice import Lattice
 from tomato_seg.density.samples import VOID
 from tomato_seg.density.spread import LAG, Fence, Spread, moments, robust_spread, spread_of
-from tomato_seg.density.subsample import AnchorDensity, Sample, sampled_share
 from tomato_seg.image.balance import balanced_scale
 from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
@@ -23,7 +21,6 @@ from tomato_seg.image.sweep import PixelGraph
 from tomato_seg.image.tiles import About, HeightTile, Local, Tile, Tiles
 from tomato_seg.methods.modes import MODES
 from tomato_seg.methods.modes.recipe import MIN_SIZE, STEPPED, Neighborhood, Recipe, given_units
-from tomato_seg.runtime.threads import Team
 
 
 class Colors(NamedTuple):
@@ -127,37 +124,15 @@ def _find_density(
         return bounds
 
     recipe = recipe.with_lattice(options, spread, scale, count_on)
-    bandwidth = recipe.bandwidth
-    if recipe.density == "exact":
-        estimate = _ExactSum(bandwidth)
-    elif recipe.lattice is None:
+    if recipe.lattice is None:
+        from tomato_seg.methods.modes.sums import estimate_by_sums
 
-        def finish(sample: Sample, team: Team) -> tuple[AnchorDensity, None]:
-            return sample.density(bandwidth, team, flann=recipe.density == "ann"), None
-
-        estimate, _ = tiles.fold(_sample, colors, scale.fence, sampled_share(spread), finish=finish)
+        estimate = estimate_by_sums(tiles, colors, recipe, spread, scale.fence)
     return recipe, tiles.map(_density_at, colors, estimate)
 
 
 def _count(tile: Tile, colors: Colors, centered: Lattice) -> Counts:
     return Counts.of(colors.values, centered, tile.team)
-
-
-def _sample(tile: Tile, colors: Colors, fence: Fence, share: float) -> Sample:
-    own = colors.grid.view(colors.values)[(slice(None), *tile.own)]
-    return Sample.of(own, fence.holds(own), tile.box.start, tile.box.whole, share)
-
-
-class _ExactSum(NamedTuple):
-    """The density of the very colours at which it is evaluated, so it needs them all in one tile."""
-
-    bandwidth: float
-
-    def at(self, colors: np.ndarray, team: Team) -> np.ndarray:
-        density, valid = np.full(colors.shape[1], np.nan, np.float32), colors[0] < VOID
-        if valid.any():
-            density[valid] = exact_density(colors.compress(valid, axis=1).T, self.bandwidth, team)
-        return density
 
 
 def _density_at(tile: Tile, colors: Colors, estimate: Any) -> HeightTile:
