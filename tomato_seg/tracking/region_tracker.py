@@ -30,8 +30,8 @@ LEAST_FOUND, SCENE_CUT = 0.5, 0.78
 KNOWN = 0.3  # A segment is new if less than this share of it has an id.
 # Multiples of the cut's level. A border below the first speaks for one id, above the second for two, and above the
 # third it leaves no doubt.
-WEAK, STRONG, CERTAIN = 0.8, 1.4, 4.0
-PATIENCE = 2.5  # Frames.
+WEAK, STRONG, CERTAIN = 0.65, 1.4, 4.0
+PATIENCE = 3  # Frames.
 PURE = 0.7  # The share of its points that must agree on the id of a basin.
 
 
@@ -137,7 +137,13 @@ def _doubt(evidence: Evidence, tree: ImageHierarchy, level: float) -> Evidence:
         return majority(owners, clusters + 1, sizes, owners.max() + 1).value[owners] != clusters + 1
 
     is_outvoted = majority(weak, owners, sizes, len(owners)).value[weak] != owners
-    doubts = np.where(is_outvoted | is_apart(strong), evidence.doubts + 1, evidence.doubts / 2)
+    is_split, doubts = is_apart(strong), evidence.doubts / 2
+    # The basins of one owner in one cluster share their doubt, or those that stay would hand the id back to the others.
+    rows = np.flatnonzero((is_outvoted | is_split) & (owners > 0))
+    clusters = np.where(is_split, strong + len(owners), weak)[rows].astype(np.int64)
+    groups = np.unique(clusters << 32 | owners[rows], return_inverse=True)[1]
+    means = np.bincount(groups, (evidence.doubts * sizes)[rows]) / np.bincount(groups, sizes[rows])
+    doubts[rows] = means[groups] + 1
     stays = (doubts < PATIENCE) & ~is_apart(certain) & (owners > 0)
     return evidence._replace(owners=owners * stays, doubts=doubts * stays)
 
