@@ -10,6 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from bsds import overlaps
 from time_lapses import KINDS, Links, score, time_lapses
 
 import tomato_seg as ts
@@ -49,15 +50,10 @@ def with_laptrack(labels, spacing, cutoff):
     return tables, parents, seconds
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="of nuclei with their labels")
-    parser.add_argument("--each", type=int, default=1, help="time lapses of each kind")
-    parser.add_argument("--frames", type=int, default=20)
-    parser.add_argument("--seed", type=int, default=0)
-    given, rows = parser.parse_args(), defaultdict(lambda: np.zeros((2, len(Links._fields) + 1)))
-    for kind, lapse in time_lapses(given.folder, given.each, given.seed):
-        _, _, labels, truth = zip(*lapse.frames(given.frames), strict=True)
+def from_labels(lapses, length):
+    rows = defaultdict(lambda: np.zeros((2, len(Links._fields) + 1)))
+    for kind, lapse in lapses:
+        _, _, labels, truth = zip(*lapse.frames(length), strict=True)
         labels = np.stack(labels)
         if not rows:
             ours(labels, lapse.spacing)  # Loads the kernels.
@@ -73,6 +69,48 @@ def main():
         cells += [f"{count:.0f}" for count in missed + false]
         cells += [f"{count:.0f} of {divisions[0]:.0f}" for count in divisions - missed_divisions]
         print(f"| {kind} | {' | '.join(cells)} | {seconds[1] / seconds[0]:.1f}x |")
+
+
+def matched(labels, cells):
+    """Return the cell that each label overlaps with an IoU above a half, or 0; and the count of false and missed ones."""
+    table = overlaps(labels, cells)
+    sizes, true = table.sum(axis=1), table.sum(axis=0)
+    found = (3 * table > sizes[:, None] + true)[1:, 1:]
+    errors = np.count_nonzero(sizes[1:]) + np.count_nonzero(true[1:]) - 2 * found.sum()
+    return np.append(0, found @ np.arange(1, len(true))), errors
+
+
+def from_images(lapses, length):
+    """Segment the images too, with bleaching to half the brightness."""
+    print("| Kind | False and missed cells | Untracked | Links kept | Added time |\n" + "| --- " * 5 + "|")
+    rows = defaultdict(lambda: np.zeros(6))
+    for kind, lapse in lapses:
+        images, cells, _, _ = zip(*lapse.frames(length, 1 - 0.5 ** (1 / length)), strict=True)
+        options = {"method": "peaks", "axes": "ZYX"[-len(lapse.shape) :], "spacing": lapse.spacing, "workers": 1}
+        results, seconds = [], []
+        for track in (True, True, False) if not rows else (True, False):  # The first run loads the kernels.
+            start = time.process_time()
+            results.append([one[1:3] for one in ts.segment_stream(images, track=track, **options)])
+            seconds.append(time.process_time() - start)
+        (truth, errors), (_, others) = (
+            zip(*map(matched, (labels for labels, _ in own), cells), strict=True) for own in results[-2:]
+        )
+        parents = {id: parent for _, own in results[-2] for id, parent in own.items()}
+        links = score(truth, lapse.parents, [np.arange(len(own)) for own in truth], parents)
+        rows[kind] += [sum(errors), sum(others), links.missed, links.true, *seconds[-2:]]
+    for kind, (errors, others, missed, true, tracked, alone) in (rows | {"all": sum(rows.values())}).items():
+        print(f"| {kind} | {errors:.0f} | {others:.0f} | {1 - missed / true:.1%} | {tracked / alone - 1:.0%} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="of nuclei with their labels")
+    parser.add_argument("--each", type=int, default=1, help="time lapses of each kind")
+    parser.add_argument("--frames", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--images", action="store_true", help='score method="peaks" with and without track=True instead')
+    given = parser.parse_args()
+    (from_images if given.images else from_labels)(time_lapses(given.folder, given.each, given.seed), given.frames)
 
 
 if __name__ == "__main__":

@@ -59,6 +59,8 @@ def each_frame(image: Any, settings: Settings, progress: Progress) -> Iterator[t
         yield from ((frame, settings) for frame in image.images)
         return
     image, count = without_pillow(image), frame_count(image)
+    if not count:
+        raise ValueError("the series has no time points")
     arrays = settings.arrays if is_series(image) else {}
     timed = {name: array for name, array in arrays.items() if np.ndim(array) >= len(image.shape)}
     for name, array in timed.items():

@@ -84,6 +84,7 @@ class RegionTracker:
                 evidence = _carry(past, motion, self._lattice, nodes, len(segments))
                 evidence = _doubt(evidence, tree, float(tree.default_tau if cut.tau is None else cut.tau))
                 owners, doubts, ids = _fill(evidence, tree, segments), evidence.doubts, past.ids
+                owners = _without_small(owners, tree.merges.size * (segments > 0), segments, cut.min_size)
         # What has no id yet gets one for each of its segments.
         owners = np.where(owners > 0, owners, len(ids) + segments) * (segments > 0)
         used, rows = np.unique(np.append(owners, 0), return_inverse=True)
@@ -159,6 +160,12 @@ def _fill(evidence: Evidence, tree: ImageHierarchy, segments: np.ndarray) -> np.
     usual = np.where(known, majority(segments, owners, tree.merges.size, count).value, heirs)
     owners = _spread((owners * known[segments]).astype(np.int32), segments, tree.merges.link, tree.merge_order)
     return np.where(owners > 0, owners, usual[segments])
+
+
+def _without_small(owners: np.ndarray, sizes: np.ndarray, segments: np.ndarray, min_size: int) -> np.ndarray:
+    """Give what is left of a dwindling id to the main other one in its segment, or else to none."""
+    large = owners * (np.bincount(owners, sizes) >= min_size)[owners]
+    return np.where(large > 0, large, majority(segments, large, sizes, segments.max() + 1).value[segments])
 
 
 @kernel
