@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from bsds import overlaps
+from skimage.measure import regionprops_table
 from time_lapses import KINDS, Links, score, time_lapses
 
 import tomato_seg as ts
@@ -19,7 +20,7 @@ CUTOFFS = (0.7, 1.4, 2.8)  # Widths of a nucleus.
 
 
 def ours(labels, spacing):
-    """Return the track of each label of each frame, the parent of each track, and the seconds that it took."""
+    """Return the track of each label of each frame, the parents of tracks, and the seconds in all and of linking."""
     start = time.process_time()
     tracks = ts.track(labels, spacing=spacing)
     seconds = time.process_time() - start
@@ -27,19 +28,20 @@ def ours(labels, spacing):
     for table, old, new in zip(tables, labels, tracks.labels, strict=True):
         table[old] = new
     parents = zip(tracks.lineage["id"].tolist(), tracks.lineage["parent"].tolist(), strict=True)
-    return tables, {id: parent for id, parent in parents if parent}, seconds
+    return tables, {id: parent for id, parent in parents if parent}, seconds, seconds
 
 
 def with_laptrack(labels, spacing, cutoff):
-    """As `ours`. The time is that of `predict` alone, without measuring the centroids or painting the labels."""
+    """As `ours`. It paints no labels. Its linking is `predict` alone, whereas ours counts everything."""
     from laptrack import LapTrack
 
-    measured = [ts.region_table(frame) for frame in labels]
-    points = [np.column_stack([own[name] for name in own if "centroid" in name]) * spacing for own in measured]
+    begin = time.process_time()
+    measured = [regionprops_table(frame, properties=["centroid"]) for frame in labels]
+    points = [np.column_stack(list(own.values())) * spacing for own in measured]
     tracker = LapTrack(cutoff=cutoff**2, gap_closing_cutoff=cutoff**2, splitting_cutoff=cutoff**2)
     start = time.process_time()
     graph = tracker.predict(points)
-    seconds = time.process_time() - start
+    stop = time.process_time()
     tables, parents = [np.zeros(frame.max() + 1, int) for frame in labels], {}
     for fresh, (frame, row) in enumerate(sorted(graph), 1):
         before = next(graph.predecessors((frame, row)), None)
@@ -47,32 +49,35 @@ def with_laptrack(labels, spacing, cutoff):
         if before and graph.out_degree(before) > 1:
             parents[fresh], id = id, fresh
         tables[frame][row + 1] = id
-    return tables, parents, seconds
+    return tables, parents, stop - begin, stop - start
 
 
 def from_labels(lapses, length):
-    rows = defaultdict(lambda: np.zeros((2, len(Links._fields) + 1)))
+    rows = defaultdict(lambda: np.zeros((2, len(Links._fields) + 2)))
     for kind, lapse in lapses:
         _, _, labels, truth = zip(*lapse.frames(length), strict=True)
         labels = np.stack(labels)
         if not rows:
             ours(labels, lapse.spacing)  # Loads the kernels.
         runs = [ours(labels, lapse.spacing), *(with_laptrack(labels, lapse.spacing, c * lapse.width) for c in CUTOFFS)]
-        own, *others = ([*score(truth, lapse.parents, *run[:2]), run[2]] for run in runs)
+        own, *others = ([*score(truth, lapse.parents, *run[:2]), *run[2:]] for run in runs)
         rows[kind] += [own, min(others, key=lambda row: row[1] + row[2])]
     rows["all"] = sum(rows.values())
-    print("| Kind | Links | Kept | laptrack | Errors | laptrack | Divisions found | laptrack | Speed-up |")
-    print("| --- " * 9 + "|")
+    print(
+        "| Kind | Links | Kept | laptrack | Errors | laptrack | Divisions found | laptrack | Speed-up | Linking alone |"
+    )
+    print("| --- " * 10 + "|")
     for kind in (*KINDS, "all"):
-        true, missed, false, divisions, missed_divisions, _, seconds = rows[kind].T
+        true, missed, false, divisions, missed_divisions, _, *times = rows[kind].T
         cells = [f"{true[0]:.0f}", *(f"{share:.1%}" for share in 1 - missed / true)]
         cells += [f"{count:.0f}" for count in missed + false]
         cells += [f"{count:.0f} of {divisions[0]:.0f}" for count in divisions - missed_divisions]
-        print(f"| {kind} | {' | '.join(cells)} | {seconds[1] / seconds[0]:.1f}x |")
+        cells += [f"{theirs / own:.1f}x" for own, theirs in times]
+        print(f"| {kind} | {' | '.join(cells)} |")
 
 
 def matched(labels, cells):
-    """Return the cell that each label overlaps with an IoU above a half, or 0; and the count of false and missed ones."""
+    """Return the cell that each label overlaps with an IoU above a half, or 0; and the count of errors."""
     table = overlaps(labels, cells)
     sizes, true = table.sum(axis=1), table.sum(axis=0)
     found = (3 * table > sizes[:, None] + true)[1:, 1:]
@@ -108,7 +113,9 @@ def main():
     parser.add_argument("--each", type=int, default=1, help="time lapses of each kind")
     parser.add_argument("--frames", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--images", action="store_true", help='score method="peaks" with and without track=True instead')
+    parser.add_argument(
+        "--images", action="store_true", help='score method="peaks" with and without track=True instead'
+    )
     given = parser.parse_args()
     (from_images if given.images else from_labels)(time_lapses(given.folder, given.each, given.seed), given.frames)
 

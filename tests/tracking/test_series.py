@@ -202,3 +202,21 @@ def test_a_long_series_that_stays_on_disk_gives_the_same_files(dividing, tmp_pat
     labels = ts.segment(series, method="peaks", track=True)
     assert np.array_equal(np.squeeze(ts.read_image(name).data), labels)
     assert np.array_equal(tifffile.imread("o.tif"), ts.overlay(labels, series))
+
+
+def test_an_object_keeps_its_ids_over_a_ground_like_itself():
+    y, x = np.indices((120, 200))
+    inside = np.stack([np.hypot(y - 60, x - 35 - 5 * t) < 25 for t in range(25)])
+    fur = np.stack([np.roll(data.chelsea()[60:180, 150:350], 5 * t, axis=1) for t in range(25)])
+    ground = np.where((x < 65)[..., None], np.uint8([40, 90, 200]), data.chelsea()[170:290, 230:430])
+    clip = np.where(inside[..., None], fur, ground)
+    labels = ts.segment(clip, axes="TYXC", method="regions", track=True)
+    ids = [id for id in np.unique(labels[0]) if inside[0][labels[0] == id].mean() > 0.5]
+    last = np.isin(labels[-1], ids)
+    assert (last & inside[-1]).sum() > 0.8 * (last | inside[-1]).sum()
+
+
+@pytest.mark.parametrize("method", ["modes", "regions"])
+def test_no_tracked_segment_is_under_the_minimum_size(method):
+    labels = ts.segment(pan(data.astronaut(), 8, (4, 12)), axes="TYXC", method=method, min_size=300, track=True)
+    assert min(np.unique(frame[frame > 0], return_counts=True)[1].min() for frame in labels) >= 300

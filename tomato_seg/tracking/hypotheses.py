@@ -26,8 +26,8 @@ SMALL_NOISE = 0.5  # The looks of an object vary with this power of its smallnes
 UNEVEN, GAP = 0.2, 0.1
 # in a mitosis, of the daughters' separation, of their size together, and of their elongations from each other.
 PARTING, SHRINKING, UNLIKE = 0.45, 0.25, 0.2
-MITOSIS_DOUBT = 2.0  # Daughters lie around a point that varies this much more than an object's position does.
-MITOSIS_BIAS, SPLIT_BIAS, MERGE_BIAS = 1.0, 1.0, 2.0  # Make up for the crudeness of these models.
+MITOSIS_DOUBT = 3.0  # Daughters lie around a point that varies this much more than an object's position does.
+MITOSIS_BIAS, SPLIT_BIAS, MERGE_BIAS = 4.0, 1.0, 2.0  # Make up for the crudeness of these models.
 STAYS_MERGED = 0.4  # The chance that two tracks which were just one object are so again.
 
 
