@@ -110,15 +110,54 @@ def measure(select: Select, on: np.ndarray, off: np.ndarray, with_clicks: bool) 
     return row | {"ms for the box": 1000 * times[0], "ms": 1000 * np.median(times)}
 
 
+def in_napari() -> None:
+    """Time a click on 4 megapixels in a real window, up to its drawn mask, beside the repaint of any such mask."""
+    import napari
+    from benchmark_napari import make_image, seconds
+    from qtpy.QtWidgets import QApplication
+
+    from tomato_seg.napari_plugin.pick_widget import PickWidget
+    from tomato_seg.napari_plugin.picking import Stroke
+
+    viewer = napari.Viewer()
+    viewer.add_image(make_image("photo", 4))
+    viewer.window.add_dock_widget(widget := PickWidget(viewer))
+    widget.start.click()
+    annotator, rng = widget.annotator, np.random.default_rng(0)
+
+    def settle() -> None:
+        while QApplication.processEvents() or annotator.runner.is_busy:
+            time.sleep(0.0002)
+        QApplication.processEvents()
+
+    def click() -> None:
+        annotator.show((*annotator.strokes, Stroke(rng.choice(["on", "off"]), rng.integers(2000, size=(1, 2)), 6)))
+        settle()
+
+    def repaint() -> None:
+        annotator.preview.data = annotator.preview.data
+        settle()
+
+    settle()
+    times = [(seconds(click), seconds(repaint)) for _ in range(15)]
+    print(
+        "ms for a click with its repaint: {:.1f}; for a repaint alone: {:.1f}".format(*1000 * np.median(times, axis=0))
+    )
+    viewer.close()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--split", default="val")
     parser.add_argument("--features")
     parser.add_argument("--peers", action="store_true")
     parser.add_argument("--peers-without-clicks", action="store_true")
     parser.add_argument("--every", type=int, default=1, help="take only every so many objects")
+    parser.add_argument("--napari", action="store_true", help="instead, time a click in a window")
     given = parser.parse_args()
+    if given.napari:
+        return in_napari()
     cv2.setNumThreads(1)
     warnings.simplefilter("ignore")
     options = {"features": given.features} if given.features else {}

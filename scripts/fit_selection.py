@@ -111,18 +111,26 @@ class User:
         thing = rng.choice(len(scene.things), p=scene.chances / scene.chances.sum()) if thing is None else thing
         drawing, segment, self.shares, tight = scene.things[thing]
         self.truth = scene.truths[drawing] == segment
-        start = start or rng.choice(["click", "box", "scribble"], p=[0.5, 0.38, 0.12])
-        self.left = {"click": rng.integers(3, 16), "box": rng.choice([1, 1, 1, 2, 5]), "scribble": 2}[start]
+        start = start or rng.choice(["click", "box", "scribble", "markers"], p=[0.42, 0.32, 0.08, 0.18])
+        self.left = {"click": rng.integers(3, 16), "box": rng.choice([1, 1, 1, 2, 5]), "scribble": 2, "markers": 1}[
+            start
+        ]
         box = None
         if start == "box":
             margins = max(tight.whole) * rng.uniform(0, 0.04) * rng.uniform(0.6, 1.4, (2, self.truth.ndim))
             low, high = (tight.grown(side.round().astype(int)) for side in margins)
             box = Box(low.start, high.stop, tight.whole)
-        self.marks = Marks(*np.zeros((2, len(self.shares)), bool), box)
-        if start == "scribble":
-            for marked, region in zip(self.marks, (self.truth, ~self.truth), strict=False):
-                self.scribble(marked, region)
-        if start != "box" or (not self.is_careful and rng.random() < 0.5):
+        self.marks = Marks(*np.zeros((2, len(self.shares)), bool), box, start == "markers")
+        # Markers name each segment, or else the object and all the rest; the network is then asked about either.
+        self.asks_for_rest = start == "markers" and rng.random() < 0.35
+        if start in ("scribble", "markers"):
+            self.scribble(self.marks.on, self.truth)
+            others = [~self.truth]
+            if start == "markers" and not self.asks_for_rest and rng.random() < 0.45:
+                others = [scene.truths[drawing] == other for own, other, *_ in scene.things if own == drawing][:20]
+            for region in others:
+                self.scribble(self.marks.off, region & ~self.truth)
+        if start == "click" or (start == "box" and not self.is_careful and rng.random() < 0.5):
             self.correct(np.zeros(len(self.shares), bool))
 
     def scribble(self, marked: np.ndarray, region: np.ndarray) -> None:
@@ -136,7 +144,7 @@ class User:
 
     def correct(self, taken: np.ndarray) -> None:
         """Click deep inside the largest error that a click on a new superpixel can mend."""
-        on, off, box = self.marks
+        on, off, box, _ = self.marks
         if box is not None:
             taken = taken & (self.scene.cues.graph.shares_in(box) > 0.3)
         mask, is_new = (np.append(False, flags).take(self.scene.labels) for flags in (taken, ~(on | off)))
@@ -218,9 +226,10 @@ def fit(pool: list[Scene], chances: np.ndarray, weights: dict, steps: int, rng: 
         total = {name: np.zeros_like(array) for name, array in weights.items()}
         for at in rng.choice(USERS, BATCH, replace=False):
             user, trace = users[at], []
-            cues = user.scene.cues.given(user.marks)
-            odds = log_odds(cues, user.scene.wiring, weights, trace)
-            add_gradients(total, loss_slope(odds, user), cues, user.scene.back, weights, trace)
+            marks, sign = user.marks, -1 if user.asks_for_rest else 1
+            cues = user.scene.cues.given(marks._replace(on=marks.off, off=marks.on) if sign < 0 else marks)
+            odds = sign * log_odds(cues, user.scene.wiring, weights, trace)
+            add_gradients(total, sign * loss_slope(odds, user), cues, user.scene.back, weights, trace)
             taken, overlap = user.taken(odds)
             scores.append(overlap)
             user.left -= 1
@@ -247,7 +256,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--features")
-    parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--steps", type=int, default=7000)
     parser.add_argument("--copies", type=int, default=3, help="altered copies of each photograph")
     given, rng = parser.parse_args(), np.random.default_rng(0)
     options = {"features": given.features} if given.features else {}

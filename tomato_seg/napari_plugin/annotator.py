@@ -84,12 +84,12 @@ class Annotator(QObject):
     def undo(self) -> None:
         """Take back the last stroke or, if there is none, the last change to the annotations."""
         if self.strokes:
-            self._show(self.strokes[:-1])
+            self.show(self.strokes[:-1])
         else:
             self.layer.undo()
 
     def clear(self) -> None:
-        self._show(())
+        self.show(())
 
     def commit(self) -> None:
         """Paint the object on the annotations with their current label, as a step that undo takes back."""
@@ -121,7 +121,8 @@ class Annotator(QObject):
         if self.layer.mode == "pan_zoom":
             self.layer.mouse_pan = self.tool == "Click"
 
-    def _show(self, strokes: tuple[Stroke, ...], *, is_draft: bool = False) -> None:
+    def show(self, strokes: tuple[Stroke, ...], *, is_draft: bool = False) -> None:
+        """Bring the preview up to these strokes. Those of a draft are still being drawn, and are not kept."""
         if not is_draft:
             self.strokes = strokes
         self.runner.submit(partial(self._subject.preview, strokes), self._draw)
@@ -144,10 +145,10 @@ class Annotator(QObject):
             # With the space bar held, napari pans whatever the tool.
             if is_drag and not self.layer.mouse_pan:
                 path.append(self._pixel(event))
-                self._show((*self.strokes, self._stroke(path, is_off)), is_draft=True)
+                self.show((*self.strokes, self._stroke(path, is_off)), is_draft=True)
             yield
         if not is_drag or len(path) > 1:
-            self._show((*self.strokes, self._stroke(path, is_off)))
+            self.show((*self.strokes, self._stroke(path, is_off)))
 
     def _stroke(self, path: list[np.ndarray], is_off: bool) -> Stroke:
         sizes = np.abs(self.preview.scale[np.subtract(self._spatial, len(self._whole.axes))])

@@ -21,6 +21,13 @@ _TIPS = {
 _HELP = "Click to add, Alt-click or right-click to remove. Enter commits the object as label {}."
 
 
+class _Source(SourceForm):
+    """Picking follows the time point on show, and measures nothing."""
+
+    def _show(self, row: QWidget, is_shown: bool) -> None:
+        super()._show(row, is_shown and row not in (self.frames, self.measured))
+
+
 class PickWidget(QWidget):
     """Press Start, click on an object, press Enter."""
 
@@ -28,7 +35,7 @@ class PickWidget(QWidget):
         super().__init__()
         self._viewer = napari_viewer
         self.annotator: Annotator | None = None
-        self.source, self.options = SourceForm(napari_viewer), OptionsForm()
+        self.source, self.options = _Source(napari_viewer), OptionsForm()
         self.options.method.setCurrentIndex(self.options.method.findData("regions"))
         self.start = QPushButton("Start", toolTip="Objects go into the selected labels layer, or else into a new one.")
         self.buttons = {name: QPushButton(name, toolTip=tip, checkable=name in TOOLS) for name, tip in _TIPS.items()}

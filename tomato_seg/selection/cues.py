@@ -18,6 +18,7 @@ class Marks(NamedTuple):
     on: np.ndarray
     off: np.ndarray
     box: Box | None
+    is_partition: bool = False  # whether each part of the image has to go with some mark, as with markers
 
     def taken(self, odds: np.ndarray) -> np.ndarray:
         """Return the superpixels of the object, given the network's log odds. The marks overrule those."""
@@ -78,12 +79,12 @@ class Cues(NamedTuple):
 
     def given(self, marks: Marks) -> np.ndarray:
         """Return (n, cues) float32 of about unit size."""
-        on, off, box = marks
+        on, off, box, is_partition = marks
         graph, count = self.graph, len(on)
         inside = np.ones(count) if box is None else graph.shares_in(box)
         outside = inside < 0.3
         rows = [on, off, *_box_cues(graph, box, inside)]
-        rows += [np.full(count, value) for value in (box is not None, on.any(), _few(on), _few(off))]
+        rows += [np.full(count, value) for value in (box is not None, is_partition, on.any(), _few(on), _few(off))]
         paths = [shortest_paths(self.costs, side, False)[0] for side in (on, off, outside if box else self.at_frame)]
         highest = [shortest_paths(self.levels, side, True)[0] for side in (on, off | outside)]
         rows += [np.exp(-2 * path) for path in paths] + [1 - 1.5 * level.clip(max=1) for level in highest]

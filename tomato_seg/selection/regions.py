@@ -25,7 +25,8 @@ from tomato_seg.selection.prompts import Prompts
 from tomato_seg.selection.spreading import shortest_paths
 
 SMALL_BOX = 0.02  # A box with less than this share of the image holds too few superpixels.
-FEW_IDS = 8  # Up to this many ids, the network is asked about each in turn.
+SMALL_BOX_IF_REDUCED = 0.1  # In a large image, a closer look also shows more detail.
+FEW_IDS = 16  # Up to this many ids, the network is asked about each in turn.
 
 
 class Prepared(NamedTuple):
@@ -59,14 +60,9 @@ class RegionPicker(Picker):
         with Team(tree.workers) as team:
             colors = self.colors_in(Box((0,) * len(shape), shape, shape))
             graph = Graph.of(tree, colors, self.pixels.spacing, team)
-            cues = Cues.of(graph, np.asarray(tree.atom_features)[graph.atoms] if self.has_features else None)
+            cues = Cues.of(graph, None)
             blocks = Blocks.of(colors, tree._block, team) if max(tree._block) > 1 else None
             return Prepared(graph, cues, Wiring.of(cues, tree, team), blocks)
-
-    @property
-    def has_features(self) -> bool:
-        """Whether there are the features that a network was fitted to. Any others act through the levels alone."""
-        return self.tree.parameters.get("features") == "dinov2"
 
     def marks(self, prompts: Prompts) -> Marks:
         graph = self.prepared.graph
@@ -74,7 +70,7 @@ class RegionPicker(Picker):
         return Marks(on, off, prompts.box)
 
     def odds(self, marks: Marks) -> np.ndarray:
-        weights = fitted("features" if self.has_features else "plain")
+        weights = fitted("plain")
         return log_odds(self.prepared.cues.given(marks), self.prepared.wiring, weights)
 
     def select(self, prompts: Prompts) -> np.ndarray:
@@ -82,7 +78,8 @@ class RegionPicker(Picker):
         if not len(self.tree.merges.link) or not (len(prompts.on) or prompts.box):
             return np.zeros(self.pixels.shape, bool)
         box = prompts.box
-        if box is None or math.prod(box.shape) > SMALL_BOX * self.tree.merges.size.sum():
+        small = SMALL_BOX_IF_REDUCED if max(self.tree._block) > 1 and self.tree.atom_features is None else SMALL_BOX
+        if box is None or math.prod(box.shape) > small * self.tree.merges.size.sum():
             return self._select(prompts)
         window, mask = box.grown(np.divide(box.shape, 3).astype(int) + 4), np.zeros(box.whole, bool)
         closer = self._closer
@@ -108,7 +105,7 @@ class RegionPicker(Picker):
         if 1 < len(names) <= FEW_IDS:
             sides = np.zeros((len(names), len(owners)), bool)
             sides[np.searchsorted(names, ids), marked] = True
-            odds = [self.odds(Marks(side, sides.sum(axis=0) > side, None)) for side in sides]
+            odds = [self.odds(Marks(side, sides.sum(axis=0) > side, None, is_partition=True)) for side in sides]
             owners = np.where(owners > 0, owners, names[np.argmax(odds, axis=0)])
         else:
             owners = np.append(owners, 0)[shortest_paths(self.prepared.cues.costs, owners > 0, False)[1]]

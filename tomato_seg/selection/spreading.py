@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import solveh_banded
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
@@ -111,6 +110,34 @@ class Walk(NamedTuple):
         """
         band = np.zeros((len(self.places), self.offsets.max(initial=0) + 1))
         band[self.columns, self.offsets], band[self.places, 0] = -self.weights, self.diagonal + pull.sum(axis=0)
-        ordered = np.empty_like(pull)
-        ordered[:, self.places] = pull
-        return solveh_banded(band.T, ordered.T, overwrite_ab=True, lower=True, check_finite=False).T[:, self.places]
+        chances = np.empty(pull.shape)
+        chances[:, self.places] = pull
+        _solve_banded(band, chances)
+        return chances[:, self.places]
+
+
+@kernel
+def _solve_banded(band: np.ndarray, sides: np.ndarray) -> None:
+    """Solve in place for each of the right-hand `sides`. Row i of `band` is the matrix's from its diagonal on.
+
+    Most rows are much shorter than the band, which LAPACK would not notice.
+    """
+    lengths = np.full(len(band), band.shape[1])
+    for i in range(len(band)):
+        while band[i, lengths[i] - 1] == 0:
+            lengths[i] -= 1
+        inverse = 1 / band[i, 0]
+        for j in range(1, lengths[i]):
+            factor = band[i, j] * inverse
+            if factor != 0:
+                source, target = band[i, j : lengths[i]], band[i + j]
+                for k in range(len(source)):
+                    target[k] -= factor * source[k]
+                for side in range(len(sides)):
+                    sides[side, i + j] -= factor * sides[side, i]
+    for i in range(len(band) - 1, -1, -1):
+        for side in range(len(sides)):
+            known, total = sides[side, i + 1 : i + lengths[i]], sides[side, i]
+            for j in range(len(known)):
+                total -= band[i, j + 1] * known[j]
+            sides[side, i] = total / band[i, 0]
