@@ -1,6 +1,6 @@
 """Measure method="regions" on the BSDS500 val split, and print Markdown tables.
 
-Usage: python scripts/benchmark_regions.py BSDS500_FOLDER [steady] [screens] [superpixels] [serial]
+Usage: python scripts/benchmark_regions.py BSDS500_FOLDER [steady] [screens] [superpixels]
 
 The peer needs: pip install wheel cython, then pip install --no-build-isolation fast-slic
 """
@@ -8,7 +8,6 @@ The peer needs: pip install wheel cython, then pip install --no-build-isolation 
 import argparse
 import time
 from pathlib import Path
-from unittest import mock
 
 import bsds
 import numpy as np
@@ -18,7 +17,6 @@ from scipy.ndimage import binary_dilation
 from skimage.segmentation import find_boundaries
 
 import tomato_seg as ts
-from tomato_seg.runtime.threads import Team
 
 
 def regions(image: np.ndarray, **options) -> np.ndarray:
@@ -85,30 +83,8 @@ def seconds(call, *arguments) -> float:
     return time.process_time() - start
 
 
-def serial(photos) -> None:
-    """Print the share of the processor time at 15 MP that 16 threads could not share, whatever this machine has."""
-    image, spared = bsds.mosaic([photo for photo, _ in photos], 15), []
-
-    def in_turn(team: Team, function, items) -> list:
-        results, times, first = [], [], len(spared)
-        for item in items:
-            times.append(seconds(lambda item=item: results.append(function(item))))
-        if team.workers > 1 and times:
-            spared[first:] = [sum(times) - max(*times, sum(times) / team.workers)]
-        return results
-
-    rows = []
-    with mock.patch.object(Team, "map", in_turn):
-        for _ in range(5):
-            spared.clear()
-            total = seconds(lambda: ts.segment(image, method="regions", workers=16))
-            rows.append((total, 1 - sum(spared) / total * 16 / 15))  # Amdahl's law
-    total, share = np.median(rows, axis=0)
-    print(f"15 MP: {1000 * total:.0f} ms on one thread, of which {share:.1%} is serial", flush=True)
-
-
 def main() -> None:
-    parts = {"steady": steady, "screens": panels, "superpixels": superpixels, "serial": serial}
+    parts = {"steady": steady, "screens": panels, "superpixels": superpixels}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -1,6 +1,8 @@
 """Time the methods against their peers, warm and side by side, and print Markdown tables.
 
-Usage: python scripts/benchmark_speed.py BSDS500_FOLDER [photos] [large] [shapes] [awkward] [memory]
+Usage: python scripts/benchmark_speed.py BSDS500_FOLDER [headline] [photos] [large] [serial] [shapes] [awkward] [memory]
+
+Each time is the median of single calls on different images, and the functions of one table take turns on each image.
 """
 
 import argparse
@@ -8,6 +10,7 @@ import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import bsds
 import numpy as np
@@ -17,17 +20,29 @@ from skimage import segmentation
 
 import tomato_seg as ts
 from tomato_seg.methods import METHODS
+from tomato_seg.runtime.threads import Team
 
 
-def seconds(function, images, repeats=3) -> float:
-    """Return the mean time per image of the fastest of some passes."""
-    passes = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        for image in images:
-            function(image)
-        passes.append((time.perf_counter() - start) / len(images))
-    return min(passes)
+def seconds(function, image, clock=time.perf_counter) -> float:
+    start = clock()
+    function(image)
+    return clock() - start
+
+
+def medians(functions, images) -> np.ndarray:
+    """Return the median time of each function. They take turns on each image, after a call on a small one."""
+    for function in functions:
+        function(images[0][:64, :64])
+    return np.median([[seconds(function, image) for function in functions] for image in images], axis=0)
+
+
+def mosaics(photos, megapixels: float, count: int = 3) -> list[np.ndarray]:
+    """Return mosaics that start at different photographs."""
+    return [bsds.mosaic(photos[first:] + photos[:first], megapixels) for first in range(0, 17 * count, 17)]
+
+
+def mirrored(image: np.ndarray) -> list[np.ndarray]:
+    return [np.flip(image, axes).copy() for axes in ((), 0, 1)]
 
 
 def table(header: str) -> None:
@@ -44,44 +59,74 @@ def ms(duration: float) -> str:
     return f"{duration * 1e3:,.{int(duration < 0.1)}f} ms"
 
 
-def gudhi_step(photo: np.ndarray):
-    """Return a call of GUDHI's clustering step alone, on our density and a 5x5 window with no gate."""
+def gudhi_seconds(photo: np.ndarray) -> float:
+    """Return the time of GUDHI's clustering step alone, on our density and a 5x5 window with no gate."""
     from gudhi.clustering.tomato import Tomato
 
     index = np.pad(np.arange(photo[..., 0].size).reshape(photo.shape[:2]), 2, mode="edge")
     neighbors = np.lib.stride_tricks.sliding_window_view(index, (5, 5)).reshape(-1, 25)
     heights = ts.build_hierarchy(photo).density.ravel().astype(float)
-    return lambda _: Tomato(graph_type="manual", density_type="manual").fit(neighbors, weights=heights)
+    return seconds(partial(Tomato(graph_type="manual", density_type="manual").fit, weights=heights), neighbors)
+
+
+def time_headline(photos) -> None:
+    table("Run, 481 x 321 photographs | `modes` | OpenCV graph | Graph / `modes`")
+    for run in range(3):
+        ours, theirs = medians([ts.segment, peers.opencv_graph], photos)
+        row(str(run + 1), ms(ours), ms(theirs), f"{theirs / ours:.1f}x")
 
 
 def time_photos(photos) -> None:
-    ours = {
+    functions = {
         "`modes`": ts.segment,
         "`regions`": peers.regions,
         "`modes`, to the letter of the paper": peers.paper_recipe,
+        **peers.OBJECTS,
+        "scikit-image SLIC": peers.SUPERPIXELS["scikit-image SLIC"],
     }
-    times = {name: seconds(function, photos[::2], 10) for name, function in ours.items()}
-    others = peers.OBJECTS | {"scikit-image SLIC": peers.SUPERPIXELS["scikit-image SLIC"]}
-    times |= {name: seconds(function, photos[::2], 2) for name, function in others.items()}
-    times["scikit-image quickshift"] = seconds(segmentation.quickshift, photos[:4], 1)
-    times["GUDHI, clustering step alone"] = seconds(gudhi_step(photos[0]), photos[:1])
+    times = dict(zip(functions, medians(functions.values(), photos[::2]), strict=True))
+    times["scikit-image quickshift"] = medians([segmentation.quickshift], photos[:5])[0]
+    times["GUDHI, clustering step alone"] = np.median([gudhi_seconds(photo) for photo in photos[:5]])
     table("481 x 321 photographs | Time | Against `modes` | Against `regions`")
     for name, duration in times.items():
         row(name, ms(duration), *(f"{duration / times[method]:.1f}x" for method in ("`modes`", "`regions`")))
 
 
 def time_large(photos) -> None:
-    table(
-        "Mosaic | `modes` | Re-cut | `regions` | OpenCV graph | OpenCV HFS | Graph / `modes` | Faster peer / `regions`"
-    )
+    table("Mosaic | `modes` | Re-cut | `regions` | OpenCV graph | Graph / `modes` | Graph / `regions`")
     for megapixels in (4, 24):
-        images = [bsds.mosaic(photos, megapixels)]
-        modes, regions = seconds(ts.segment, images), seconds(peers.regions, images)
-        recut = seconds(lambda tree: tree.cut(tau=1), [ts.build_hierarchy(images[0])], 9)
-        graph = seconds(peers.opencv_graph, images, 1)
-        hfs = seconds(peers.opencv_hfs, images, 1) if megapixels < 10 else np.inf  # At 24 MP it asks for 378 GB.
-        ratios = f"{graph / modes:.1f}x", f"{min(graph, hfs) / regions:.1f}x"
-        row(f"{megapixels} MP", *map(ms, (modes, recut, regions, graph, hfs)), *ratios)
+        images = mosaics(photos, megapixels)
+        modes, regions, graph = medians([ts.segment, peers.regions, peers.opencv_graph], images)
+        recut = np.median([seconds(lambda tree: tree.cut(tau=1), ts.build_hierarchy(image)) for image in images])
+        ratios = f"{graph / modes:.1f}x", f"{graph / regions:.1f}x"
+        row(f"{megapixels} MP", *map(ms, (modes, recut, regions, graph)), *ratios)
+
+
+def serial_share(method: str, image: np.ndarray, workers: int = 16) -> tuple[float, float]:
+    """Return the processor time, and the share of it that so many threads could not share, whatever this machine has.
+
+    The pieces of each parallel section run one after the other. A section with too few pieces counts as partly serial.
+    """
+    spared = []
+
+    def in_turn(team: Team, function, items) -> list:
+        results, first = [], len(spared)
+        times = [seconds(lambda own: results.append(function(own)), item, time.process_time) for item in items]
+        if team.workers > 1 and times:
+            spared[first:] = [sum(times) - max(*times, sum(times) / team.workers)]
+        return results
+
+    with mock.patch.object(Team, "map", in_turn):
+        total = seconds(partial(ts.segment, method=method, workers=workers), image, time.process_time)
+    return total, 1 - sum(spared) / total * workers / (workers - 1)  # Amdahl's law
+
+
+def measure_serial(photos) -> None:
+    table("15 MP | Processor time | Serial share")
+    images = mosaics(photos, 15)
+    for method in ("modes", "regions"):
+        total, share = np.median([serial_share(method, image) for image in images], axis=0)
+        row(f"`{method}`", ms(total), f"{share:.1%}")
 
 
 def time_shapes(photos) -> None:
@@ -104,10 +149,8 @@ def time_shapes(photos) -> None:
     }
     table("Input | `modes` | `regions` | Peer | Peer / `modes`")
     for name, (image, axis, peer_name, peer) in cases.items():
-        modes, regions = (
-            seconds(partial(ts.segment, channel_axis=axis, method=m), [image]) for m in ("modes", "regions")
-        )
-        theirs = seconds(peer, [image], 1)
+        ours = [partial(ts.segment, channel_axis=axis, method=method) for method in ("modes", "regions")]
+        modes, regions, theirs = medians([*ours, peer], mirrored(image))
         row(name, ms(modes), ms(regions), f"{peer_name}, {ms(theirs)}", f"{theirs / modes:.1f}x")
 
 
@@ -133,7 +176,7 @@ def time_awkward(photos) -> None:
     table("Nanoseconds per pixel | " + " | ".join(f"`{m}`, {n} MP" for m in METHODS for n in (0.15, 4, 40)))
     for cases in zip(*(awkward_images(photos, megapixels) for megapixels in (0.15, 4, 40)), strict=True):
         costs = [
-            seconds(partial(ts.segment, method=method), [image], 4) / np.prod(image.shape[:2])
+            medians([partial(ts.segment, method=method)], mirrored(image))[0] / np.prod(image.shape[:2])
             for method in METHODS
             for _, image in cases
         ]
@@ -151,8 +194,10 @@ def measure_memory(photos) -> None:
 
 
 PARTS = {
+    "headline": time_headline,
     "photos": time_photos,
     "large": time_large,
+    "serial": measure_serial,
     "shapes": time_shapes,
     "awkward": time_awkward,
     "memory": measure_memory,
