@@ -9,12 +9,13 @@ from tomato_seg.tracking.votes import majority
 
 
 def test_two_parts_find_their_own_steps_though_the_exposure_changes():
-    before = data.astronaut()[None, 100:260, 150:390]
+    before = data.astronaut()[None, 100:260, 150:390].copy()
     now = np.concatenate([np.roll(before, (3, 9), (1, 2))[:, :80], np.roll(before, -12, 2)[:, 80:]], axis=1)
     lattice = Lattice.of(before.shape[:-1], 10_000)
     _, y, x = lattice.points.T
     motion = find_motion(np.uint8(0.8 * now), before, lattice, y >= 80, 0 * lattice.points)
-    expected, inner = np.where((y < 80)[:, None], (0, -3, -9), (0, 0, 12)), (x > 12) & (x < 225) & (y > 3)
+    expected = np.where((y < 80)[:, None], (0, -3, -9), (0, 0, 12))
+    inner = (x >= 40) & (x < 200) & (y > 3)  # The outer cells hold what was rolled in from the other side.
     assert (motion.steps == expected).all(axis=1)[inner].mean() > 0.8
     assert motion.matches[inner].mean() > 0.95
 

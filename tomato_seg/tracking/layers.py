@@ -9,7 +9,6 @@ import numpy as np
 from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.tracking.motion import Lattice
 from tomato_seg.tracking.objects import invert
-from tomato_seg.tracking.votes import majority
 
 # How far a step may be from the motion of its id, in pixels at a stride of 1: in each round of the fit, and at the end.
 SLACKS, SLACK = (3.0, 2.0, 1.0), 2.0
@@ -18,10 +17,11 @@ THINNING = 3  # Every so many points are fitted.
 
 def keeps_pace(lattice: Lattice, steps: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """Return which points follow the affine motion of most of their owner. The owner 0 is none."""
-    count, lowest = int(owners.max()) + 1, steps.min() - 1
-    fits = np.zeros((count, 3, 4))
-    for axis, own in enumerate(steps[::THINNING].T):
-        fits[:, axis, 0] = majority(owners[::THINNING], own - lowest, owners[::THINNING] > 0, count).value + lowest
+    few, lowest = owners[::THINNING].astype(np.int64), int(steps.min())
+    counts = np.bincount(few, minlength=owners.max() + 1)
+    fits, middles = np.zeros((len(counts), 3, 4)), np.cumsum(counts) - counts // 2 - 1
+    for axis, own in enumerate(steps[::THINNING].T):  # The fit starts from each owner's median step.
+        fits[:, axis, 0] = (np.sort(few << 32 | own - lowest)[middles] & 0xFFFFFFFF) + lowest
     return _fit(lattice, steps, owners.astype(np.int32), fits)
 
 

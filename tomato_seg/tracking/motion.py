@@ -14,7 +14,8 @@ from tomato_seg.runtime.jit import helper, kernel
 
 CELL = 400  # Points in a cell of the lattice. No piece reaches beyond its cell.
 PROBES = 20  # Points of a piece that are compared in the search.
-SWEEPS = 3
+MOST_SWEEPS = 12
+SETTLED = 0.04  # Sweeps end once one lowers the errors by less than this share.
 GUESSES = 8  # At random, in each sweep, for a piece that matches poorly.
 FARTHEST = 0.2  # Of the longest side.
 SMOOTHNESS = 0.04  # The cost of differing from a neighbour, as a share of the tolerance.
@@ -145,13 +146,13 @@ def _match(
         for k in range(count):
             step = (0, shift * (k & 1), shift * (~k & 1))
             tolerances[piece] += _distance(now, now, np.float32(1), points, probes[piece, k], step) / count
-    dice = 1
-    for sweep in range(SWEEPS):
+    dice, total = 1, np.inf
+    for sweep in range(MOST_SWEEPS):
         for turn in range(len(probes)):
             piece, best = len(probes) - 1 - turn if sweep % 2 else turn, np.inf
             count, tolerance = counts[piece], tolerances[piece]
             for k in range(6):
-                near[k] = piece_of[lattice.around[probes[piece, (count * (2 * sweep + 1)) // (2 * SWEEPS)], k]]
+                near[k] = piece_of[lattice.around[probes[piece, count * (sweep % 3 * 2 + 1) // 6], k]]
             for trial in range(7 + GUESSES + 6):
                 if 6 < trial <= 6 + GUESSES and errors[piece] < 0.7 * tolerance:
                     continue
@@ -171,6 +172,9 @@ def _match(
                 if cost < best:
                     best, errors[piece] = cost, (cost - penalty) / count
                     found[piece, 0], found[piece, 1], found[piece, 2] = z, y, x
+        last, total = total, (errors / tolerances * counts).sum()
+        if total >= (1 - SETTLED) * last:
+            break
     steps, origins, matches = np.empty_like(steps), np.full(len(points), -1), np.zeros(len(points), np.bool_)
     for row, piece in enumerate(piece_of):
         z, y, x = np.int64(found[piece, 0]), np.int64(found[piece, 1]), np.int64(found[piece, 2])
