@@ -102,9 +102,9 @@ class Truth(NamedTuple):
         return Borders(seen, discounts, explained, weights, np.full(len(seen), image))
 
 
-def start_of(image: np.ndarray, truths: list[np.ndarray]) -> tuple[Start, Truth]:
+def start_of(image: np.ndarray, truths: list[np.ndarray], **given: object) -> tuple[Start, Truth]:
     pixels = as_pixels(image, channel_axis=-1 if image.ndim > truths[0].ndim else None)
-    options = Options(**{option.name: option.default for option in REGIONS.options}, n_segments=None)
+    options = Options(**{option.name: option.default for option in REGIONS.options} | given, n_segments=None)
     start = working_copy(OneTile(pixels, TEAM), options)[0]
     return start, Truth.of(start, truths)
 

@@ -29,6 +29,15 @@ def save(name: str, panels: dict[str, np.ndarray], columns: int) -> None:
     figure.savefig(ROOT / "docs" / "pictures" / name, dpi=110, pil_kwargs={"quality": 85})
 
 
+def headline(photo: np.ndarray) -> None:
+    levels = {
+        'method="modes", after the paper': ts.segment(photo),
+        'method="regions"': ts.segment(photo, method="regions"),
+        'with features="dinov2"': ts.segment(photo, method="regions", features="dinov2"),
+    }
+    save("headline.jpg", {"astronaut.jpg": photo, **levels}, 4)
+
+
 def maps() -> None:
     image = farmland(260, seed=3)[0]
     figure, axes = plt.subplots(1, 3, figsize=(12, 4.3), layout="constrained")
@@ -48,8 +57,7 @@ def maps() -> None:
 def main() -> None:
     maps()
     astronaut, coffee = (ts.read_image(ROOT / "images" / name).data for name in ("astronaut.jpg", "coffee.jpg"))
-    methods = {f'method="{method}"': ts.segment(astronaut, method=method) for method in ("modes", "regions")}
-    save("headline.jpg", {"astronaut.jpg": astronaut, **methods}, 3)
+    headline(astronaut)
 
     settings = [
         *({"tau": tau} for tau in (0.5, 1.5, 3)),

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,35 @@ def any_photo(request):
 def photo():
     """A small, read-only RGB photograph."""
     return np.asarray(Image.open(IMAGES / "coffee.jpg").reduce(3))
+
+
+@pytest.fixture(scope="session")
+def tiny_dinov2(tmp_path_factory):
+    """A folder with a random DINOv2 of two layers, as wide as the real one."""
+    from safetensors.numpy import save_file
+
+    width, hidden, side = 384, 16, 4
+    config = {"model_type": "dinov2", "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": side}
+    linear = {f"attention.attention.{part}": (width, width) for part in ("query", "key", "value")}
+    linear |= {"attention.output.dense": (width, width), "mlp.fc1": (hidden, width), "mlp.fc2": (width, hidden)}
+    parts = {"embeddings.patch_embeddings.projection": (width, 3, side, side), "layernorm": (width,)}
+    shapes = {"embeddings.cls_token": (1, 1, width), "embeddings.position_embeddings": (1, 26, width)}
+    for layer in ("encoder.layer.0", "encoder.layer.1"):
+        parts |= {f"{layer}.{name}": shape for name, shape in (linear | {"norm1": (width,), "norm2": (width,)}).items()}
+        shapes |= {f"{layer}.layer_scale{number}.lambda1": (width,) for number in (1, 2)}
+    for name, shape in parts.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("dinov2")
+    weights = {name: rng.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype("f") for name, shape in shapes.items()}
+    save_file(weights, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(config | {"layer_norm_eps": 1e-6}))
+    return folder
+
+
+@pytest.fixture
+def tiny_hub(tiny_dinov2, monkeypatch):
+    """Let "dinov2" stand for the tiny network, so that nothing is downloaded."""
+    monkeypatch.setattr("tomato_seg.methods.regions.features.download._from_hub", lambda: tiny_dinov2)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The public functions that segment. `run/` does the work; the options are declared where they act."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -48,6 +49,7 @@ def segment(
     log_density: bool = True,
     max_segments: int | None = None,
     compactness: float | None = None,
+    features: Literal["dinov2"] | str | PathLike[str] | ArrayLike | None = None,
     foreground: ArrayLike | None = None,
     dark_objects: bool | None = None,
     object_size: float | str | None = None,
@@ -121,6 +123,7 @@ def segment_stream(
     log_density: bool = True,
     max_segments: int | None = None,
     compactness: float | None = None,
+    features: Literal["dinov2"] | str | PathLike[str] | ArrayLike | None = None,
     foreground: ArrayLike | None = None,
     dark_objects: bool | None = None,
     object_size: float | str | None = None,
@@ -176,6 +179,7 @@ def build_hierarchy(
     log_density: bool = True,
     max_segments: int | None = None,
     compactness: float | None = None,
+    features: Literal["dinov2"] | str | PathLike[str] | ArrayLike | None = None,
     foreground: ArrayLike | None = None,
     dark_objects: bool | None = None,
     object_size: float | str | None = None,
@@ -241,6 +245,7 @@ def confidence(
     log_density: bool = True,
     max_segments: int | None = None,
     compactness: float | None = None,
+    features: Literal["dinov2"] | str | PathLike[str] | ArrayLike | None = None,
     foreground: ArrayLike | None = None,
     dark_objects: bool | None = None,
     object_size: float | str | None = None,
@@ -305,6 +310,7 @@ def segment_tiled(
     log_density: bool = True,
     max_segments: int | None = None,
     compactness: float | None = None,
+    features: Literal["dinov2"] | str | PathLike[str] | ArrayLike | None = None,
     foreground: ArrayLike | None = None,
     dark_objects: bool | None = None,
     object_size: float | str | None = None,

@@ -46,6 +46,17 @@ def test_segment_gives_the_labels_of_the_api_and_shows_its_method_options(app, p
         assert (name in shown) == (method == owner)
 
 
+def test_the_box_for_features_is_off_until_it_is_ticked(app, photo, tiny_hub):
+    app.segment(photo, method="regions")
+    box = app.widget.options.fields["features"]
+    assert box.isVisible()
+    assert "features" not in app.widget.options.options()
+    box.click()
+    app.segment(method="regions")
+    assert app.widget.options.options()["features"] == "dinov2"
+    assert_array_equal(app.layer.data, ts.segment(photo, method="regions", features="dinov2"))
+
+
 def test_the_sample_opens_and_its_segments_are_drawn(app):
     app.viewer.open_sample("tomato-seg", "coffee")
     app.segment()

@@ -69,6 +69,9 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
     for name in helpers.keys() - {"mask"}:
         reader = read_labels if name == "markers" else lambda path: read_image(path).data
         options[name] = _read(OPTIONS[name].flag, helpers[name], reader)
+    for name, value in options.items():
+        if isinstance(value, str) and name in OPTIONS and (load := OPTIONS[name].load):
+            load(value)
     sides = given.get("tile_size", ())
     return Plan(
         given=given,

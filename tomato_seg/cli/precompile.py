@@ -68,6 +68,7 @@ def _methods() -> None:
     ts.segment(photo, density="anchors", color_threshold=np.inf)
     ts.segment(photo, density=grey.astype(float))
     ts.segment(photo, method="regions", n_segments=30, compactness=0.5)
+    ts.segment(photo, method="regions", features=grey > 120)
     ts.segment(grey, method="peaks", foreground=grey > 120)
     ts.segment(grey, method="peaks", height="intensity")
 

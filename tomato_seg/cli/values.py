@@ -20,6 +20,8 @@ class OptionValue(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         option = self.option
+        if option.load and Path(value).is_dir() and Path(value).suffix != ".zarr":
+            return option.checked(value)
         if option.is_array and value.lower() not in option.words:
             if option.words and not Path(value).exists():
                 raise ValueError(f"{option.flag} must be {', '.join(option.words)} or a file, not {value!r}")

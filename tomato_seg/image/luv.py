@@ -56,3 +56,14 @@ def write_luv(first_row: int, codes: np.ndarray, light: np.ndarray, is_bgr: bool
             pixel = codes[row, x]
             red[x], green[x], blue[x] = light[pixel[red_at]], light[pixel[1]], light[pixel[blue_at]]
         _to_luv(red, green, blue)
+
+
+def to_srgb(colors: np.ndarray) -> np.ndarray:
+    """Return the sRGB, from 0 to 1, of (3, ...) Luv `colors`."""
+    lightness = np.maximum(colors[0], f32(1e-3))
+    u, v = colors[1] / (13 * lightness) + WHITE_U, np.maximum(colors[2] / (13 * lightness) + WHITE_V, f32(0.01))
+    root = (lightness + 16) / 116
+    y = np.where(lightness > f32(903.3) * TOE, root * root * root, lightness / f32(903.3))
+    xyz = np.array([9 * u, 4 * v, 12 - 3 * u - 20 * v]) * (y / (4 * v))
+    light = np.tensordot(np.linalg.inv(XYZ), xyz, 1).clip(0, 1)
+    return np.where(light > 0.0031308, 1.055 * light ** f32(1 / 2.4) - 0.055, 12.92 * light)

@@ -8,11 +8,12 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QHBoxLayout, QLabe
 from tomato_seg.image.options import COLOR_SPACE, OBJECT_SIZE, VALUE_RANGE
 from tomato_seg.methods import BUILD, METHOD, METHODS
 from tomato_seg.methods.peaks import FOREGROUND
+from tomato_seg.methods.regions.features import FEATURES
 from tomato_seg.runtime.options import Option
 
 _FOR_EVERY_METHOD = (COLOR_SPACE, VALUE_RANGE)  # The layers say the rest of the layout.
 _OPTIONS = {option.name: option for option in (*BUILD, *_FOR_EVERY_METHOD)}
-_ON_THE_FRONT = (OBJECT_SIZE,)  # The others fold away.
+_ON_THE_FRONT = (OBJECT_SIZE, FEATURES)  # The others fold away.
 
 
 def tooltip(option: Option) -> str:
@@ -71,6 +72,8 @@ class OptionsForm(QWidget):
         field = self.fields[name]
         if isinstance(field, QLineEdit):
             return _OPTIONS[name].from_text(text) if (text := field.text().strip()) else _OPTIONS[name].default
+        if _OPTIONS[name] is FEATURES:
+            return FEATURES.words[0] if field.isChecked() else None
         if isinstance(field, QCheckBox):
             return field.isChecked() or (False if _OPTIONS[name].is_switch else None)
         return field.currentData()
@@ -93,6 +96,8 @@ class OptionsForm(QWidget):
 def _field(option: Option) -> QWidget:
     if option is FOREGROUND:
         return QCheckBox("is the mask")
+    if option is FEATURES:
+        return QCheckBox("DINOv2 (88 MB download)")
     if option.is_switch and option.default is not None:
         return QCheckBox(checked=option.default)
     if option.parse:

@@ -27,6 +27,7 @@ class Option:
     parse: Callable[[str], Any] | None = None  # from what a user types
     metavar: str = ""
     is_array: bool = False  # The command takes a file for it, and a series may have an array for each time point.
+    load: Callable[[str], object] | None = None  # Fetches what a word or a folder names, so that a run can fail early.
 
     @property
     def flag(self) -> str:

@@ -2,6 +2,7 @@
 
 from tomato_seg.image.method import NO_SCORE, Method
 from tomato_seg.image.options import OBJECT_SIZE, SIGMA
+from tomato_seg.methods.regions.features import FEATURES
 from tomato_seg.runtime.options import count, number
 
 REGIONS = Method(
@@ -11,6 +12,7 @@ REGIONS = Method(
     options=(
         SIGMA,
         OBJECT_SIZE,
+        FEATURES,
         count("max_segments", "N", "Start fine enough that cuts reach this many segments."),
         number(
             "compactness",

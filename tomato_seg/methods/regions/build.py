@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from os import PathLike, fspath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ from tomato_seg.image.tiles import Local, Tile, Tiles
 from tomato_seg.methods.regions import REGIONS
 from tomato_seg.methods.regions.atoms import Atoms, find_atoms, regroup
 from tomato_seg.methods.regions.enlarge import Cells, enlarge, settle
+from tomato_seg.methods.regions.features.maps import Maps
+from tomato_seg.methods.regions.features.source import Source, open_features
+from tomato_seg.methods.regions.features.voting import atom_vectors, usual_tau, vote_again, with_features
 from tomato_seg.methods.regions.filters import REACH, Filtered
 from tomato_seg.methods.regions.hierarchy import RegionHierarchy, Votes
 from tomato_seg.methods.regions.merging import consensus, merge_regions
@@ -67,6 +71,8 @@ class Plan(NamedTuple):
             )
         sigmas = axis_sigmas(sigma, np.multiply(spacing, block).tolist())
         given = {name: value for name, value in {"max_segments": segments, "compactness": compactness}.items() if value}
+        if isinstance(options.features, str | PathLike):
+            given["features"] = fspath(options.features)
         return cls(block, grid, sigmas, segments, compactness, {"sigma": sigma, **given})
 
 
@@ -79,14 +85,17 @@ class Start(NamedTuple):
     image: Filtered
     atoms: Atoms
     graph: Graph
+    maps: Maps | None  # of the `features`
 
     @classmethod
-    def of(cls, means: np.ndarray, scale: Scale, plan: Plan, team: Team) -> "Start":
+    def of(cls, means: np.ndarray, scale: Scale, plan: Plan, team: Team, features: Source | None = None) -> "Start":
         axes = ColorAxes.of(means, scale, team)
-        image = Filtered.of(axes.normalize(means, team), plan.sigmas, plan.grid, team)
+        maps = None if features is None else features.maps(plan.grid.view(means), plan.block)
+        colors = axes.normalize(means, team)
+        image = Filtered.of(maps.guiding(colors, plan.grid) if maps else colors, plan.sigmas, plan.grid, team)
         spare = SPARE if max(plan.block) > 1 else 1
         atoms = find_atoms(image, plan.grid, team, plan.segments, spare, plan.compactness)
-        return cls(plan, means, axes, image, atoms, atom_graph(atoms, image, plan.grid))
+        return cls(plan, means, axes, image, atoms, atom_graph(atoms, image, plan.grid), maps)
 
     @property
     def min_size(self) -> int:
@@ -100,12 +109,15 @@ class Start(NamedTuple):
         return grow_superpixels(self.graph, self.atoms.cells, scorer, team, fewest=fewest, compactness=compactness)
 
     def measure(self, superpixels: Superpixels, team: Team) -> RegionGraph:
-        labels = regroup(self.atoms.labels, superpixels.of_atom, team)
-        return measure(labels, self.atoms, self.image, self.plan.grid, team)
+        return measure(self.labels(superpixels, team), self.atoms, self.image, self.plan.grid, team)
+
+    def labels(self, superpixels: Superpixels, team: Team) -> np.ndarray:
+        return regroup(self.atoms.labels, superpixels.of_atom, team)
 
 
 def working_copy(tiles: Tiles, options: Options) -> tuple[Start, Local, Any]:
     """Return the atoms of the working copy, the colours at full size, and the fill values that were set aside."""
+    features = open_features(options.features, tiles.layout, tiles.shape)
     with tiles.progress.part(0, 0.15):
         scale = balanced_scale(tiles)
         fills, pixels, valid = set_fills_aside(tiles)  # In the working copy they would change every cue.
@@ -115,7 +127,7 @@ def working_copy(tiles: Tiles, options: Options) -> tuple[Start, Local, Any]:
         means = plan.grid.new(VOID, np.float32, tiles.layout.channels)
         plan.grid.view(means)[...] = tiles.reduce(_block_means, colors, plan.block, block=plan.block)
     with tiles.progress.part(0.4, 0.5):
-        return Start.of(means, scale, plan, tiles.team), colors, fills
+        return Start.of(means, scale, plan, tiles.team, features), colors, fills
 
 
 def build(tiles: Tiles, options: Options, weights: Callable[[str], np.ndarray] = fitted) -> Any:
@@ -187,10 +199,14 @@ def hierarchy_of(
     superpixels = start.superpixels(weights("superpixels"), team)
     grow = partial(grow_tree, count=len(superpixels.of_atom), pieces=pieces, even=len(superpixels.merges.kept))
     tree = grow(superpixels.merges) if (only_count or 0) >= len(superpixels.names) else None
-    votes = []
+    votes, tau, maps = [], float(weights("plain_tau")), start.maps
     if tree is None or np.count_nonzero(tree.links.level >= 1) > (only_count or 0):
         graph = start.measure(superpixels, team)
         votes = team.map(partial(merge_regions, graph), weights("plain"))
+        if maps:
+            graph = with_features(graph, start.plan.grid.view(start.labels(superpixels, team)), maps, votes)
+        if maps and graph.features:
+            votes, tau = vote_again(graph, maps.kind, weights("plain"), team), usual_tau(maps.kind)
         tree = grow(superpixels.merges.then(consensus(graph, votes), superpixels.names))
     return RegionHierarchy(
         merges=tree.links,
@@ -205,7 +221,8 @@ def hierarchy_of(
         _pairs=pieces.pairs,
         _votes=Votes(superpixels, votes, pieces),
         atom_colors=np.pad(start.axes.restore(start.atoms.colors), ((0, 1), (0, 0)))[pieces.origins],
-        default_tau=default_tau(tree.history.levels[tree.history.levels < 1], round(float(weights("plain_tau")), 2)),
+        atom_features=maps and atom_vectors(maps, start.plan.grid.view(start.atoms.labels))[pieces.origins],
+        default_tau=default_tau(tree.history.levels[tree.history.levels < 1], round(tau, 2)),
         default_min_size=start.min_size,
         default_small="merge",
         default_connected=True,

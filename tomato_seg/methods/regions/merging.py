@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tomato_seg.methods.regions.cues import N_CUES, Traits, describe, remember, update_profile
+from tomato_seg.methods.regions.features.cues import FeatureSums, add_row, describe_features
 from tomato_seg.methods.regions.rows import add_to_row, columns, get_row, set_row
 from tomato_seg.methods.regions.scorer import log_odds
 from tomato_seg.methods.regions.sums import NORMAL, BorderSums, Context, RegionGraph, RegionSums
@@ -38,6 +39,7 @@ class Merges(NamedTuple):
 def merge_regions(graph: RegionGraph, scorer: np.ndarray, log: np.ndarray | None = None) -> Merges:
     """Return the merges of one scorer, each at the highest cost so far.
 
+    If the graph has features, the table of a second scorer follows the first. It sees all cues, and adds to the odds.
     Rows of `log` get the two regions, the step and the cues of each border that is scored.
     """
     return _merged(graph, scorer, np.empty((len(graph.pairs), 0), f32), NONE_GIVEN if log is None else log)
@@ -52,7 +54,8 @@ def consensus(graph: RegionGraph, votes: Sequence[Merges]) -> Merges:
 def _merged(graph: RegionGraph, scorer: np.ndarray, votes: np.ndarray, log: np.ndarray) -> Merges:
     pixels, power = columns(graph.regions, RegionSums).size.sum(), f32(1 / 2 if graph.ndim < 3 else 2 / 3)
     copies = (part.copy() for part in (graph.regions, graph.borders, graph.pairs))
-    absorbed, kept, costs = _merge(*copies, Context(*graph.context), scorer, votes, pixels, power, log)
+    features = graph.features.copy() if graph.features and len(scorer) else None
+    absorbed, kept, costs = _merge(*copies, features, Context(*graph.context), scorer, votes, pixels, power, log)
     return Merges(absorbed, kept, np.maximum.accumulate(costs))
 
 
@@ -117,6 +120,11 @@ def _end_towards(region: int, other: int, heads: np.ndarray, following: np.ndarr
 
 
 @helper
+def _chance(odds: float) -> np.float32:
+    return f32(1) / (f32(1) + np.exp(-odds))
+
+
+@helper
 def _size(regions: np.ndarray, region: int) -> float:
     return get_row(regions, region, RegionSums).size
 
@@ -169,6 +177,7 @@ def _merge(
     regions: np.ndarray,
     borders: np.ndarray,
     pairs: np.ndarray,
+    features: FeatureSums | None,
     context: Context,
     scorer: np.ndarray,
     votes: np.ndarray,
@@ -186,7 +195,9 @@ def _merge(
         update_profile(regions, region, pixels, f32(0), profiles)
     rescored_at, changed = np.zeros(count, np.float32), np.zeros(count, np.int64)
     costs, scored = np.empty(len(borders), np.float32), np.zeros(len(borders), np.int64)
-    bits, values, least = costs.view(np.int32), np.empty((1, N_CUES), f32), np.empty(votes.shape[1], f32)
+    correction = scorer[N_CUES + 3 :]
+    values = np.empty((1, max(len(correction) - 3, N_CUES)), f32)
+    bits, least = costs.view(np.int32), np.empty(votes.shape[1], f32)
     absorbed, kept, levels = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
 
     queue = np.full(2 * len(borders) + 2, GONE)
@@ -200,10 +211,17 @@ def _merge(
             if len(scorer):
                 seen = describe(regions, profiles, a, b, borders, np.uint64(border), context, power)
                 set_row(values, 0, seen)
-                cost = f32(1) / (f32(1) + np.exp(-log_odds(values, 0, N_CUES, scorer)))
+                odds = log_odds(values, 0, N_CUES, scorer)
+                cost = _chance(odds)
                 remember(borders, np.uint64(border), seen[0], cost, step == 0)
+                if features is not None:
+                    sizes, length = (_size(regions, a), _size(regions, b)), get_row(borders, border, BorderSums).length
+                    describe_features(features, a, b, sizes, border, length, odds, values[0, N_CUES:])
+                    cost = _chance(odds + log_odds(values, 0, values.shape[1], correction))
                 if logged < len(log):
-                    set_row(log, logged, (a, b, step, seen))
+                    set_row(log, logged, (a, b, step))
+                    for cue in range(values.shape[1]):
+                        log[logged, 3 + cue] = values[0, cue]
                     logged += 1
             else:
                 cost = _agreed_cost(a, border, regions, borders, votes, heads, following, ends, least)
@@ -225,6 +243,9 @@ def _merge(
         _remove(border, ends, queue)
         _absorb(regions, small, large, get_row(borders, border, BorderSums), costs[border], pixels, profiles)
         changed[large] = step
+        if features is not None:
+            add_row(features.vectors, small, large)
+            add_row(features.squares, small, large)
 
         pending = _tidy(small, heads, following, ends, waiting)
         for at in range(pending):
@@ -236,8 +257,9 @@ def _merge(
             sign = np.float32(-1 if (twin ^ end) & 1 else 1)
             for column in range(borders.shape[1]):
                 borders[twin >> 1, column] += borders[end >> 1, column] * (sign if column >= NORMAL else f32(1))
-            for vote in range(votes.shape[1]):
-                votes[twin >> 1, vote] += votes[end >> 1, vote]
+            add_row(votes, end >> 1, twin >> 1)
+            if features is not None:
+                add_row(features.along, end >> 1, twin >> 1)
             _remove(end >> 1, ends, queue)
             waiting[at] = twin
         if _size(regions, large) > GROWTH * rescored_at[large]:

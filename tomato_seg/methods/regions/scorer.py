@@ -16,9 +16,9 @@ WEIGHTS = Path(__file__).with_name("weights.npz")  # Written by scripts/fit_regi
 
 
 @cache
-def fitted(name: str) -> np.ndarray:
+def fitted(name: str, file: Path = WEIGHTS) -> np.ndarray:
     """Return one of the fitted arrays."""
-    with np.load(WEIGHTS) as arrays:
+    with np.load(file) as arrays:
         return arrays[name].astype(np.float32)
 
 

@@ -18,6 +18,7 @@ from tomato_seg.methods.regions.codes import (
     spot_codes,
     texture_codes,
 )
+from tomato_seg.methods.regions.features.cues import FeatureSums
 from tomato_seg.methods.regions.filters import Filtered, blur, offsets_of, slope
 from tomato_seg.methods.regions.rows import add_to_row, columns
 from tomato_seg.runtime.jit import kernel
@@ -95,6 +96,7 @@ class RegionGraph(NamedTuple):
     pairs: np.ndarray  # (m, 2) int32
     context: np.ndarray  # float32 `Context`
     ndim: int
+    features: FeatureSums | None = None
 
 
 def measure(labels: np.ndarray, atoms: Atoms, image: Filtered, grid: Grid, team: Team) -> RegionGraph:

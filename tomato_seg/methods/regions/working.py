@@ -57,8 +57,8 @@ class ColorAxes(NamedTuple):
         return out
 
     def restore(self, colors: np.ndarray) -> np.ndarray:
-        """Return (n, axes) normalised `colors` as they were."""
-        return (self.mean + self.spread * colors @ self.axes).astype(f32)
+        """Return (n, axes) normalised `colors` as they were, without any channels that were added."""
+        return (self.mean + self.spread * colors[:, : len(self.axes)] @ self.axes).astype(f32)
 
 
 @kernel

@@ -1,0 +1,124 @@
+"""From the user's own array to maps that do not depend on its unit or its resolution."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from tomato_seg.methods.regions.features.maps import Maps, Places, cells_at, interpolate
+
+FEW = 4  # So many channels are measurements, such as depth or flow, and may have far outliers.
+MOST_COMPONENTS, EDGE_COMPONENTS, GUIDES = 32, 6, 2
+FAINT = 0.01  # In deviations of the array. Slopes under this, such as those of rounding, are no jumps.
+JUMP = 4.0  # A slope this many times the usual one is a jump. Gaussian noise, however smooth, has next to none.
+SURROUNDINGS = 15  # cells
+GUIDE_GAIN = 1.5
+
+
+def channels_last(array: Any, shape: tuple[int, ...]) -> Any:
+    """Return `array`, which may be lazy, with an axis for each of the image's and one for its channels."""
+    array = array if hasattr(array, "dtype") and isinstance(array.dtype, np.dtype) else np.asarray(array)
+    if array.dtype.kind not in "biuf" or not array.ndim:
+        what = f"of {array.dtype}" if array.ndim else repr(array.item())
+        raise ValueError(f'features must be "dinov2", a folder or an array of real numbers, not {what}')
+    if array.ndim not in (len(shape), len(shape) + 1) or 0 in array.shape:
+        raise ValueError(
+            f"features must have the image's {len(shape)} axes, at any resolution, and may have channels last; "
+            f"not the shape {array.shape}"
+        )
+
+    def distortion(sides: Sequence[int]) -> float:
+        return float(np.ptp(np.log(np.divide(sides, shape))))
+
+    if array.ndim > len(shape) and distortion(array.shape[:-1]) > distortion(array.shape[1:]) + math.log(3):
+        raise ValueError(
+            f"features of shape {array.shape} seem to have their channels first, for an image of shape {shape}; "
+            "give np.moveaxis(features, 0, -1)"
+        )
+    return array
+
+
+def sample(array: Any, places: Places, valid: np.ndarray) -> tuple[np.ndarray, Places]:
+    """Return (*cells, channels) floats, no finer than the working copy and NaN where unknown, and its places there."""
+    places, centers = list(places), []
+    for axis, along in enumerate(places):
+        if array.shape[axis] >= len(along):
+            array = array[(slice(None),) * axis + (cells_at([along], [array.shape[axis]])[0],)]
+            places[axis] = (np.arange(len(along)) + 0.5) / len(along)
+        centers.append((np.arange(array.shape[axis]) + 0.5) / array.shape[axis])
+    array = np.asanyarray(array.compute() if hasattr(array, "compute") else array)
+    values = array.reshape(*array.shape[: valid.ndim], -1)
+    values = np.ma.filled(values.astype(np.float64 if values.shape[-1] <= FEW else np.float32), np.nan)
+    values[~valid[np.ix_(*cells_at(centers, valid.shape))]] = np.nan
+    return values, places
+
+
+def summarize(values: np.ndarray, places: Places) -> Maps | None:
+    """Return the maps of (*cells, channels) `values`, or None if they are constant."""
+    known = (~np.isnan(values) if values.shape[-1] <= FEW else np.isfinite(values)).all(axis=-1)  # A sky may be at inf.
+    vectors = _components(_standardized(values, known), known) if known.any() else None
+    if vectors is None:
+        return None
+    is_fine = [side >= len(along) / 2 for side, along in zip(known.shape, places, strict=True)]
+    planes = np.moveaxis(vectors, -1, 0)[:EDGE_COMPONENTS]
+    smooth = [ndimage.gaussian_filter(plane, is_fine, radius=2) for plane in planes]
+    steps = (np.gradient(plane, axis=axis) for plane in smooth for axis in range(known.ndim) if known.shape[axis] > 1)
+    slopes = np.sqrt(sum(step**2 for step in steps))
+    usual = ndimage.uniform_filter(ndimage.grey_opening(slopes, SURROUNDINGS), SURROUNDINGS)
+    ratios = slopes / (np.maximum(2 * usual, roughness := np.median(slopes[known])) + FAINT)
+    trust = min(max(float(np.mean(ratios[known] > JUMP)) / 5e-4 - 0.5, 0), 1)
+    spots = np.ix_(*places)
+    guides = [interpolate(GUIDE_GAIN * trust * plane, spots) for plane in smooth[: GUIDES if trust else 0]]
+    coarseness = math.log(math.prod(map(len, places)) / known.size) / known.ndim
+    edges = [ratios**2 / (ratios**2 + JUMP**2), np.sqrt(slopes)]
+    context = trust, math.sqrt(roughness), coarseness, math.log(vectors.shape[-1])
+    return Maps("array", vectors, edges, places, context, trust, guides)
+
+
+def _standardized(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return the channels with unit deviation, or 0, and with their holes filled softly."""
+    seen = values[known]
+    if seen.shape[1] <= FEW:
+        seen = np.stack([_without_gaps(own) for own in seen.T], axis=1)
+    seen -= seen[0]
+    seen /= np.abs(seen).max(axis=0).clip(1e-30)
+    filled = np.zeros(values.shape, np.float32)
+    filled[known] = (seen - seen.mean(axis=0)) / seen.std(axis=0).clip(1e-30)
+    if known.all():
+        return filled
+    distances, nearest = ndimage.distance_transform_edt(~known, return_indices=True)
+    filled = filled[tuple(nearest)]
+    blurred = ndimage.uniform_filter(filled, [2 * SURROUNDINGS + 1] * known.ndim + [1])
+    return filled + (distances / SURROUNDINGS).clip(0, 1).astype(np.float32)[..., None] * (blurred - filled)
+
+
+def _without_gaps(values: np.ndarray) -> np.ndarray:
+    """Return `values` less their extremes and with wide gaps narrowed, so that a far sky does not flatten the rest."""
+    marks = np.unique(np.quantile(values[:: len(values) // 20_000 | 1], np.linspace(0.001, 0.999, 200), method="lower"))
+    if len(marks) < 2:
+        marks = np.unique([values.min(), values.max()])
+    marks = marks.clip(-1e300, 1e300)
+    gaps = np.diff(marks)
+    order, total = np.argsort(gaps), 0.0
+    for at in order:
+        is_rounding = total <= 1e-6 * np.abs(marks[at : at + 2]).min()
+        gaps[at] = gaps[at] if is_rounding else min(gaps[at], 4 * total)
+        total += gaps[at]
+    return np.interp(values.clip(marks[0], marks[-1]), marks, np.append(0, gaps.cumsum()) / (total or 1))
+
+
+def _components(values: np.ndarray, known: np.ndarray) -> np.ndarray | None:
+    """Return the principal components, with a variance of 1 in all. A noisy channel counts for less than a calm one."""
+    rows = values.reshape(-1, values.shape[-1])
+    drawn = np.flatnonzero(known)[:: known.sum() // 5000 | 1]
+    weights = 1 / (np.median(np.abs(rows[drawn] - rows[drawn - 1]), axis=0) + 10 * FAINT)
+    covariance = (rows.T @ rows if len(weights) <= FEW else rows[drawn].T @ rows[drawn]) * np.outer(weights, weights)
+    variances, axes = np.linalg.eigh(covariance)
+    if variances[-1] <= 0:
+        return None
+    axes = axes[:, variances > 1e-5 * variances[-1]][:, ::-1][:, :MOST_COMPONENTS]
+    axes *= np.copysign(1, axes.sum(axis=0))
+    vectors = (rows @ (weights[:, None] * axes)).reshape(*known.shape, -1)
+    return vectors / np.sqrt(vectors[known].var(axis=0).sum())
