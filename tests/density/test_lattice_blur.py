@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import ndimage
 
-from tomato_seg.density.lattice_blur import TAPS, blur_near_counts, padded
-from tomato_seg.runtime.lanes import LANES
+from tomato_seg.density.lattice_blur import TAPS, Blocks, add_up, blur_near_counts, padded
 from tomato_seg.runtime.threads import Team
 
 
@@ -24,8 +23,11 @@ def test_the_blur_equals_a_dense_one_next_to_every_count(inner, filled_share, dt
 
     lattice, box = np.zeros(padded(*counts.shape), dtype), tuple(map(slice, counts.shape))
     lattice[box] = counts
-    touched = lattice.reshape(-1, LANES).any(axis=1)
-    lattice.reshape(-1, LANES)[~touched] = 77  # What is not touched may hold anything.
-    field = blur_near_counts(lattice.ravel(), touched, lattice.shape, Team(1)).reshape(lattice.shape)
+    nodes = np.flatnonzero(lattice)
+    halves = lattice.ravel()[nodes] // 2
+    parts = [Blocks.of(nodes, own, lattice.size) for own in (halves, lattice.ravel()[nodes] - halves)]
+    total = add_up([part._replace(cells=part.cells.astype(dtype)) for part in parts], Team(1))
+    assert_allclose(total.nonzero(), (nodes, lattice.ravel()[nodes]))
+    field = blur_near_counts(total, lattice.shape, Team(1)).reshape(lattice.shape)
     near = ndimage.maximum_filter(counts, 3) > 0
     assert_allclose(field[box][near], expected[near], rtol=1e-5)

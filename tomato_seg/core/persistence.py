@@ -26,13 +26,18 @@ def falling_order(values: np.ndarray) -> np.ndarray:
     if values.dtype != np.float32:
         return np.argsort(-values, kind="stable").astype(np.int32)
     # NumPy sorts plain integers several times faster than it finds a stable order, so pack value and index in one.
-    bits = (np.float32(0) - values).view(np.int32)
-    keys = np.empty(len(values), np.int64)
-    halves = keys.view(np.int32).reshape(-1, 2)
-    halves[:, 0] = np.arange(len(values), dtype=np.int32)
-    halves[:, 1] = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    keys = _keys(np.ascontiguousarray(values))
     keys.sort()
-    return halves[:, 0].copy()
+    return keys.astype(np.int32)
+
+
+@kernel
+def _keys(values: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(values), np.int64)
+    for at in range(len(values)):
+        bits = np.int64(np.float32(np.float32(0) - values[at]).view(np.int32))
+        keys[at] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | at
+    return keys
 
 
 @kernel

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.density.lattice import MOST_CELLS, Counted, Lattice, blur, bounds, count, interpolate
-from tomato_seg.runtime.lanes import LANES
+from tomato_seg.density.lattice import MOST_CELLS, Lattice, blur, bounds, count, interpolate
+from tomato_seg.density.lattice_blur import Blocks, add_up
 from tomato_seg.runtime.threads import Team
 
 
@@ -14,7 +14,7 @@ class Counts(NamedTuple):
 
     centered: Lattice
     bounds: np.ndarray  # (1, 2, 3)
-    counted: Counted | None  # None if the lattice would be too large
+    counted: Blocks | None  # None if the lattice would be too large
 
     @classmethod
     def of(cls, colors: np.ndarray, centered: Lattice, team: Team) -> "Counts":
@@ -26,8 +26,8 @@ class Counts(NamedTuple):
         """Return these counts in the form that adds up over tiles."""
         if self.counted is None:
             return SparseCounts(self.centered, self.bounds)
-        cells = self.counted.occupied()
-        return SparseCounts(self.centered, self.bounds, cells, self.counted.counts[cells].astype(np.int64))
+        cells, counts = self.counted.nonzero()
+        return SparseCounts(self.centered, self.bounds, cells, counts.astype(np.int64))
 
     def finish(self, team: Team) -> tuple["Field | None", np.ndarray]:
         """Return the density if the lattice fits, and its bounds."""
@@ -69,14 +69,12 @@ class SparseCounts(NamedTuple):
         """Return the density if the lattice fits, and its bounds."""
         if self.lattice.cells > MOST_CELLS:
             return None, self.bounds
-        counts = np.zeros(self.lattice.cells, np.float32)
-        counts[self.cells] = self.counts
-        touched = np.bincount(self.cells // LANES, minlength=len(counts) // LANES) > 0
-        return Counts(self.centered, self.bounds, Counted(counts, touched)).finish(team)
+        counts = add_up([Blocks.of(self.cells, self.counts, self.lattice.cells)], team)
+        return Counts(self.centered, self.bounds, counts).finish(team)
 
 
 def _union(boxes: np.ndarray) -> np.ndarray:
-    return np.stack([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])[None]
+    return boxes if len(boxes) == 1 else np.array([[boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)]])
 
 
 class Field(NamedTuple):

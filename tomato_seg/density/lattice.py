@@ -5,37 +5,23 @@ channels. Its three stages are separate because bounds and counts add up, exactl
 """
 
 import math
-from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.density.lattice_blur import CELLS_PER_BANDWIDTH, TAPS, blur_near_counts, padded
+from tomato_seg.density.lattice_blur import CELLS_PER_BANDWIDTH, TAPS, Blocks, add_up, blur_near_counts, padded
 from tomato_seg.density.samples import CHUNK, CUTOFF, VOID, run
 from tomato_seg.density.spread import Spread
 from tomato_seg.runtime.jit import helper, kernel
-from tomato_seg.runtime.lanes import LANES, filled, load, store
+from tomato_seg.runtime.lanes import LANES
 from tomato_seg.runtime.threads import Team
 
 CELLS_ON_A_LINE = 16  # One channel can afford a lattice fine enough for 8-bit values, which come in spikes.
 MOST_CELLS = 1 << 24
 FENCES = (16, 8, 6, 5, 4)  # Deviations from the mean at which to cut off a lattice that would be too large.
 FAR = 1 << 30
-ADDING = 1 << 15  # Adding up two lattices takes about as long as counting this many samples.
-
-
-class Counted(NamedTuple):
-    """The counts on a lattice. Colours fill little of it, so the rest is never cleared."""
-
-    counts: np.ndarray  # flat; int32 or float32
-    touched: np.ndarray  # for each block of `LANES` nodes; the others may hold anything
-
-    def occupied(self) -> np.ndarray:
-        """Return the nodes with a count."""
-        blocks = np.flatnonzero(self.touched)
-        rows, lanes = np.nonzero(self.counts.reshape(-1, LANES)[blocks])
-        return blocks[rows] * LANES + lanes
+SMALLEST_PART = 1 << 16  # Samples that are worth a thread's counting.
 
 
 class Lattice(NamedTuple):
@@ -79,8 +65,10 @@ class Lattice(NamedTuple):
 
     def covering(self, bounds: np.ndarray) -> "Lattice":
         """Return this lattice with the extent that (n, 2, 3) `bounds` call for."""
-        low, high = bounds[:, 0].min(axis=0) - 1, bounds[:, 1].max(axis=0) + 2
-        return self._replace(corner=tuple(low.tolist()), shape=padded(*(high - low + 1).tolist()))
+        lows, highs = bounds.transpose(1, 2, 0).tolist()
+        z, y, x = (min(low) - 1 for low in lows)
+        sides = (max(high) + 3 - first for high, first in zip(highs, (z, y, x), strict=True))
+        return self._replace(corner=(z, y, x), shape=padded(*sides))
 
     @property
     def cells(self) -> int:
@@ -90,11 +78,15 @@ class Lattice(NamedTuple):
 @helper
 def _project(samples: np.ndarray, low: int, count: int, lattice: Lattice, out: np.ndarray) -> None:
     """Write the cell coordinates of a run of samples; those of a void sample mean nothing."""
-    for axis in range(3):
-        origin = lattice.origin[axis]
+    for axis in range(3):  # Up to three channels at once; one that is missing has no weight.
+        origin, last = lattice.origin[axis], len(samples) - 1
+        first, second = run(samples[0], low, count), run(samples[min(1, last)], low, count)
+        third, a = run(samples[min(2, last)], low, count), lattice.basis[axis, 0]
+        b = lattice.basis[axis, 1] if last > 0 else np.float32(0)
+        c = lattice.basis[axis, 2] if last > 1 else np.float32(0)
         for i in range(count):
-            out[axis, i] = origin
-    for channel in range(len(samples)):
+            out[axis, i] = origin + a * first[i] + b * second[i] + c * third[i]
+    for channel in range(3, len(samples)):
         values = run(samples[channel], low, count)
         z, y, x = lattice.basis[0, channel], lattice.basis[1, channel], lattice.basis[2, channel]
         for i in range(count):
@@ -142,50 +134,43 @@ def _cells(first: np.ndarray, at: np.ndarray, shift: np.float32, lattice: Lattic
 
 
 @kernel
-def _count(start: int, stop: int, samples: np.ndarray, lattice: Lattice) -> Counted:
-    size = lattice.shape[0] * lattice.shape[1] * lattice.shape[2]
-    counts, touched = np.empty(size, np.int32), np.zeros(size // LANES, np.bool_)
+def _count(start: int, stop: int, samples: np.ndarray, lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
+    """Return the counts of the blocks that have any, packed so that they stay in the cache, and where each starts."""
+    places = np.zeros(lattice.shape[0] * lattice.shape[1] * lattice.shape[2] // LANES, np.uint32)
+    counts = np.empty((min(len(places), stop - start) + CHUNK + 1) * LANES, np.int32)
+    used, cleared, lanes = np.uint32(LANES), 0, np.uint32(LANES)
     at = np.empty((3, CHUNK), np.float32)
     cells = np.empty(CHUNK, np.uint32)
     for low in range(start, stop, CHUNK):
         count = min(CHUNK, stop - low)
         _project(samples, low, count, lattice, at)
         _cells(run(samples[0], low, count), at, np.float32(0.5), lattice, cells)
+        counts[cleared : used + CHUNK * LANES], cleared = 0, int(used + CHUNK * LANES)
         for i in range(count):
-            block = cells[i] // np.uint32(LANES)
-            if not touched[block]:
-                touched[block] = True
-                store(counts, block * LANES, filled(np.int32(0)))
-            counts[cells[i]] += 1
-    touched[0] = False  # Only void samples land there.
-    return Counted(counts, touched)
+            place = places[cells[i] // lanes]
+            place, used = place if place else used, np.uint32(used + (np.uint32(0) if place else lanes))
+            places[cells[i] // lanes] = place
+            counts[np.uint32(place + cells[i] % lanes)] += 1
+    places[0] = 0  # Only void samples land there.
+    return counts[:used], places.view(np.int32)
 
 
-@kernel
-def _add_counts(total: Counted, part: Counted) -> Counted:
-    for block in np.flatnonzero(part.touched):
-        before = load(total.counts, block * LANES) if total.touched[block] else filled(np.int32(0))
-        store(total.counts, block * LANES, before + load(part.counts, block * LANES))
-        total.touched[block] = True
-    return total
-
-
-def count(samples: np.ndarray, lattice: Lattice, team: Team) -> Counted:
+def count(samples: np.ndarray, lattice: Lattice, team: Team) -> Blocks:
     """Return how many samples are nearest to each node of the lattice."""
     size = samples.shape[1]
-    parts = max(min(team.workers, math.isqrt(size // ADDING)), 1)  # Each thread has a lattice of its own.
-    spans = pairwise(size * part // parts for part in range(parts + 1))
-    return reduce(_add_counts, team.map(lambda span: _count(*span, samples, lattice), spans))
+    threads = max(min(team.workers, size // SMALLEST_PART), 1)
+    spans = pairwise(size * part // threads for part in range(threads + 1))
+    return add_up(team.map(lambda span: Blocks(*_count(*span, samples, lattice)), spans), team)
 
 
-def blur(counted: Counted, lattice: Lattice, team: Team) -> np.ndarray:
-    """Return the density at the nodes next to a count. The counts are used as scratch space."""
+def blur(counts: Blocks, lattice: Lattice, team: Team) -> np.ndarray:
+    """Return the density at the nodes next to a count."""
     if lattice.basis.shape[1] > 1:
-        return blur_near_counts(*counted, lattice.shape, team)
-    steps, nodes = np.arange(-CUTOFF, CUTOFF + 1e-9, 1 / CELLS_ON_A_LINE), counted.occupied()
+        return blur_near_counts(counts, lattice.shape, team)
+    steps, (nodes, numbers) = np.arange(-CUTOFF, CUTOFF + 1e-9, 1 / CELLS_ON_A_LINE), counts.nonzero()
     field = np.zeros(lattice.cells + len(steps), np.float32)
     if len(nodes):  # They lie in one row.
-        row = np.bincount(nodes - nodes[0], counted.counts[nodes])
+        row = np.bincount(nodes - nodes[0], numbers)
         field[nodes[0] : nodes[-1] + len(steps)] = np.convolve(row, np.exp(-(steps**2) / 2))
     return field[len(steps) // 2 :][: lattice.cells]
 

@@ -102,7 +102,8 @@ def _smooth_axis(
 
 @helper
 def _weight(apart: Any, tap: float) -> Any:
-    nearness = where(apart < 1, 1 - apart, 0)
+    nearness = 1 - apart
+    nearness = where(nearness > 0, nearness, 0)
     return tap * nearness * nearness
 
 

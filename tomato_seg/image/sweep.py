@@ -2,10 +2,11 @@
 
 import math
 import mmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from tomato_seg.core.forest import NOWHERE, follow, pointer, tally_part
 from tomato_seg.core.persistence import Saddles, merge_basins, thin
@@ -13,7 +14,7 @@ from tomato_seg.core.tree import MergeTree
 from tomato_seg.density.samples import CHUNK, squared_distances
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.window import WORD, Window, window_on
-from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.lanes import COUNTING, LANES, any_lane, filled, load, store, where
 from tomato_seg.runtime.memory import TRIFLE, available_bytes
 from tomato_seg.runtime.threads import Team
@@ -153,8 +154,7 @@ def find_saddles(
     located: bool = False,
 ) -> Saddles:
     """Return the edges between basins that could merge them, from lower ends at positions `start..stop`."""
-    crossing = _crossings(start, stop, basins, earlier, *window)
-    count = int(np.bitwise_count(crossing).sum(dtype=np.int64))
+    crossing, count = _crossings(start, stop, basins, earlier, *window)
     saddles = Saddles(np.empty((count, 2 + located), np.int32), np.empty(count, heights.dtype))
     count = _list_edges(start, crossing, heights, basins, window.offsets, *saddles)
     return Saddles(saddles.basins[:count], saddles.heights[:count])
@@ -169,8 +169,8 @@ def _crossings(
     offsets: np.ndarray,
     shifts: np.ndarray,
     overlaps: np.ndarray,
-) -> np.ndarray:
-    """Return the bits of the edges that lead up into another basin, and close no triangle.
+) -> tuple[np.ndarray, int]:
+    """Return the bits of the edges that lead up into another basin and close no triangle, and how many are set.
 
     If both ends have an earlier neighbour in common, the sweep has joined them through it by the time it reaches their
     own edge. That test is a shift and a mask, and rules out most edges.
@@ -187,7 +187,15 @@ def _crossings(
                 bits = where(is_new, bits | 1 << k % WORD, bits)
             store(crossing, word * crossing.shape[1] + at - start, bits & ours)
     crossing[:, stop - start :] = 0
-    return crossing
+    words, count = crossing.ravel().view(u64), u64(0)
+    for at in range(len(words)):
+        count += _bit_count(words[at])
+    return crossing, int(count)
+
+
+@intrinsic
+def _bit_count(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
 @kernel
@@ -210,13 +218,10 @@ def _list_edges(
     recent_pairs, recent_floors = np.full(RECENT, -1), np.empty(RECENT, heights.dtype)
     size = u64(0)
     for low in range(0, crossing.shape[1], CHUNK):
-        found = u64(0)
-        for i in range(u64(low), u64(min(low + CHUNK, crossing.shape[1]))):
-            owners[found], masks[found] = u64(start) + i, crossing[0, i]
-            found += u64(crossing[0, i] != 0)
-            for word in range(1, len(crossing)):
-                owners[found], masks[found] = u64(start) + i, word << WORD | crossing[word, i]
-                found += u64(crossing[word, i] != 0)
+        if len(crossing) == 1:  # A constant count unrolls the loop.
+            found = _owners(start, crossing, 1, low, owners, masks)
+        else:
+            found = _owners(start, crossing, len(crossing), low, owners, masks)
         count = entry = u64(0)
         while entry < found:
             bits = masks[entry]
@@ -240,3 +245,15 @@ def _list_edges(
             pairs[size, 0], pairs[size, 1], floors[size] = a, b, floor
             size += u64(is_first)
     return int(size)
+
+
+@helper
+def _owners(start: int, crossing: np.ndarray, words: int, low: int, owners: np.ndarray, masks: np.ndarray) -> Any:
+    """List the words of a chunk that have a bit set, each with its pixel, and return how many."""
+    found = u64(0)
+    for i in range(u64(low), u64(min(low + CHUNK, crossing.shape[1]))):
+        for word in range(words):
+            bits = crossing[word, i]
+            owners[found], masks[found] = u64(start) + i, word << WORD | bits
+            found += u64(bits != 0)
+    return found

@@ -145,8 +145,8 @@ class Recipe(NamedTuple):
         if scale.bands.has_outliers:
             centered = centered.within(FENCES[0])
         bounds = measure(centered)
-        if centered.covering(bounds).cells <= MOST_CELLS:
-            return self._replace(lattice=centered.covering(bounds))
+        if (whole := centered.covering(bounds)).cells <= MOST_CELLS:
+            return self._replace(lattice=whole)
         if (fenced := centered.fenced(bounds)) is not None:
             return self._replace(lattice=fenced.covering(measure(fenced)))
         if options.density == "lattice":
