@@ -63,6 +63,9 @@ def inputs(tmp_path, monkeypatch, photo, ome_zarr):
     dapi, stack = nuclei([0])[0], nuclei(np.arange(-16, 17, 4))
     tags = {"axes": "ZCYX", "spacing": 2.0, "unit": "um"}
     tifffile.imwrite("stack.tif", np.stack([stack, stack // 2], 1), imagej=True, resolution=(2, 2), metadata=tags)
+    lapse = np.stack([np.roll(dapi, 2 * time, axis=1) for time in range(3)])
+    tifffile.imwrite("lapse.tif", lapse, imagej=True, metadata={"axes": "TYX"})
+    ts.write_picture("clip.mp4", np.stack([photo[:64, time : time + 96] for time in range(3)]))
     Path("plate").mkdir()
     for well, field in {"A01": dapi, "A02": np.full_like(dapi, 200)}.items():
         for channel in (1, 2, 3):
@@ -202,6 +205,13 @@ def check_results(labels, pairs, **_):
     assert {read(f"{name}.png").shape for name in ("segments", "overlay", "means")} == {(*labels.shape, 3)}
 
 
+def check_time(ids, tracks, **_):
+    assert np.array_equal(read("ids.tif"), ids)
+    assert np.array_equal(tracks.labels, ids)
+    assert [int(row["track"]) for row in rows("cells.csv")] == [*range(1, NUCLEI + 1)] * 3
+    assert read("lines.mp4").shape == read("clip.mp4").shape
+
+
 CHECKS = {
     "README.md": check_readme,
     "api.md": check_api,
@@ -217,6 +227,7 @@ CHECKS = {
     "recipes.md": check_recipes,
     "regions.md": check_regions,
     "results.md": check_results,
+    "time.md": check_time,
 }
 
 

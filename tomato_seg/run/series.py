@@ -16,7 +16,7 @@ from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.progress import Progress
 
 SEEN, SAMPLES, BLOCKS = 2048, 128, 16  # Along each side of a sketch: pixels, those that are read, and their blocks.
-ALIKE = 0.35  # Sketches of one scene correlate at least so well. Those of two are at 0, give or take 0.07.
+ALIKE = 0.35  # Sketches of one scene correlate at least so well. Those of two are at 0, give or take 0.09.
 
 
 class Feed(NamedTuple):
