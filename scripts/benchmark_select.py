@@ -4,8 +4,8 @@
 
 A photograph's object is the largest segment of its coarsest drawing that holds 3 to 50% of it and barely meets the
 frame. Pixels on the outline do not count. The simulated user clicks in the middle of the largest error, up to 20 times.
-Times are medians of the processor time for one prompt, on one thread. The peers take about half an hour with clicks;
-`--peers-without-clicks` takes a minute or two.
+Times are medians of the processor time for one prompt, on one thread. `--peers` takes over half an hour, and
+`--peers-without-clicks` a few minutes.
 """
 
 import argparse
@@ -78,11 +78,11 @@ def random_walker(photo: np.ndarray) -> Select:
     from skimage.segmentation import random_walker
 
     def select(on: np.ndarray, off: np.ndarray, box: tuple | None) -> np.ndarray:
-        if box:  # It needs a mark on the object, and gets the middle of the box.
+        if box:  # It needs a mark on the object, and gets the middle third of the box.
             on = on.copy()
-            on[(box[0] + box[2]) // 2, (box[1] + box[3]) // 2] = True
+            on[tuple(slice((2 * box[at] + box[at + 2]) // 3, (box[at] + 2 * box[at + 2]) // 3) for at in (0, 1))] = True
         seeds = np.select(seeds_of(on, off, box), [1, 2])
-        return random_walker(photo, seeds, beta=1000, mode="bf", channel_axis=-1) == 1
+        return random_walker(photo, seeds, mode="bf", channel_axis=-1) == 1
 
     return select
 

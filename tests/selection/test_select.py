@@ -2,6 +2,7 @@ import gc
 import pickle
 import weakref
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -131,12 +132,25 @@ def test_borders_are_exact_in_an_image_that_is_reduced_and_a_small_box_finds_a_s
 
 
 def test_corrections_on_a_photograph_leave_the_rest_alone():
-    tree = ts.build_hierarchy(ts.read_image(__file__.rpartition("tests")[0] + "images/astronaut.jpg"), method="regions")
+    tree = ts.build_hierarchy(ts.read_image(Path(__file__).parents[2] / "images/astronaut.jpg"), method="regions")
     height, width = tree.grid.shape
     on, off = [(0.25 * height, 0.44 * width), (0.7 * height, 0.3 * width)], [(0.3 * height, 0.8 * width)]
     before = tree.select(on, background=off)
     after = tree.select([*on, (0.08 * height, 0.44 * width)], background=off)
     assert after[before].mean() > 0.9
+
+
+def test_features_have_a_network_of_their_own(tiny_dinov2):
+    image, truth, centers = three_balls(2)
+    tree = ts.build_hierarchy(image, method="regions", features=tiny_dinov2)
+    assert tree.picker.has_features
+    assert iou(tree.select(centers[:1], box=(4, 6, 32, 34)), truth == 1) > 0.8
+
+
+def test_an_array_of_features_lets_a_click_take_what_the_image_does_not_show():
+    depth = np.where(near := ball((64, 96), (30, 40), 20), 2.0, 4.0)
+    tree = ts.build_hierarchy(np.full((64, 96, 3), 200, np.uint8), method="regions", features=depth)
+    assert iou(tree.select([(30, 40)]), near) > 0.9
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 40), (3, 2), (50, 50), (1, 9, 9)])

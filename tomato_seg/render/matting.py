@@ -42,8 +42,9 @@ def edge_width(mask: np.ndarray, rgb: np.ndarray) -> int:
     steps = np.diff(colors[y, across].astype(f32), axis=1)
     change = steps[:, WIDEST - 3 : WIDEST + 4].sum(axis=1, keepdims=True)
     slopes = np.median((steps * change).sum(axis=2) / (np.linalg.norm(change, axis=2) + 1), axis=0)
-    steep = np.flatnonzero(slopes > 0.04 * slopes.max()) - WIDEST
-    return int(np.abs(steep).max(initial=0)) + 2 if slopes.max() > 1 else 2
+    # Shading also changes the colour, but seldom on both sides and never as steeply.
+    is_steep = np.minimum(slopes[WIDEST + 1 :], slopes[WIDEST - 1 :: -1]) > max(0.1 * slopes.max(), 0.5)
+    return int(is_steep.cumprod().sum()) + 2
 
 
 def _unmix(mask: np.ndarray, rgb: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from tomato_seg.image.box import Box
 from tomato_seg.image.method import Options
 from tomato_seg.image.one_tile import OneTile
 from tomato_seg.image.paint import relabel
+from tomato_seg.image.patches import NEVER, unite
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.methods.regions import REGIONS
 from tomato_seg.methods.regions.build import build
@@ -26,6 +27,8 @@ from tomato_seg.selection.spreading import shortest_paths
 
 SMALL_BOX = 0.02  # A box with less than this share of the image holds too few superpixels.
 SMALL_BOX_IF_REDUCED = 0.1  # In a large image, a closer look also shows more detail.
+CRUMB = 0.1  # A loose piece without a mark needs this share of the size of the largest.
+FAR_SAY = 0.25  # In a box, points have this share of the say where no cheap path leads to them.
 FEW_IDS = 16  # Up to this many ids, the network is asked about each in turn.
 
 
@@ -44,6 +47,7 @@ class RegionPicker(Picker):
 
     tree: RegionHierarchy
     _closer: "tuple[Box, RegionPicker] | None" = None  # for the last small box
+    _boxed: tuple[Box, np.ndarray] | None = None  # the odds of the last box alone
 
     @classmethod
     def of(cls, pixels: Pixels, workers: int | None) -> "RegionPicker":
@@ -60,9 +64,14 @@ class RegionPicker(Picker):
         with Team(tree.workers) as team:
             colors = self.colors_in(Box((0,) * len(shape), shape, shape))
             graph = Graph.of(tree, colors, self.pixels.spacing, team)
-            cues = Cues.of(graph, None)
+            cues = Cues.of(graph, np.asarray(tree.atom_features)[graph.atoms] if self.has_features else None)
             blocks = Blocks.of(colors, tree._block, team) if max(tree._block) > 1 else None
             return Prepared(graph, cues, Wiring.of(cues, tree, team), blocks)
+
+    @property
+    def has_features(self) -> bool:
+        """Whether there are the features that a network was fitted to. An array acts through the levels alone."""
+        return self.tree.atom_features is not None and "features" in self.tree.parameters
 
     def marks(self, prompts: Prompts) -> Marks:
         graph = self.prepared.graph
@@ -70,8 +79,20 @@ class RegionPicker(Picker):
         return Marks(on, off, prompts.box)
 
     def odds(self, marks: Marks) -> np.ndarray:
-        weights = fitted("plain")
+        weights = fitted("features" if self.has_features else "plain")
         return log_odds(self.prepared.cues.given(marks), self.prepared.wiring, weights)
+
+    def _corrected_odds(self, marks: Marks) -> np.ndarray:
+        """Points in a box correct what is near them, and leave the rest much as the box alone would have it."""
+        if marks.box is None:
+            return self.odds(marks)
+        boxed, is_marked = self._boxed, marks.on | marks.off
+        if boxed is None or boxed[0] != marks.box:
+            boxed = self._boxed = marks.box, self.odds(Marks(is_marked & False, is_marked & False, marks.box))
+        if not is_marked.any():
+            return boxed[1]
+        say = np.exp(-1.5 * shortest_paths(self.prepared.cues.costs, is_marked, False)[0]).clip(FAR_SAY)
+        return say * self.odds(marks) + (1 - say) * boxed[1]
 
     def select(self, prompts: Prompts) -> np.ndarray:
         """Return the mask of the object. A small box is looked at more closely, on a hierarchy of its own."""
@@ -91,7 +112,7 @@ class RegionPicker(Picker):
 
     def _select(self, prompts: Prompts) -> np.ndarray:
         marks, graph = self.marks(prompts), self.prepared.graph
-        mask = paint_mask(marks.taken(self.odds(marks)), graph.labels)
+        mask = paint_mask(_without_crumbs(marks.taken(self._corrected_odds(marks)), marks.on, graph), graph.labels)
         self._sharpen(mask)
         if (marks.on & marks.off).any():
             self.divide(mask, graph.labels, graph.box_of, *prompts.sides())
@@ -118,3 +139,10 @@ class RegionPicker(Picker):
     def _sharpen(self, labels: np.ndarray) -> None:
         if self.prepared.blocks:
             self.prepared.blocks.sharpen(labels, self.colors_at)
+
+
+def _without_crumbs(taken: np.ndarray, is_marked: np.ndarray, graph: Graph) -> np.ndarray:
+    pairs = graph.pairs.compress(taken[graph.pairs[:, 0]] & taken[graph.pairs[:, 1]], axis=0)
+    pieces = unite(pairs, np.zeros_like(taken), np.zeros(len(taken), np.int64), NEVER, NEVER)
+    sizes = np.bincount(pieces, graph.sizes * taken)
+    return taken & ((sizes >= CRUMB * sizes.max()) | (np.bincount(pieces, is_marked) > 0))[pieces]
