@@ -64,6 +64,7 @@ def all_images(photos: list[Labelled], share: float = 1) -> Iterator[Labelled]:
     yield from (scenes.flat_shapes(rng) for _ in range(int(share * 600)))
     yield from (scenes.things(plain, rng) for _ in range(int(share * 1500)))
     yield from (screens.screen(plain, rng) for _ in range(int(share * 500)))
+    yield from (scenes.blurs(rng) for _ in range(int(share * 300)))
 
 
 class Truth(NamedTuple):
@@ -178,7 +179,7 @@ def fit_objects(examples: list[Example], scorer: np.ndarray, rng: np.random.Gene
 
 
 def best_level(examples: list[Example], scorers: np.ndarray) -> float:
-    """Return the level at the top of a parabola through the coverings, and print the measures near it."""
+    """Return the level at the top of a parabola through covering less a fifth of variation, and print both."""
     levels, scores = np.arange(0.28, 0.62, 0.03), []
     for graph, truth in examples:
         merges = consensus(graph, [merge_regions(graph, scorer) for scorer in scorers])
@@ -189,7 +190,7 @@ def best_level(examples: list[Example], scorers: np.ndarray) -> float:
             scores.append(truth.grouped(groups).measures())
             done = steps
     curve = np.array([bsds.average(scores[at :: len(levels)]) for at in range(len(levels))])
-    square, linear, _ = np.polyfit(levels, curve[:, 0], 2)
+    square, linear, _ = np.polyfit(levels, curve[:, 0] - curve[:, 2] / 5, 2)
     tau = round(float(np.clip(-linear / (2 * square), levels[0], levels[-1])), 2)
     covering, rand, variation, _ = curve[np.abs(levels - tau).argmin()]
     print(f"train: tau {tau}, covering {covering:.3f}, Rand {rand:.3f}, variation {variation:.3f}", flush=True)

@@ -133,3 +133,14 @@ def things(photos: list[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarr
         Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=int(rng.integers(60, 95)))
         image = np.asarray(Image.open(file))
     return image, [truth]
+
+
+def blurs(rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return a few large things far out of focus, whose wide rims are no things, or else only noise."""
+    shape = rng.integers(120, 540, 2)
+    radius = shape.min() / rng.uniform(6, 16)
+    truth = label(scatter(shape, radius, rng) * (rng.random() < 0.8))[0]
+    soft = gaussian_filter(np.float32(truth > 0), radius * rng.uniform(0.05, 0.25), truncate=3)
+    ground, step = rng.uniform(5, 80), rng.uniform(80, 170)
+    image = bsds.with_noise(ground + step * (soft if rng.random() < 0.7 else 1 - soft), rng.uniform(1, 22), rng)
+    return image, [truth]

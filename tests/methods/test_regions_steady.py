@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
 import tomato_seg as ts
@@ -18,6 +19,20 @@ def covering(labels, other):
 def test_a_crop_or_a_mirror_changes_little(change):
     photos = data.coffee()[:320, :480], data.chelsea(), data.astronaut()[:320, :480], data.camera()[:320, :480]
     assert np.mean([covering(regions(photo)[change], regions(photo[change])) for photo in photos]) > 0.88
+
+
+@pytest.mark.parametrize("size", [(800, 600), (1280, 720)])
+def test_the_panels_of_a_screenshot_are_straight_and_hold_their_text(size):
+    truth = np.ones(size[::-1], int)
+    truth[:, :251], truth[:61] = 2, 3
+    screen = Image.fromarray(np.uint8([(0, 0, 0), (250, 250, 250), (205, 215, 225), (40, 60, 110)])[truth])
+    for corner in ((20, 90), (280, 90), (560, 90)):
+        ImageDraw.Draw(screen).text(
+            corner, "the quick brown fox jumps\n" * 16, (30, 30, 30), ImageFont.load_default(12)
+        )
+    labels = regions(np.asarray(screen))
+    assert labels.max() == 3
+    assert covering(truth, labels) > 0.999
 
 
 @pytest.mark.parametrize("count", [5, 150, 300, 2000])

@@ -59,7 +59,9 @@ def _is_fill(value: np.ndarray, is_it: np.ndarray, runs: np.ndarray) -> bool:
     if levels < MANY:
         return False
     runs, value = runs.astype(np.float64), value.astype(np.float64)
-    if is_flat.mean() < 0.5 and (flat_share >= WIDE or (value < runs.max(axis=(1, 2))).any()):
+    others = runs.compress(~is_it.any(axis=0), axis=2)
+    is_panel = 2 * np.count_nonzero((others == others[:, :1]).all(axis=(0, 1))) > others.shape[2]  # among flat ones
+    if is_flat.mean() < 0.5 and not is_panel and (flat_share >= WIDE or (value < runs.max(axis=(1, 2))).any()):
         borders = runs.compress(is_it.any(axis=0) & ~is_flat, axis=2)
         near = (NEAR_IF_FINE if levels > 256 else NEAR) * (runs.max() - runs.min())
         gentle = np.count_nonzero(np.abs(borders.T - value).max(axis=(1, 2), initial=0) <= near)

@@ -21,7 +21,7 @@ from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 
 f32, u32 = np.float32, np.uint32
-FEWEST = 200  # The rounds end at this many regions,
+FEWEST = 300  # The rounds end at this many regions,
 DOUBT = np.log(0.25 / 0.75)  # or when every merge that is left has these log odds of crossing a border.
 SHARE = 0.3  # Of the regions, that end in one round.
 GIANT = 4.0  # No region grows past this many times the mean size.
