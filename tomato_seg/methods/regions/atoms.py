@@ -200,7 +200,7 @@ def _join_small(
             distance, other = np.sqrt(np.int32(nearest[basin] >> 32).view(f32)), np.int32(nearest[basin])
             own = get_row(before, basin, Sums)
             # The mixed pixels along a strong edge are no thing of their own, as a thin line is.
-            is_blend = own.size < cell / 2 and (own.edges / own.size) ** 2 > BLEND * max(distance, STANDS_OUT)
+            is_blend = own.size < cell / 2 and _is_steep(own, max(distance, STANDS_OUT))
             if is_blend or own.size < (small if distance < STANDS_OUT else least):
                 a, b = u32(find(parent, basin)), u32(find(parent, other))
                 if a != b:
@@ -219,6 +219,11 @@ def _join_small(
 
 
 @helper
+def _is_steep(own: Sums, distance: float) -> bool:
+    return (own.edges / own.size) ** 2 > BLEND * distance
+
+
+@helper
 def _nearest(means: np.ndarray, cells: np.ndarray, pairs: np.ndarray, wall: float) -> np.ndarray:
     """Return for each basin the bits of the squared distance to the most similar neighbour, above its number."""
     nearest = np.arange(len(means)) | 0x7F800000 << 32
@@ -234,12 +239,16 @@ def _nearest(means: np.ndarray, cells: np.ndarray, pairs: np.ndarray, wall: floa
 
 @helper
 def _unsettled(parent: np.ndarray, sums: np.ndarray, pairs: np.ndarray, least: int, blends: np.ndarray) -> np.ndarray:
-    """Return, in place, the pairs of groups of which one is under the `least` size, or has just joined a blend."""
+    """Return, in place, the pairs of groups of which one is under the `least` size, or has just joined a blend.
+
+    Two blends are no such pair, or they would grow along their edge and never join a side.
+    """
     for basin in range(len(parent)):
         parent[basin] = find(parent, basin)
     count = np.uint64(0)
     for k in range(len(pairs)):
         a, b = u32(parent[u32(pairs[k, 0])]), u32(parent[u32(pairs[k, 1])])
         pairs[count, 0], pairs[count, 1] = a, b
-        count += np.uint64((a != b) & ((min(sums[a, 0], sums[b, 0]) < least) | blends[a] | blends[b]))
+        are_steep = _is_steep(get_row(sums, a, Sums), STANDS_OUT) & _is_steep(get_row(sums, b, Sums), STANDS_OUT)
+        count += np.uint64((a != b) & ((min(sums[a, 0], sums[b, 0]) < least) | (blends[a] | blends[b]) & ~are_steep))
     return pairs[:count]
