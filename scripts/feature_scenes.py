@@ -23,7 +23,7 @@ def depth(truth: np.ndarray, known: float, rng: np.random.Generator) -> np.ndarr
     level, down, across = rng.normal(size=(3, count, channels)).astype("f")[:, things]
     values = level + rng.choice([0, 0.5, 2]) * (down * y + across * x)
     values += rng.choice([0, 0.05, 0.2]) * waves(shape, rng.uniform(20, 100), rng)[..., None]
-    softness = rng.choice([0, 0, 1, 2.5])
+    softness = rng.choice([0, 0, 0, 1, 2.5, 4])
     values = shrunk(gaussian_filter(values.astype("f"), (softness, softness, 0)), rng.choice([1, 1, 1, 2, 4, 8, 12]))
     return values + rng.choice([0, 0.01, 0.03, 0.1, 0.25]) * rng.standard_normal(values.shape)
 
@@ -53,6 +53,6 @@ def lookalikes(rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
         truth += np.where(kinds == kind, label(kinds == kind)[0] + truth.max() if kind else 0, 0)
     palette = rng.uniform(30, 225, (rng.choice([1, 2, 2, 4]), 3))
     image = palette[np.append(0, rng.integers(len(palette) > 1, len(palette), 30))][kinds]
-    image += rng.choice([0, 0, 5, 15]) * waves(shape, rng.uniform(1, 6), rng)[..., None]
-    image = bsds.with_noise(image, rng.choice([0, 2, 5, 12]), rng)
+    image += rng.choice([0, 0, 0, 5, 15]) * waves(shape, rng.uniform(1, 6), rng)[..., None]
+    image = bsds.with_noise(image, rng.choice([0, 0, 2, 5, 12]), rng)
     return image if rng.random() < 0.7 else image[..., 0], [truth]

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from tomato_seg.methods.regions.features.jumps import JUMP, SURE, Jumps
 from tomato_seg.methods.regions.features.maps import Maps, Places, cells_at, interpolate
 
 FEW = 4  # So many channels are measurements, such as depth or flow, and may have far outliers.
 MOST_COMPONENTS, EDGE_COMPONENTS, GUIDES = 32, 6, 2
-FAINT = 0.01  # In deviations of the array. Slopes under this, such as those of rounding, are no jumps.
-JUMP = 4.0  # A slope this many times the usual one is a jump. Gaussian noise, however smooth, has next to none.
-SURROUNDINGS = 15  # cells
-GUIDE_GAIN = 1.5
+RARE = 5e-4  # Jumps in a smaller share of the cells may be chance.
+GUIDE_GAIN = 2.0  # A jump counts as this many spreads of colour.
+FADE = 15  # Cells into a hole, by which its filling is a blur.
+CALM = 0.1  # In deviations. Channels whose neighbours differ by less count alike.
 
 
 def channels_last(array: Any, shape: tuple[int, ...]) -> Any:
@@ -61,16 +62,12 @@ def summarize(values: np.ndarray, places: Places) -> Maps | None:
     vectors = _components(_standardized(values, known), known) if known.any() else None
     if vectors is None:
         return None
-    is_fine = [side >= len(along) / 2 for side, along in zip(known.shape, places, strict=True)]
-    planes = np.moveaxis(vectors, -1, 0)[:EDGE_COMPONENTS]
-    smooth = [ndimage.gaussian_filter(plane, is_fine, radius=2) for plane in planes]
-    steps = (np.gradient(plane, axis=axis) for plane in smooth for axis in range(known.ndim) if known.shape[axis] > 1)
-    slopes = np.sqrt(sum(step**2 for step in steps))
-    usual = ndimage.uniform_filter(ndimage.grey_opening(slopes, SURROUNDINGS), SURROUNDINGS)
-    ratios = slopes / (np.maximum(2 * usual, roughness := np.median(slopes[known])) + FAINT)
-    trust = min(max(float(np.mean(ratios[known] > JUMP)) / 5e-4 - 0.5, 0), 1)
-    spots = np.ix_(*places)
-    guides = [interpolate(GUIDE_GAIN * trust * plane, spots) for plane in smooth[: GUIDES if trust else 0]]
+    planes = np.moveaxis(vectors, -1, 0)[:EDGE_COMPONENTS].astype(np.float32)
+    sigmas = [float(side >= len(along) / 2) for side, along in zip(known.shape, places, strict=True)]
+    slopes, ratios, roughness = jumps = Jumps.of(planes, known, sigmas)
+    trust = min(max(float(np.mean(ratios[known] > SURE)) / RARE - 0.5, 0), 1)
+    terraces = (GUIDE_GAIN * trust * jumps.terraces(plane) for plane in planes[: GUIDES if trust else 0])
+    guides = [interpolate(plane, np.ix_(*places)) for plane in terraces]
     coarseness = math.log(math.prod(map(len, places)) / known.size) / known.ndim
     edges = [ratios**2 / (ratios**2 + JUMP**2), np.sqrt(slopes)]
     context = trust, math.sqrt(roughness), coarseness, math.log(vectors.shape[-1])
@@ -90,8 +87,8 @@ def _standardized(values: np.ndarray, known: np.ndarray) -> np.ndarray:
         return filled
     distances, nearest = ndimage.distance_transform_edt(~known, return_indices=True)
     filled = filled[tuple(nearest)]
-    blurred = ndimage.uniform_filter(filled, [2 * SURROUNDINGS + 1] * known.ndim + [1])
-    return filled + (distances / SURROUNDINGS).clip(0, 1).astype(np.float32)[..., None] * (blurred - filled)
+    blurred = ndimage.uniform_filter(filled, [2 * FADE + 1] * known.ndim + [1])
+    return filled + (distances / FADE).clip(0, 1).astype(np.float32)[..., None] * (blurred - filled)
 
 
 def _without_gaps(values: np.ndarray) -> np.ndarray:
@@ -113,7 +110,7 @@ def _components(values: np.ndarray, known: np.ndarray) -> np.ndarray | None:
     """Return the principal components, with a variance of 1 in all. A noisy channel counts for less than a calm one."""
     rows = values.reshape(-1, values.shape[-1])
     drawn = np.flatnonzero(known)[:: known.sum() // 5000 | 1]
-    weights = 1 / (np.median(np.abs(rows[drawn] - rows[drawn - 1]), axis=0) + 10 * FAINT)
+    weights = 1 / (np.median(np.abs(rows[drawn] - rows[drawn - 1]), axis=0) + CALM)
     covariance = (rows.T @ rows if len(weights) <= FEW else rows[drawn].T @ rows[drawn]) * np.outer(weights, weights)
     variances, axes = np.linalg.eigh(covariance)
     if variances[-1] <= 0:
