@@ -66,12 +66,20 @@ def summarize(values: np.ndarray, places: Places) -> Maps | None:
     sigmas = [float(side >= len(along) / 2) for side, along in zip(known.shape, places, strict=True)]
     slopes, ratios, roughness = jumps = Jumps.of(planes, known, sigmas)
     trust = min(max(float(np.mean(ratios[known] > SURE)) / RARE - 0.5, 0), 1)
-    terraces = (GUIDE_GAIN * trust * jumps.terraces(plane) for plane in planes[: GUIDES if trust else 0])
-    guides = [interpolate(plane, np.ix_(*places)) for plane in terraces]
+    terraces = (jumps.terraces(plane, 4 if all(sigmas) else 1) for plane in planes[: GUIDES if trust else 0])
+    guides = [GUIDE_GAIN * trust * _enlarged(plane, places) for plane in terraces]
     coarseness = math.log(math.prod(map(len, places)) / known.size) / known.ndim
     edges = [ratios**2 / (ratios**2 + JUMP**2), np.sqrt(slopes)]
     context = trust, math.sqrt(roughness), coarseness, math.log(vectors.shape[-1])
     return Maps("array", vectors, edges, places, context, trust, guides)
+
+
+def _enlarged(terraces: np.ndarray, places: Places) -> np.ndarray:
+    """Return `terraces` on the working copy, with steps that are sharp and yet do not follow the cells."""
+    smooth = interpolate(terraces, np.ix_(*places))
+    widths = [len(along) // side | 1 for along, side in zip(places, terraces.shape, strict=True)]
+    low, high = ndimage.minimum_filter(smooth, widths), ndimage.maximum_filter(smooth, widths)
+    return np.where(high - low > 0.25, np.where(smooth - low < high - smooth, low, high), smooth)
 
 
 def _standardized(values: np.ndarray, known: np.ndarray) -> np.ndarray:

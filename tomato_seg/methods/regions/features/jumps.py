@@ -32,9 +32,12 @@ class Jumps(NamedTuple):
         roughness = float(1.7 * np.quantile(slopes[known], 0.25))
         return cls(slopes, slopes / (np.maximum(2.5 * nearby, roughness) + 0.25 * np.sqrt(trends) + FAINT), roughness)
 
-    def terraces(self, plane: np.ndarray) -> np.ndarray:
-        """Return a map that steps where `plane` jumps, by about 1 whatever the jump, and is level elsewhere."""
-        peaks, nearby = (ndimage.maximum_filter(values, 7) for values in (self.slopes, self.ratios))
+    def terraces(self, plane: np.ndarray, reach: int) -> np.ndarray:
+        """Return a map that steps where `plane` jumps, by about 1 whatever the jump, and is level elsewhere.
+
+        A jump is taken to lie within `reach` cells of its steepest point.
+        """
+        peaks, nearby = (ndimage.maximum_filter(values, 2 * reach + 1) for values in (self.slopes, self.ratios))
         gains = (2 * nearby / JUMP - 1).clip(0, 1) * (4 * self.slopes / (peaks + FAINT) - 1).clip(0, 1) / (peaks + FAINT)
         # The least-squares fit to these steps solves Poisson's equation, which the cosine transform makes a division.
         sources, stiffness = np.zeros_like(plane), np.zeros((), np.float32)
@@ -46,7 +49,7 @@ class Jumps(NamedTuple):
             stiffness = np.add.outer(stiffness, (2 * np.sin(np.pi / 2 * np.arange(size, dtype="f") / size)) ** 2)
         stiffness.flat[0] = np.inf
         levels = fft.idctn(fft.dctn(sources) / stiffness)
-        rises = ndimage.morphological_gradient(levels, SURROUNDINGS // 3)[self.ratios > JUMP]
+        rises = ndimage.morphological_gradient(levels, 4 * reach + 1)[self.ratios > JUMP]
         return levels / max(float(np.median(rises)), 2)  # A blurred jump has risen over more cells.
 
 
