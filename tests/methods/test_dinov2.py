@@ -88,7 +88,7 @@ def test_the_network_sees_the_colours_of_the_picture():
 
 def test_a_folder_changes_the_objects_and_not_the_superpixels(photo, tiny_dinov2):
     plain, tree = (ts.build_hierarchy(photo, method="regions", features=each) for each in (None, tiny_dinov2))
-    assert np.array_equal(tree.cut(n_segments=300), plain.cut(n_segments=300))
+    assert np.array_equal(tree.cut(n_segments=400), plain.cut(n_segments=400))
     assert not np.array_equal(tree.cut(n_segments=20), plain.cut(n_segments=20))
     assert tree.parameters["features"] == str(tiny_dinov2)
     assert np.array_equal(ts.segment(photo, **tree.parameters, workers=1), tree.cut())

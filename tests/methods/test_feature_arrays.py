@@ -36,6 +36,8 @@ ARRAYS = {
     "disparity": 1 / DEPTH,
     "coarse": DEPTH.reshape(30, 4, 40, 4).mean(axis=(1, 3)),
     "fine": DEPTH.repeat(5, axis=0).repeat(3, axis=1),
+    "blurred": gaussian_filter(DEPTH, 2),
+    "small step on a steep floor": np.choose(THINGS, [10 - Y / 20, 3.2, 3.0]),
     "far sky": np.where(THINGS, DEPTH, 1e4),
     "endless sky": np.where(THINGS, DEPTH, np.inf),
     "holes": np.where(noise(120, 160) > 1.3, np.nan, DEPTH),

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
+from tomato_seg.density.samples import VOID
 from tomato_seg.methods.regions.features.jumps import JUMP, SURE, Jumps
-from tomato_seg.methods.regions.features.maps import Maps, Places, cells_at, interpolate
+from tomato_seg.methods.regions.features.maps import Maps, Places, cells_at
 
 FEW = 4  # So many channels are measurements, such as depth or flow, and may have far outliers.
 MOST_COMPONENTS, EDGE_COMPONENTS, GUIDES = 32, 6, 2
@@ -56,8 +58,8 @@ def sample(array: Any, places: Places, valid: np.ndarray) -> tuple[np.ndarray, P
     return values, places
 
 
-def summarize(values: np.ndarray, places: Places) -> Maps | None:
-    """Return the maps of (*cells, channels) `values`, or None if they are constant."""
+def summarize(values: np.ndarray, places: Places, colors: np.ndarray) -> Maps | None:
+    """Return the maps of (*cells, channels) `values` for a working copy's `colors`, or None if they are constant."""
     known = (~np.isnan(values) if values.shape[-1] <= FEW else np.isfinite(values)).all(axis=-1)  # A sky may be at inf.
     vectors = _components(_standardized(values, known), known) if known.any() else None
     if vectors is None:
@@ -67,16 +69,31 @@ def summarize(values: np.ndarray, places: Places) -> Maps | None:
     slopes, ratios, roughness = jumps = Jumps.of(planes, known, sigmas)
     trust = min(max(float(np.mean(ratios[known] > SURE)) / RARE - 0.5, 0), 1)
     terraces = (jumps.terraces(plane, 4 if all(sigmas) else 1) for plane in planes[: GUIDES if trust else 0])
-    guides = [GUIDE_GAIN * trust * _enlarged(plane, places) for plane in terraces]
+    guides = [GUIDE_GAIN * trust * _enlarged(plane, places, colors) for plane in terraces]
     coarseness = math.log(math.prod(map(len, places)) / known.size) / known.ndim
     edges = [ratios**2 / (ratios**2 + JUMP**2), np.sqrt(slopes)]
     context = trust, math.sqrt(roughness), coarseness, math.log(vectors.shape[-1])
     return Maps("array", vectors, edges, places, context, trust, guides)
 
 
-def _enlarged(terraces: np.ndarray, places: Places) -> np.ndarray:
-    """Return `terraces` on the working copy, with steps that are sharp and yet do not follow the cells."""
-    smooth = interpolate(terraces, np.ix_(*places))
+def _enlarged(terraces: np.ndarray, places: Places, colors: np.ndarray) -> np.ndarray:
+    """Return `terraces` on the working copy, with sharp steps that keep to the edges of its `colors` where they can."""
+    if terraces.shape == colors.shape[1:]:
+        return terraces
+    colors = np.where(colors < VOID, colors, 0)
+    cells = np.ravel_multi_index(np.ix_(*cells_at(places, terraces.shape)), terraces.shape).ravel()
+    counts = np.bincount(cells, minlength=terraces.size).clip(1)
+    means = np.array([np.bincount(cells, plane.ravel(), terraces.size) / counts for plane in colors], np.float32)
+    softness = 0.02 * means.var(axis=1).sum() + 1e-6
+    spots = [(along * side - 0.5).clip(0, side - 1) for along, side in zip(places, terraces.shape, strict=True)]
+    total = weights = np.zeros(colors.shape[1:])
+    for corner in product((0, 1), repeat=len(spots)):
+        sides = [np.floor(along).astype(np.intp) + far for along, far in zip(spots, corner, strict=True)]
+        at = np.ravel_multi_index(np.ix_(*sides), terraces.shape, mode="clip")
+        near = math.prod(np.ix_(*(1.01 - np.abs(along - own) for along, own in zip(spots, sides, strict=True))))
+        weight = near / (softness + ((colors - means[:, at]) ** 2).sum(axis=0)) ** 2
+        total, weights = total + weight * terraces.take(at), weights + weight
+    smooth = total / weights
     widths = [len(along) // side | 1 for along, side in zip(places, terraces.shape, strict=True)]
     low, high = ndimage.minimum_filter(smooth, widths), ndimage.maximum_filter(smooth, widths)
     return np.where(high - low > 0.25, np.where(smooth - low < high - smooth, low, high), smooth)

@@ -24,7 +24,7 @@ class GivenArray(NamedTuple):
     def maps(self, colors: np.ndarray, block: Sequence[int]) -> Maps | None:
         sides = zip(colors.shape[1:], block, self.shape, strict=True)
         places = [(np.arange(count) + 0.5) * side / size for count, side, size in sides]
-        return summarize(*sample(self.array, places, colors[0] < VOID))
+        return summarize(*sample(self.array, places, colors[0] < VOID), colors)
 
 
 class Pretrained(NamedTuple):
@@ -39,7 +39,7 @@ class Pretrained(NamedTuple):
             return None
         tokens, places = find_tokens(self.network, colors, valid, np.multiply(self.spacing, block).tolist())
         if tokens[0, 0].size != len(head) - 1:  # Nothing was fitted to a DINOv2 of another width.
-            return summarize(tokens[:, :, -1], places)
+            return summarize(tokens[:, :, -1], places, colors)
         return read_tokens(tokens, places, head)
 
 
