@@ -51,7 +51,7 @@ def write_geotiff(path, bands):
 
 
 @pytest.fixture
-def inputs(tmp_path, monkeypatch, photo, ome_zarr):
+def inputs(tmp_path, monkeypatch, photo, ome_zarr, tiny_hub):
     """Make the files that the examples name in the current folder, and return the arrays that they name."""
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")  # pyplot would open windows.
@@ -145,6 +145,15 @@ def check_labels_are_saved(labels, **_):
     assert np.array_equal(read("labels.tif"), labels)
 
 
+def check_features(objects, parted, **_):
+    assert objects.min() == 1
+    assert read("objects.jpg").ndim == 3
+    box = np.zeros((120, 160), bool)
+    box[32:88, 40:120] = True
+    assert parted.max() == 2
+    assert np.mean((parted == parted[60, 80]) == box) > 0.98
+
+
 def check_large_images(corner, **_):
     assert np.array_equal(corner, ts.segment(ts.read_image("slide.svs"), small="merge"))
     assert np.array_equal(read("slide.merged.zarr"), corner)
@@ -217,6 +226,7 @@ CHECKS = {
     "api.md": check_api,
     "cli.md": check_cli,
     "compare.md": check_compare,
+    "features.md": check_features,
     "files.md": check_labels_are_saved,
     "large-images.md": check_large_images,
     "maps.md": check_maps,

@@ -65,14 +65,13 @@ def summarize(values: np.ndarray, places: Places, colors: np.ndarray) -> Maps | 
     if vectors is None:
         return None
     planes = np.moveaxis(vectors, -1, 0)[:EDGE_COMPONENTS].astype(np.float32)
-    sigmas = [float(side >= len(along) / 2) for side, along in zip(known.shape, places, strict=True)]
-    slopes, ratios, roughness = jumps = Jumps.of(planes, known, sigmas)
+    cell = max(colors[0].size / known.size, 1) ** (1 / known.ndim)
+    slopes, ratios, roughness, _ = jumps = Jumps.of(planes, known, cell)
     trust = min(max(float(np.mean(ratios[known] > SURE)) / RARE - 0.5, 0), 1)
-    terraces = (jumps.terraces(plane, 4 if all(sigmas) else 1) for plane in planes[: GUIDES if trust else 0])
+    terraces = (jumps.terraces(plane) for plane in planes[: GUIDES if trust else 0])
     guides = [GUIDE_GAIN * trust * _enlarged(plane, places, colors) for plane in terraces]
-    coarseness = math.log(math.prod(map(len, places)) / known.size) / known.ndim
     edges = [ratios**2 / (ratios**2 + JUMP**2), np.sqrt(slopes)]
-    context = trust, math.sqrt(roughness), coarseness, math.log(vectors.shape[-1])
+    context = trust, math.sqrt(roughness), math.log(cell), math.log(vectors.shape[-1])
     return Maps("array", vectors, edges, places, context, trust, guides)
 
 
