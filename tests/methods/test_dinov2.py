@@ -92,7 +92,7 @@ def test_a_folder_changes_the_objects_and_not_the_superpixels(photo, tiny_dinov2
     assert not np.array_equal(tree.cut(n_segments=20), plain.cut(n_segments=20))
     assert tree.parameters["features"] == str(tiny_dinov2)
     assert np.array_equal(ts.segment(photo, **tree.parameters, workers=1), tree.cut())
-    assert tree.atom_features.shape == (len(tree.atom_colors), 32)
+    assert tree.atom_features.shape == (tree.most_segments, 32)
     assert plain.atom_features is None
 
 

@@ -220,7 +220,6 @@ def hierarchy_of(
         _block=start.plan.block,
         _pairs=pieces.pairs,
         _votes=Votes(superpixels, votes, pieces),
-        atom_colors=np.pad(start.axes.restore(start.atoms.colors), ((0, 1), (0, 0)))[pieces.origins],
         atom_features=maps and atom_vectors(maps, start.plan.grid.view(start.atoms.labels))[pieces.origins],
         default_tau=default_tau(tree.history.levels[tree.history.levels < 1], round(tau, 2)),
         default_min_size=start.min_size,

@@ -47,7 +47,6 @@ class RegionHierarchy(ImageHierarchy):
     _block: tuple[int, ...]  # pixels per value of `_heights`, along each axis
     _pairs: np.ndarray | None = None  # the nodes that touch, if the build found them
     _votes: Votes | None = None
-    atom_colors: np.ndarray | None = None  # (nodes, channels) float32 means: Luv, or else bands from 0 to 100
     atom_features: np.ndarray | None = None  # (nodes, n) float32 means, if there are `features`
 
     @property

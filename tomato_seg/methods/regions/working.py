@@ -56,10 +56,6 @@ class ColorAxes(NamedTuple):
         team.split(_transform, 0, colors.shape[1], colors, self.mean.astype(f32), axes, out, cost=0.1 * len(colors))
         return out
 
-    def restore(self, colors: np.ndarray) -> np.ndarray:
-        """Return (n, axes) normalised `colors` as they were, without any channels that were added."""
-        return (self.mean + self.spread * colors[:, : len(self.axes)] @ self.axes).astype(f32)
-
 
 @kernel
 def _transform(start: int, stop: int, colors: np.ndarray, mean: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
