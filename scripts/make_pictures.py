@@ -1,4 +1,4 @@
-"""Draw the pictures of README.md and of the pages on parameters, methods and maps.
+"""Draw the pictures of README.md and of the pages on parameters, methods, maps and picking.
 
 Usage: python scripts/make_pictures.py
 """
@@ -12,6 +12,7 @@ import peers
 import pyogrio
 import shapely
 from farmland import farmland
+from scipy.ndimage import binary_dilation
 
 import tomato_seg as ts
 
@@ -54,7 +55,33 @@ def maps() -> None:
     figure.savefig(ROOT / "docs" / "pictures" / "maps.jpg", dpi=110, pil_kwargs={"quality": 85})
 
 
+def selection() -> None:
+    """Draw the examples of docs/select.md."""
+    photo = ts.read_image(ROOT / "images" / "coffee.jpg").data
+    tree = ts.build_hierarchy(photo, method="regions")
+    on, off, (top, left, bottom, right) = (
+        [(130, 290), (80, 290), (300, 290)],
+        [(305, 470), (345, 100)],
+        (8, 66, 396, 490),
+    )
+    mask = tree.select(points=on, background=off, box=(top, left, bottom, right))
+    prompts, scribbles = photo.copy(), np.zeros(mask.shape, np.uint8)
+    prompts[top:bottom, np.r_[left : left + 3, right - 3 : right]] = (255, 255, 0)
+    prompts[np.r_[top : top + 3, bottom - 3 : bottom], left:right] = (255, 255, 0)
+    for points, color in ((on, (0, 255, 0)), (off, (0, 80, 255))):
+        for y, x in points:
+            prompts[y - 6 : y + 7, x - 6 : x + 7] = color
+    scribbles[380, 20:130] = scribbles[30:380, 550] = scribbles[20:380, 30] = 1
+    scribbles[60:170, 290] = 2
+    scribbles[170:300, 120] = scribbles[355, 220:350] = scribbles[170:280, 450] = 7
+    parts = photo // 2 + ts.false_color(tree.cut(markers=scribbles)) // 2
+    parts[binary_dilation(scribbles, iterations=2)] = 255
+    panels = {"A box, three points and two off the object": prompts, "cutout": ts.cutout(mask, photo), "markers": parts}
+    save("select.jpg", panels, 3)
+
+
 def main() -> None:
+    selection()
     maps()
     astronaut, coffee = (ts.read_image(ROOT / "images" / name).data for name in ("astronaut.jpg", "coffee.jpg"))
     headline(astronaut)

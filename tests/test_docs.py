@@ -221,6 +221,13 @@ def check_time(ids, tracks, **_):
     assert read("lines.mp4").shape == read("clip.mp4").shape
 
 
+def check_select(mask, parts, **_):
+    assert 0.35 < mask.mean() < 0.55
+    assert np.array_equal(read("cup.tif"), mask)
+    assert np.mean((np.asarray(Image.open("cup.png"))[..., 3] > 127) == mask) > 0.98
+    assert [parts[point] for point in ((30, 500), (100, 230), (230, 100))] == [1, 2, 7]
+
+
 CHECKS = {
     "README.md": check_readme,
     "api.md": check_api,
@@ -237,6 +244,7 @@ CHECKS = {
     "recipes.md": check_recipes,
     "regions.md": check_regions,
     "results.md": check_results,
+    "select.md": check_select,
     "time.md": check_time,
 }
 

@@ -131,13 +131,19 @@ def test_borders_are_exact_in_an_image_that_is_reduced_and_a_small_box_finds_a_s
     assert np.array_equal(tree.select(box=(92, 1292, 109, 1309)), speck)
 
 
-def test_corrections_on_a_photograph_leave_the_rest_alone():
-    tree = ts.build_hierarchy(ts.read_image(Path(__file__).parents[2] / "images/astronaut.jpg"), method="regions")
-    height, width = tree.grid.shape
-    on, off = [(0.25 * height, 0.44 * width), (0.7 * height, 0.3 * width)], [(0.3 * height, 0.8 * width)]
-    before = tree.select(on, background=off)
-    after = tree.select([*on, (0.08 * height, 0.44 * width)], background=off)
+def test_a_correction_in_a_box_leaves_the_rest_alone():
+    tree = ts.build_hierarchy(ts.read_image(Path(__file__).parents[2] / "images/coffee.jpg"), method="regions")
+    prompts = {"points": [(300, 290)], "box": (8, 66, 396, 490)}
+    before, after = tree.select(**prompts), tree.select(**prompts, background=[(305, 470)])
+    assert before.mean() > 0.3
     assert after[before].mean() > 0.9
+
+
+def test_a_ring_keeps_its_hole():
+    ring = ball((90, 120), (45, 60), 35) & ~ball((90, 120), (45, 60), 20)
+    tree = ts.build_hierarchy(np.uint8([(30, 90, 200), (220, 40, 30)])[ring * 1], method="regions")
+    assert iou(tree.select([(45, 32)]), ring) > 0.98
+    assert iou(tree.select(box=(5, 20, 85, 100)), ring) > 0.98
 
 
 def test_features_have_a_network_of_their_own(tiny_dinov2):

@@ -10,6 +10,7 @@ from napari.layers import Labels
 from napari.utils.colormaps import DirectLabelColormap
 from qtpy.QtCore import QObject
 
+from tomato_seg.napari_plugin.output import paint
 from tomato_seg.napari_plugin.picking import BOX, MASK, OFF, ON, Stroke, Subject
 from tomato_seg.napari_plugin.placement import Placement, index_shown
 from tomato_seg.napari_plugin.runner import Runner, notifying
@@ -161,11 +162,3 @@ class Annotator(QObject):
             axis = sides.argmin()
             corners[:, axis] += np.array([-1, 1]) * round(sides.max() / 2 / sizes[axis])
         return Stroke("box", corners, radius)
-
-
-def paint(layer: Any, indices: tuple[np.ndarray, ...], label: int) -> None:
-    """Change pixels as a brush would, so that napari's undo takes it back."""
-    try:
-        layer.data_setitem(indices, label)
-    except IndexError:  # napari has written them, and then failed to patch a slice that is empty or out of date.
-        layer.refresh()

@@ -37,6 +37,14 @@ def _segment_colormap(cuts: Cuts, frame: int) -> CyclicLabelColormap:
     return CyclicLabelColormap(colors=rgba)
 
 
+def paint(layer: Any, indices: tuple[np.ndarray, ...], label: int) -> None:
+    """Change pixels as a brush would, so that napari's undo takes it back."""
+    try:
+        layer.data_setitem(indices, label)
+    except IndexError:  # napari has written them, and then failed to patch a slice that is empty or out of date.
+        layer.refresh()
+
+
 class LiveLayer(QObject):
     """Shows each cut in one layer. A layer that was changed by hand is left as it is, and a new one takes over."""
 
@@ -106,11 +114,7 @@ class LiveLayer(QObject):
             self._table = table
 
     def paint(self, indices: tuple[np.ndarray, ...], label: int) -> None:
-        """Change pixels as a brush would, so that napari's undo takes it back."""
-        try:
-            self.layer.data_setitem(indices, label)
-        except IndexError:  # napari has written them, and then failed to patch a slice that is empty or out of date.
-            self.layer.refresh()
+        paint(self.layer, indices, label)
 
     def close(self) -> None:
         self.selection.layers[0].events.disconnect(self)

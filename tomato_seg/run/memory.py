@@ -30,6 +30,8 @@ class Frame(NamedTuple):
     @property
     def parameters(self) -> dict[str, Any]:
         """The options that repeat the labels."""
+        if self.settings.prompts:
+            return self.tree.parameters
         tracked = {"track": True} if self.settings.track else {}
         return self.tree.parameters | {"tau": self.cut.tau, "min_size": self.cut.min_size} | tracked
 

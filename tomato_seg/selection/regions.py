@@ -29,6 +29,7 @@ SMALL_BOX = 0.02  # A box with less than this share of the image holds too few s
 SMALL_BOX_IF_REDUCED = 0.1  # In a large image, a closer look also shows more detail.
 CRUMB = 0.1  # A loose piece without a mark needs this share of the size of the largest.
 FAR_SAY = 0.25  # In a box, points have this share of the say where no cheap path leads to them.
+HOLE = -3  # A hole without a mark is filled unless its mean log odds are lower.
 FEW_IDS = 16  # Up to this many ids, the network is asked about each in turn.
 
 
@@ -112,7 +113,7 @@ class RegionPicker(Picker):
 
     def _select(self, prompts: Prompts) -> np.ndarray:
         marks, graph = self.marks(prompts), self.prepared.graph
-        mask = paint_mask(_without_crumbs(marks.taken(self._corrected_odds(marks)), marks.on, graph), graph.labels)
+        mask = paint_mask(_tidied(self._corrected_odds(marks), marks, self.prepared.cues), graph.labels)
         self._sharpen(mask)
         if (marks.on & marks.off).any():
             self.divide(mask, graph.labels, graph.box_of, *prompts.sides())
@@ -141,8 +142,13 @@ class RegionPicker(Picker):
             self.prepared.blocks.sharpen(labels, self.colors_at)
 
 
-def _without_crumbs(taken: np.ndarray, is_marked: np.ndarray, graph: Graph) -> np.ndarray:
-    pairs = graph.pairs.compress(taken[graph.pairs[:, 0]] & taken[graph.pairs[:, 1]], axis=0)
+def _tidied(odds: np.ndarray, marks: Marks, cues: Cues) -> np.ndarray:
+    """Return the superpixels of the object, without crumbs and doubtful holes that no mark asks for."""
+    graph, taken = cues.graph, marks.taken(odds)
+    pairs = graph.pairs.compress(taken[graph.pairs[:, 0]] == taken[graph.pairs[:, 1]], axis=0)
     pieces = unite(pairs, np.zeros_like(taken), np.zeros(len(taken), np.int64), NEVER, NEVER)
     sizes = np.bincount(pieces, graph.sizes * taken)
-    return taken & ((sizes >= CRUMB * sizes.max()) | (np.bincount(pieces, is_marked) > 0))[pieces]
+    is_kept = (sizes >= CRUMB * sizes.max()) | (np.bincount(pieces, marks.on) > 0)
+    is_open = marks.off | cues.at_frame | (graph.shares_in(marks.box) < 0.5 if marks.box else False)
+    is_filled = (np.bincount(pieces, is_open) == 0) & (np.bincount(pieces, graph.sizes * (odds - HOLE)) > 0)
+    return np.where(taken, is_kept[pieces], is_filled[pieces])
