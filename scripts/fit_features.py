@@ -24,7 +24,7 @@ from training import Borders, train
 
 from tomato_seg.density.samples import VOID
 from tomato_seg.methods.regions.build import Start
-from tomato_seg.methods.regions.cues import N_CUES, NAMES
+from tomato_seg.methods.regions.cues import N_CUES
 from tomato_seg.methods.regions.features.cues import N_CONTRASTS
 from tomato_seg.methods.regions.features.dinov2 import load_network
 from tomato_seg.methods.regions.features.maps import Maps
@@ -37,7 +37,6 @@ FOLDS = 4  # The scorers learn from heads that have not seen the photograph, as 
 REACH = 80  # Pixels. The head learns from pairs of superpixels about this near.
 SHRINKAGE, RIDGE = 0.6, 15
 CORRECTIONS, STEPS, DECAY = 4, 4000, 3e-4
-ARRAY_CUES = ("small_log_share", "large_log_share", "share_of_small_perimeter", "length_against_size", "slope")
 
 
 class Scene(NamedTuple):
@@ -122,19 +121,13 @@ def solve_head(pairs: np.ndarray, moments: np.ndarray, products: np.ndarray) -> 
     return np.hstack([np.vstack([axes, -moments[-1, :-1] / moments[-1, -1] @ axes]), edges]).astype("f")
 
 
-def fit_corrections(examples: list[Example], seen: list[int], rng: np.random.Generator) -> np.ndarray:
-    """Return corrections, which take turns with the plain scorers. Of the plain cues they get those in `seen`."""
+def fit_corrections(examples: list[Example], rng: np.random.Generator) -> np.ndarray:
+    """Return corrections, which take turns with the plain scorers."""
     plain, examples = fitted("plain"), [each for each in examples if each.graph.features]
     count = N_CUES + N_CONTRASTS + examples[0].graph.features.along.shape[1]
-    used = [*seen, *range(N_CUES, count)]
 
     def fit(borders: Borders, steps: int) -> np.ndarray:
-        table = np.zeros((count + 3, plain.shape[2]), np.float32)
-        borders = borders._replace(
-            cues=borders.cues.take(used, 1), discounts=borders.discounts - borders.cues[:, N_CUES]
-        )
-        table[[*used, -3, -2, -1]] = train(borders, steps, rng, DECAY)
-        return table
+        return train(borders._replace(discounts=borders.discounts - borders.cues[:, N_CUES]), steps, rng, DECAY)
 
     rounds, correction = [], np.zeros((count + 3, plain.shape[2]), np.float32)
     for number in range(3):
@@ -166,7 +159,7 @@ def fit_dinov2(photos: list[Labelled], cache: Path | None) -> dict[str, np.ndarr
         scene.seen_with(read_tokens(tokens.vectors.astype("f"), tokens.places, heads[fold]))
         for scene, tokens, fold in found
     ]
-    corrections = fit_corrections(examples, [*range(N_CUES)], rng)
+    corrections = fit_corrections(examples, rng)
     tau = best_level(examples[: len(photos)], corrected(fitted("plain"), corrections))
     return {"head": solve_head(*totals), "dinov2": corrections, "dinov2_tau": np.array(tau)}
 
@@ -191,7 +184,7 @@ def fit_array(photos: list[Labelled], cache: Path | None) -> dict[str, np.ndarra
 
     starts = (start_of(image, truths, features=array) for image, truths, array in cases())
     examples = [Scene.of(start, truth).seen_with(start.maps) for start, truth in starts if start.maps]
-    corrections = fit_corrections(examples, [NAMES.index(name) for name in ARRAY_CUES], rng)
+    corrections = fit_corrections(examples, rng)
     return {"array": corrections, "array_tau": fitted("plain_tau")}
 
 

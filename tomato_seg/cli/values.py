@@ -24,7 +24,8 @@ class OptionValue(click.ParamType):
             return option.checked(value)
         if option.is_array and value.lower() not in option.words:
             if option.words and not Path(value).exists():
-                raise ValueError(f"{option.flag} must be {', '.join(option.words)} or a file, not {value!r}")
+                kinds = ", ".join([*option.words, *["a folder"] * bool(option.load)])
+                raise ValueError(f"{option.flag} must be {kinds} or a file, not {value!r}")
             return Path(value)
         checked = option.from_text(value)
         return "none" if checked is None else checked  # None would mean that the flag was not given.

@@ -14,6 +14,7 @@ from tomato_seg.methods.regions.features.maps import Maps, Places, cells_at
 
 FEW = 4  # So many channels are measurements, such as depth or flow, and may have far outliers.
 MOST_COMPONENTS, EDGE_COMPONENTS, GUIDES = 32, 6, 2
+MINOR = 0.02  # Components with less than this share of the first one's variance would add only noise to the jumps.
 RARE = 5e-4  # Jumps in a smaller share of the cells may be chance.
 GUIDE_GAIN = 2.0  # A jump counts as this many spreads of colour.
 FADE = 15  # Cells into a hole, by which its filling is a blur.
@@ -65,9 +66,11 @@ def summarize(values: np.ndarray, places: Places, colors: np.ndarray) -> Maps | 
     if vectors is None:
         return None
     planes = np.moveaxis(vectors, -1, 0)[:EDGE_COMPONENTS].astype(np.float32)
+    powers = (planes**2).mean(axis=tuple(range(1, planes.ndim)))
+    planes = planes[powers >= MINOR * powers.max()]
     cell = max(colors[0].size / known.size, 1) ** (1 / known.ndim)
     slopes, ratios, roughness, _ = jumps = Jumps.of(planes, known, cell)
-    trust = min(max(float(np.mean(ratios[known] > SURE)) / RARE - 0.5, 0), 1)
+    trust = min(max(float(np.mean(ratios[known] > SURE / len(planes) ** 0.25)) / RARE - 0.5, 0), 1)
     terraces = (jumps.terraces(plane) for plane in planes[: GUIDES if trust else 0])
     guides = [GUIDE_GAIN * trust * _enlarged(plane, places, colors) for plane in terraces]
     edges = [ratios**2 / (ratios**2 + JUMP**2), np.sqrt(slopes)]

@@ -7,7 +7,7 @@ from scipy import fft, ndimage
 
 FAINT = 0.004  # In deviations of the array. Slopes under this, such as those of rounding, are no jumps.
 JUMP = 4.0  # A slope this many times the usual one is a jump,
-SURE = 6.0  # and noise, however smooth, has next to none of these.
+SURE = 6.0  # and noise, however smooth, has next to none of these. That of several channels is steadier still.
 SURROUNDINGS = 51  # Pixels of the working copy. A jump may be blurred over about a fifth of this.
 FINE = 2.1  # Cells up to this many pixels wide are smoothed against noise.
 
@@ -42,7 +42,7 @@ class Jumps(NamedTuple):
         peaks, nearby = (ndimage.maximum_filter(values, 2 * self.reach + 1) for values in (self.slopes, self.ratios))
         on_jump = (2 * nearby / JUMP - 1).clip(0, 1) * (4 * self.slopes / (peaks + FAINT) - 1).clip(0, 1)
         levels = _integrated(plane, on_jump / (peaks + FAINT))
-        rises = ndimage.morphological_gradient(levels, 4 * self.reach + 1)[self.ratios > JUMP]
+        rises = ndimage.morphological_gradient(levels, 4 * self.reach + 1)[self.ratios >= min(JUMP, self.ratios.max())]
         return levels / max(float(np.median(rises)), 2)  # A blurred jump has risen over more cells.
 
 
