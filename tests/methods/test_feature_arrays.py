@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, zoom
 
 import tomato_seg as ts
 
@@ -72,6 +72,12 @@ def test_the_unit_does_not_matter(unit):
     ids=["noise", "coarse noise", "smooth noise", "ramp", "constant", "unknown", "one value"],
 )
 def test_a_useless_array_changes_nothing(photo, array):
+    assert np.array_equal(segment(photo, array), segment(photo, None))
+
+
+@pytest.mark.parametrize(("side", "order"), [(10, 0), (14, 0), (16, 1), (22, 1), (22, 3)])
+def test_enlarged_noise_changes_nothing(photo, side, order):
+    array = zoom(noise(133 // side, 200 // side), side, order=order)
     assert np.array_equal(segment(photo, array), segment(photo, None))
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from scipy import ndimage
 
 from tomato_seg.density.samples import VOID
-from tomato_seg.methods.regions.features.jumps import JUMP, SURE, Jumps
+from tomato_seg.methods.regions.features.jumps import FINE, JUMP, SURE, Jumps
 from tomato_seg.methods.regions.features.maps import Maps, Places, cells_at
 
 FEW = 4  # So many channels are measurements, such as depth or flow, and may have far outliers.
 MOST_COMPONENTS, EDGE_COMPONENTS, GUIDES = 32, 6, 2
 MINOR = 0.02  # Components with less than this share of the first one's variance would add only noise to the jumps.
-RARE = 5e-4  # Jumps in a smaller share of the cells may be chance.
+STANDS_OUT = 7  # times the upper quartile of the slopes
+RARE, COMMON = 5e-4, 0.4  # Shares of the cells. Fewer jumps may be chance.
 GUIDE_GAIN = 2.0  # A jump counts as this many spreads of colour.
 FADE = 15  # Cells into a hole, by which its filling is a blur.
 CALM = 0.1  # In deviations. Channels whose neighbours differ by less count alike.
@@ -70,7 +71,10 @@ def summarize(values: np.ndarray, places: Places, colors: np.ndarray) -> Maps | 
     planes = planes[powers >= MINOR * powers.max()]
     cell = max(colors[0].size / known.size, 1) ** (1 / known.ndim)
     slopes, ratios, roughness, _ = jumps = Jumps.of(planes, known, cell)
-    trust = min(max(float(np.mean(ratios[known] > SURE / len(planes) ** 0.25)) / RARE - 0.5, 0), 1)
+    is_sure = ratios > SURE / len(planes) ** 0.25
+    if cell <= FINE:  # A fine array that jumps nearly everywhere is enlarged noise.
+        is_sure &= (slopes > STANDS_OUT * np.quantile(slopes[known], 0.75)) & (is_sure[known].mean() < COMMON)
+    trust = min(max(float(is_sure[known].mean()) / RARE - 0.5, 0), 1)
     terraces = (jumps.terraces(plane) for plane in planes[: GUIDES if trust else 0])
     guides = [GUIDE_GAIN * trust * _enlarged(plane, places, colors) for plane in terraces]
     edges = [ratios**2 / (ratios**2 + JUMP**2), np.sqrt(slopes)]
