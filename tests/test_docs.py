@@ -14,6 +14,7 @@ import pytest
 import rasterio
 import tifffile
 from PIL import Image
+from scipy import ndimage
 
 import tomato_seg as ts
 from tomato_seg.cli.command import run
@@ -81,7 +82,9 @@ def inputs(tmp_path, monkeypatch, photo, ome_zarr, tiny_hub):
 
     stained = np.where(dapi[..., None] > 700, (70, 40, 130), (235, 210, 225)).astype(np.uint8)
     binary = dapi > 700
-    return {"dapi": dapi, "stack": stack, "stained_tissue": stained, "my_foreground": binary, "binary_image": binary}
+    walls = 200 * (np.indices(dapi.shape) % 32 == 0).any(axis=0).astype(np.uint8)
+    stains = {"cytoplasm": ndimage.grey_dilation(dapi, 7), "walls": walls}
+    return stains | {"dapi": dapi, "stack": stack, "stained_tissue": stained, "my_foreground": binary, "binary_image": binary}
 
 
 def run_python(code, names, page):
@@ -180,8 +183,10 @@ def check_parameters(**_):
     assert read("diagram.png").std() > 0
 
 
-def check_peaks(every_labels, **_):
-    assert {labels.max() for labels in every_labels} == {NUCLEI}
+def check_peaks(every_labels, scores, cells, rings, compartments, **_):
+    assert {labels.max() for labels in (*every_labels, cells, rings, compartments)} == {len(scores)} == {NUCLEI}
+    assert np.bincount(cells.ravel()) == pytest.approx([0] + [32 * 32] * NUCLEI, abs=70)
+    assert read("cells.tif").max() == len(rows("cells.csv")) == NUCLEI
     assert read("nuclei.tif").max() == len(rows("nuclei.csv")) == NUCLEI
 
 

@@ -8,16 +8,20 @@ from tomato_seg.core.forest import tally
 from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.one_tile import OneTile
 from tomato_seg.image.pixels import as_pixels
+from tomato_seg.image.resize import resize
+from tomato_seg.methods.peaks.lattice import working_shape
 from tomato_seg.methods.peaks.learned import lattice_for, learned_heights
 from tomato_seg.methods.peaks.samples import Sample, Samples, rounded
 from tomato_seg.runtime.threads import Team
 
 UNKNOWN = 20.0  # The size where there is nothing to measure.
 CORE, SURE = 0.5, 0.78  # The heights above which lie the inner half of an object, and the peak of a sure one.
+SPECK = 5  # Smaller cores than this do not count against a level.
 LEVELS = 3
 PLANES = 5  # Of a volume.
 SPREAD = 3  # The size is at most this many times that of the small objects, so that these stay visible.
-CLEAR = 0.5  # A level is trusted if this share of its cores' area is in sure objects.
+CLEAR = 0.5  # A level is trusted if it is sure of this share of its objects.
+SHARP = 0.08  # With ten pixels to an object, an outline bends by this share of the range at least.
 
 
 class Survey(NamedTuple):
@@ -38,10 +42,19 @@ def survey(samples: Samples, dark_objects: bool | None, team: Team) -> Survey:
         widths, clarity = _sure_widths(planes)
         if clarity > best:
             small, typical = np.quantile(widths, [0.2, 0.5]) * np.sqrt(np.prod(sample.steps[-2:]))
-            size, best = rounded(min(typical, SPREAD * small)), clarity
+            if level == 0 or _has_outlines(sample, typical):
+                size, best = rounded(min(typical, SPREAD * small)), clarity
         if best >= CLEAR:
             break
     return Survey(size, kept if lattice_for(size, samples.steps).unit == 1 else None)
+
+
+def _has_outlines(sample: Sample, size: float) -> bool:
+    """Return whether there is more than smooth lighting. From afar, the hump of a vignette looks like an object."""
+    shape = tuple(map(min, working_shape(sample.values.shape[1:], sample.steps, size / 10), sample.values.shape[1:]))
+    values = resize(sample.values.mean(axis=0), shape)
+    sharpest = max(np.fmax.reduce(np.abs(np.diff(values, 2, axis)), axis=None, initial=0) for axis in range(len(shape)))
+    return bool(sharpest > SHARP * (np.fmax.reduce(values, axis=None) - np.fmin.reduce(values, axis=None)))
 
 
 def _planes(sample: Sample) -> list[Sample]:
@@ -59,12 +72,12 @@ def _heights(sample: Sample, dark_objects: bool | None, team: Team) -> np.ndarra
 
 
 def _sure_widths(planes: list[np.ndarray]) -> tuple[np.ndarray, float]:
-    """Return the width of each sure object in pixels, and their share of all the cores."""
-    areas, total = [], 1
+    """Return the width of each sure object in pixels, and their share of all. A single one leaves some doubt."""
+    areas, total = [], 0.5
     for heights in planes:
         cores = connected_pieces((heights > CORE).astype(np.int32)).ravel()
         sizes = tally(cores, int(cores.max()) + 1)
         areas.append(sizes[np.unique(cores[heights.ravel() > SURE])])
-        total += sizes[1:].sum()
+        total += np.count_nonzero(sizes[1:] >= SPECK)
     sure = np.concatenate(areas)
-    return 2 * np.sqrt(4 / np.pi * sure), sure.sum() / total
+    return 2 * np.sqrt(4 / np.pi * sure), len(sure) / total
