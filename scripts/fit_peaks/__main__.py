@@ -8,18 +8,34 @@ import argparse
 import time
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import torch
 from torch.nn import functional
 
-from scripts.fit_peaks.batches import Batches, generate
-from scripts.fit_peaks.labelled import load
+from scripts.fit_peaks.batches import Batches, Kinds
+from scripts.fit_peaks.hard import crisp, foci, glands, marked, outshone
+from scripts.fit_peaks.labelled import Scene, load
 from scripts.fit_peaks.network import Network, export
 from scripts.fit_peaks.optimizer import Muon
 
 ROUND, VIEWS = 300, 3  # Each round of batches is shown this many times, turned, since making them is slow too.
 HEIGHT_WEIGHT, SLOPE_WEIGHT, COARSE_WEIGHT = 3, 3, 0.15
+
+
+class Stage(NamedTuple):
+    steps: int
+    scenes: int
+    rate: float
+    hard: Kinds
+
+
+STAGES = (
+    Stage(54_000, 5000, 0.004, ()),
+    Stage(21_600, 2400, 0.002, (glands, glands, foci, outshone)),
+    Stage(10_800, 1800, 0.001, (glands, foci, outshone, crisp, crisp, marked)),
+)
 
 
 def loss(logits: list[torch.Tensor], targets: torch.Tensor) -> torch.Tensor:
@@ -39,9 +55,8 @@ def cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     return functional.binary_cross_entropy_with_logits(logits, targets[:, :2], weights)
 
 
-def fit(batches: Batches, steps: int, rate: float, checkpoint: Path, bfloat16: bool) -> Network:
-    network = Network().to(memory_format=torch.channels_last)
-    kernels, others = [], []
+def fit(network: Network, stage: Stage, labelled: list[Scene], seed: int, checkpoint: Path, bfloat16: bool) -> None:
+    steps, rate, kernels, others = stage.steps, stage.rate, [], []
     for name, value in network.named_parameters():
         (kernels if value.ndim == 4 and not name.startswith("heads") else others).append(value)
     optimizers = [Muon(kernels, rate, decay=0.04), torch.optim.Adam(others, rate / 4, (0.9, 0.99), fused=True)]
@@ -53,7 +68,10 @@ def fit(batches: Batches, steps: int, rate: float, checkpoint: Path, bfloat16: b
     if checkpoint.exists():
         for part, state in zip(parts, torch.load(checkpoint), strict=True):
             part.load_state_dict(state)
+    if schedules[0].last_epoch >= steps:
+        return
 
+    batches = Batches(labelled, stage.scenes, seed, stage.hard)
     batch, total = lru_cache(ROUND)(batches.__getitem__), 0.0
     for step in range(schedules[0].last_epoch, steps):
         rounds, view = divmod(step // ROUND, VIEWS)
@@ -64,7 +82,7 @@ def fit(batches: Batches, steps: int, rate: float, checkpoint: Path, bfloat16: b
         error = loss([level.float() for level in logits], targets)
         network.zero_grad()
         error.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 2, foreach=True)
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 2, error_if_nonfinite=True, foreach=True)
         for part in parts[1:]:
             part.step()
         total += error.item()
@@ -72,16 +90,12 @@ def fit(batches: Batches, steps: int, rate: float, checkpoint: Path, bfloat16: b
             print(f"step {step + 1}: loss {total / ROUND / VIEWS:.4f}, {time.process_time() / 60:.1f} min", flush=True)
             torch.save([part.state_dict() for part in parts], checkpoint)
             total = 0.0
-    return network
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("output", type=Path, help="the ONNX file; the checkpoint goes beside it")
-    parser.add_argument("--steps", type=int, default=54_000)
-    parser.add_argument("--scenes", type=int, default=5000)
-    parser.add_argument("--rate", type=float, default=0.004)
+    parser.add_argument("output", type=Path, help="the ONNX file; the checkpoints go beside it")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--float32", action="store_true", help="for a CPU without bfloat16")
     arguments = parser.parse_args()
@@ -89,10 +103,11 @@ def main() -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.manual_seed(arguments.seed)
-    labelled = load(arguments.folder)
-    batches = Batches(labelled, generate(labelled, arguments.scenes, arguments.seed), arguments.seed)
-    checkpoint = arguments.output.with_suffix(".pt")
-    export(fit(batches, arguments.steps, arguments.rate, checkpoint, not arguments.float32), arguments.output)
+    labelled, network = load(arguments.folder), Network().to(memory_format=torch.channels_last)
+    for number, stage in enumerate(STAGES):
+        checkpoint = arguments.output.with_suffix(f".{number}.pt")
+        fit(network, stage, labelled, arguments.seed + number, checkpoint, not arguments.float32)
+    export(network, arguments.output)
 
 
 if __name__ == "__main__":

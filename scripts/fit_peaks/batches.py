@@ -1,6 +1,7 @@
 """The scenes to learn from, and batches of changed crops with their targets."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -14,13 +15,17 @@ from scripts.fit_peaks.things import empty, things
 from scripts.fit_peaks.tissue import tissue
 from tomato_seg.methods.peaks.contrast import REACH, network_input
 
+Kinds = Sequence[Callable[[Chance, np.ndarray], Scene]]
+
 REAL_SHARE = 0.46
+HARD_SHARE = 0.3  # Of the generated scenes, in a stage that has hard kinds.
+DRAWN_ON = 0.13  # The share of crops with a fill or a scale bar.
 LABELLED = {"fluo": 1.0, "stained": 1.5, "brightfield": 1.3}  # How much more often each kind of image is drawn.
 # The side of the crops, their number, and the width of their largest typical object.
 BATCHES = ((96, 18, 42), (96, 18, 42), (128, 10, 64), (128, 10, 64), (160, 7, 100), (224, 4, 160))
 
 
-def generate(labelled: list[Scene], count: int, seed: int) -> list[Scene]:
+def generate(labelled: list[Scene], count: int, seed: int, hard: Kinds) -> list[Scene]:
     atlas = chromatin_atlas(labelled)
     stained, dense = (
         [scene for scene in labelled if scene.kind == kind and scene.labels.max() > 20 and scene.size < 40]
@@ -28,6 +33,8 @@ def generate(labelled: list[Scene], count: int, seed: int) -> list[Scene]:
     )
 
     def scene(rng: Chance) -> Scene:
+        if hard and rng.happens(HARD_SHARE):
+            return rng.pick(*hard)(rng, atlas)
         size, kind = rng.pick(rng.between(5, 150), rng.between(6, 60), rng.between(10, 40)), rng.random()
         if kind < 0.36:
             return fluorescence(rng, size, atlas)
@@ -42,7 +49,8 @@ def generate(labelled: list[Scene], count: int, seed: int) -> list[Scene]:
 class Batches:
     """Batches that depend only on the seed and the step, so that a run can be resumed."""
 
-    def __init__(self, labelled: list[Scene], generated: list[Scene], seed: int) -> None:
+    def __init__(self, labelled: list[Scene], count: int, seed: int, hard: Kinds) -> None:
+        generated, self.drawn_on = generate(labelled, count, seed, hard), DRAWN_ON + bool(hard) * HARD_SHARE / 3
         # Images of one kind and shape come from one experiment; the rare experiments are drawn more often.
         experiments = Counter((scene.kind, scene.labels.shape) for scene in labelled)
         chances = np.array([LABELLED[one.kind] * experiments[one.kind, one.labels.shape] ** -0.35 for one in labelled])
@@ -58,7 +66,9 @@ class Batches:
             zoom = choose_zoom(rng, scene, widest)
             if 4.8 < zoom * scene.size < widest * 1.25:
                 image, labels, is_known = crop(rng, scene, side, zoom)
-                image, labels, polarity = photograph(rng, image, labels, scene._replace(size=zoom * scene.size))
+                image, labels, polarity = photograph(
+                    rng, image, labels, scene._replace(size=zoom * scene.size), self.drawn_on
+                )
                 # In a whole image the levels vary from place to place, which in a crop takes a shorter reach.
                 reach = rng.pick(4, 8, REACH, REACH) if zoom * scene.size < 36 else REACH
                 inputs = network_input(np.ascontiguousarray(image.transpose(2, 0, 1)[:, None], f32), reach)[0]
@@ -103,7 +113,9 @@ def crop(rng: Chance, scene: Scene, side: int, zoom: float) -> tuple[np.ndarray,
     return image.clip(0), warp(labels, cv2.INTER_NEAREST), is_known
 
 
-def photograph(rng: Chance, image: np.ndarray, labels: np.ndarray, scene: Scene) -> tuple[np.ndarray, np.ndarray, int]:
+def photograph(
+    rng: Chance, image: np.ndarray, labels: np.ndarray, scene: Scene, drawn_on: float
+) -> tuple[np.ndarray, np.ndarray, int]:
     """Return the crop in other colours and through a faulty camera, its labels, and whether objects are bright (1)."""
     image, polarity = recolored(rng, image, scene)
     if scene.kind in LABELLED and rng.happens(0.55):
@@ -127,8 +139,8 @@ def photograph(rng: Chance, image: np.ndarray, labels: np.ndarray, scene: Scene)
         beyond = camera.step(camera.region(rng, len(image)), rng.between(1, 8))[..., None]
         bench = image.mean() * rng.between(0.05, 2) + noise * rng.grain(0, len(image))[..., None]
         image, labels = image + beyond * (bench - image), labels * (beyond[..., 0] < 0.5)
-    if rng.happens(0.13):
-        image, is_hidden = camera.drawn_on(rng, image, contrast)
+    if scene.kind == "marked" or rng.happens(drawn_on):
+        image, is_hidden = camera.drawn_on(rng, image, contrast, scene.kind == "marked")
         labels = labels * ~is_hidden
     return image, labels, polarity
 

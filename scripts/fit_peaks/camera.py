@@ -85,7 +85,7 @@ def stored(rng: Chance, image: np.ndarray, contrast: float, noise: float) -> np.
     return image
 
 
-def drawn_on(rng: Chance, image: np.ndarray, contrast: float) -> tuple[np.ndarray, np.ndarray]:
+def drawn_on(rng: Chance, image: np.ndarray, contrast: float, is_faint: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return the image with a blank fill, or a scale bar and text, and the pixels that these hide."""
     side = len(image)
     if rng.happens(0.5):
@@ -101,4 +101,6 @@ def drawn_on(rng: Chance, image: np.ndarray, contrast: float) -> tuple[np.ndarra
         cover = canvas / f32(255) if rng.happens(0.5) else (canvas > 127).astype(f32)
     top = float(image.max())
     ink = rng.pick(0, 0, top, top + contrast * rng.between(0.3, 300), np.median(image[::4, ::4]))
+    if is_faint:
+        ink = np.median(image[::4, ::4]) + np.sign(image.mean() - np.median(image)) * contrast * rng.uniform(0.5, 2)
     return image * (1 - cover[..., None]) + f32(ink) * cover[..., None], cover > 0.5

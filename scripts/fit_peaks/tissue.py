@@ -26,7 +26,7 @@ def generated_nuclei(rng: Chance, size: float, atlas: np.ndarray, angle: float) 
     amount = chromatin(rng, layout, size, atlas, rng.pick(0, 0.3, 0.6, 1)) * dense[layout.labels]
     amount *= 1 - rng.maybe(0.5, 0.45) * layout.radius**2
     amount += (blur(amount, size * rng.uniform(0.03, 0.09)) - amount) * step(rng.grain(size) - 0.3, 1.5)
-    return amount / f32(amount[layout.labels > 0].mean()), layout.labels
+    return amount / f32(amount[layout.labels > 0].mean() if layout.labels.any() else 1), layout.labels
 
 
 def real_nuclei(rng: Chance, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
@@ -78,13 +78,14 @@ def stroma(rng: Chance, labels: np.ndarray, size: float, angle: float) -> tuple[
     return body * present, fibres * present, membranes * present
 
 
+def absorbed(rng: Chance, amount: np.ndarray, stain: tuple) -> np.ndarray:
+    """Return the optical density of an amount of stain, in some colour of its range."""
+    color = stain[0] + rng.uniform(-0.1, 1.2) * np.subtract(stain[1], stain[0])
+    return amount[..., None] * (color * rng.spread(0.07, 3)).astype(f32)
+
+
 def tissue(rng: Chance, size: float, atlas: np.ndarray, source: Scene | None = None) -> Scene:
     """Return a section, with the nuclei of `source` or generated ones."""
-
-    def absorbed(amount: np.ndarray, stain: tuple) -> np.ndarray:
-        color = stain[0] + rng.uniform(-0.1, 1.2) * np.subtract(stain[1], stain[0])
-        return amount[..., None] * (color * rng.spread(0.07, 3)).astype(f32)
-
     angle = rng.uniform(0, np.pi)
     nuclei, labels = real_nuclei(rng, source) if source else generated_nuclei(rng, size, atlas, angle)
     size = as_scene(nuclei, labels, "", 1).size
@@ -98,14 +99,16 @@ def tissue(rng: Chance, size: float, atlas: np.ndarray, source: Scene | None = N
 
     if rng.happens(0.78):
         pink = min(rng.between(0.25, 1.6), strength * 0.9)
-        density = absorbed(blue, HAEMATOXYLIN) + absorbed(pink * (body + rng.uniform(0.4, 1.1) * inside), EOSIN)
-        density += absorbed(pink * fibres, EOSIN if rng.happens(0.9) else HAEMATOXYLIN[:1] + DAB[:1])
+        density = absorbed(rng, blue, HAEMATOXYLIN) + absorbed(
+            rng, pink * (body + rng.uniform(0.4, 1.1) * inside), EOSIN
+        )
+        density += absorbed(rng, pink * fibres, EOSIN if rng.happens(0.9) else HAEMATOXYLIN[:1] + DAB[:1])
         if rng.happens(0.3):
             blood = scatter(
                 rng, size * rng.uniform(0.5, 1), rng.between(0.01, 0.15), squeeze=0.3, stretch=0.7, lumps=0.08
             )
             share = blur(blood.inside * (labels == 0), 0.7)
-            density = density * (1 - 0.8 * share[..., None]) + absorbed(share * rng.uniform(1, 2.4), BLOOD)
+            density = density * (1 - 0.8 * share[..., None]) + absorbed(rng, share * rng.uniform(1, 2.4), BLOOD)
     else:
         blue *= rng.uniform(0.4, 0.8)
         count = int(labels.max()) + 1
@@ -115,7 +118,9 @@ def tissue(rng: Chance, size: float, atlas: np.ndarray, source: Scene | None = N
         brown = rng.pick(
             1.6 * nuclear, 1.6 * nuclear, (membranes + 0.4 * body) * patches, (body + fibres / 2) * patches
         )
-        density = absorbed(blue, HAEMATOXYLIN[:1] * 2) + absorbed(rng.between(0.5, 1.8) * brown + 0.08 * fibres, DAB)
+        density = absorbed(rng, blue, HAEMATOXYLIN[:1] * 2) + absorbed(
+            rng, rng.between(0.5, 1.8) * brown + 0.08 * fibres, DAB
+        )
     glare = rng.uniform(0.01, 0.12)
     light = blur(glare + (1 - glare) * np.exp(-density), max(size * rng.between(0.015, 0.05), 0.45))
     scene = as_scene(light * rng.uniform(0.8, 0.97) * rng.spread(0.025, 3), labels, "tissue")

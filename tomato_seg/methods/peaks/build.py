@@ -10,11 +10,11 @@ from tomato_seg.image.colors import load_colors
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Defaults, Options
 from tomato_seg.image.pixels import Pixels
-from tomato_seg.image.scale import Scale, find_scale
+from tomato_seg.image.scale import RAW_SPAN, Scale, find_scale
 from tomato_seg.image.sweep import PixelGraph
 from tomato_seg.image.tiles import About, HeightTile, Local, Tile, Tiles
 from tomato_seg.methods.peaks import PEAKS
-from tomato_seg.methods.peaks.learned import lattice_for, learned_heights
+from tomato_seg.methods.peaks.learned import Hints, is_seen_from_each_side, lattice_for, learned_heights
 from tomato_seg.methods.peaks.samples import Samples
 from tomato_seg.methods.peaks.shapes import (
     Recipe,
@@ -29,8 +29,9 @@ WINDOW = 3
 LARGEST = 100_000  # Object size.
 SOLID = 0.6  # Two levels are shapes, not noise, if this share of the rarer one has a like neighbour.
 FULL = 0.9  # A foreground that covers more than this outlines no objects.
-# The cut of learned heights, and of logarithmic ones. The smallest object is a share of the box around a typical one.
-TAU, MIN_SCORE, SMALLEST_SHARE = 0.2, 0.5, 0.02
+# `tau` and `min_score` for learned heights, and `tau` for logarithmic ones. The smallest object is a share of the box
+# around a typical one.
+CUT, VOLUME_CUT, SMALLEST_SHARE = (0.3, 0.55), (0.06, 0.45), 0.02
 LOG_TAU, LOG_SMALLEST_SHARE = 0.03, 0.1
 
 
@@ -45,17 +46,21 @@ def build(tiles: Tiles, options: Options) -> Any:
     if options.object_size is not None and not 1 <= options.object_size <= LARGEST:
         raise ValueError(f"object_size must be from 1 to {LARGEST} pixels, not {options.object_size!r}")
     with tiles.progress.part(0, 0.1):
-        colors = tiles.map(_colors, tiles.pixels, find_scale(tiles))
+        scale = find_scale(tiles)
+        colors, hints = (
+            tiles.map(_colors, tiles.pixels, scale),
+            Hints(options.dark_objects, _black(scale, tiles.layout)),
+        )
         samples = Samples(tiles, colors)
-        foreground = _given_foreground(tiles, colors, samples, options)
+        foreground = _given_foreground(tiles, colors, samples, options.foreground, hints)
     with tiles.progress.part(0.1, 0.8):
         if foreground is not None:
             # A given foreground is kept whole, whereas the network lets specks through.
             heights = _within(tiles, colors, foreground, options.object_size, options, "merge")
         elif options.height == "auto":
-            heights = _learned(tiles, colors, samples, options, options.sigma or 0.0)
+            heights = _learned(tiles, colors, samples, options.object_size, hints, options.sigma or 0.0)
         else:
-            found = _learned(tiles, colors, samples, options, 0.0)
+            found = _learned(tiles, colors, samples, options.object_size, hints, 0.0)
             foreground = tiles.map(_is_known, found.values)
             heights = _within(tiles, colors, foreground, found.used["object_size"], options, "discard")
     window = options.window or WINDOW
@@ -65,33 +70,34 @@ def build(tiles: Tiles, options: Options) -> Any:
         return tiles.cluster(tiles.map(_on_grid, heights.values, colors, window), PixelGraph(window), about)
 
 
-def _given_foreground(tiles: Tiles, colors: Local, samples: Samples, options: Options) -> Local:
+def _given_foreground(tiles: Tiles, colors: Local, samples: Samples, given: Any, hints: Hints) -> Local:
     """Return the option, or the objects of an image that has only two levels, or else None."""
-    if options.foreground is not None:
-        return tiles.map(_is_set, tiles.aligned("foreground", options.foreground))
+    if given is not None:
+        return tiles.map(_is_set, tiles.aligned("foreground", given))
     values = samples[0].values
     if len(np.unique(values[0].flat[:: values[0].size // 256 | 1])) > 3:  # The third may be NaN.
         return None
     brightness = _mean(values)
     low, high = np.fmin.reduce(brightness, axis=None), np.fmax.reduce(brightness, axis=None)
-    if not low < high or ((brightness > low) & (brightness < high)).any():
+    if not low < high or hints.is_glass(low, high) or ((brightness > low) & (brightness < high)).any():
         return None
     rarer = min(brightness == low, brightness == high, key=np.count_nonzero)
     if tiles.layout.data.dtype != bool and np.count_nonzero(rarer & np.roll(rarer, 1)) < SOLID * rarer.sum():
         return None
-    return tiles.map(_is_beyond, colors, (low + high) / 2, options.dark_objects)
+    return tiles.map(_is_beyond, colors, (low + high) / 2, hints.dark_objects)
 
 
-def _learned(tiles: Tiles, colors: Local, samples: Samples, options: Options, sigma: float) -> Heights:
-    size, ready = options.object_size, None
+def _learned(tiles: Tiles, colors: Local, samples: Samples, size: float | None, hints: Hints, sigma: float) -> Heights:
+    ready = None
     if size is None:
-        size, ready = survey(samples, options.dark_objects, tiles.team)
+        size, ready = survey(samples, hints, tiles.team)
         size = tiles.steady.median("size", size)
     if ready is None or sigma or lattice_for(size, samples.steps).unit != 1:
-        values = lattice_for(size, samples.steps).map(tiles, learned_heights, colors, options.dark_objects, sigma)
+        values = lattice_for(size, samples.steps).map(tiles, learned_heights, colors, hints, sigma)
     else:
         values = tiles.aligned("heights", ready)
-    defaults = Defaults(TAU, _min_size(SMALLEST_SHARE, size, tiles.shape, samples.steps), min_score=MIN_SCORE)
+    tau, score = VOLUME_CUT if is_seen_from_each_side(tiles.shape, lattice_for(size, samples.steps)) else CUT
+    defaults = Defaults(tau, _min_size(SMALLEST_SHARE, size, tiles.shape, samples.steps), min_score=score)
     return Heights(values, {"object_size": float(size), "sigma": sigma, "height": "auto"}, defaults)
 
 
@@ -107,7 +113,9 @@ def _within(
         height = "distance" if is_flat else "intensity" if is_full else "both"
     if size is None:
         has_outlines = height == "distance" or not is_full
-        size = size_of_shapes(samples, team) if has_outlines else survey(samples, options.dark_objects, team).size
+        size = (
+            size_of_shapes(samples, team) if has_outlines else survey(samples, Hints(options.dark_objects), team).size
+        )
         size = tiles.steady.median("size", size)
     recipe = Recipe(float(size), height, options.sigma or 0.0)
     if height != "distance":
@@ -130,6 +138,12 @@ def _colors(tile: Tile, pixels: Pixels, scale: Scale) -> np.ndarray:
     if pixels.valid is not None:
         colors[:, ~pixels.valid] = np.nan
     return _mean(colors)[None] if not scale.is_rgb else colors[::-1] if pixels.color_space == "bgr" else colors
+
+
+def _black(scale: Scale, layout: Pixels) -> float | None:
+    """Return the colour of no light in a photograph. Deeper grey data may have a faint signal on a high offset."""
+    is_photograph = scale.is_rgb or (layout.data.dtype == np.uint8 and layout.channels == 1)
+    return -RAW_SPAN * float(scale.low[0]) / scale.span if is_photograph else None
 
 
 def _mean(colors: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from tomato_seg.image.one_tile import OneTile
 from tomato_seg.image.pixels import as_pixels
 from tomato_seg.image.resize import resize
 from tomato_seg.methods.peaks.lattice import working_shape
-from tomato_seg.methods.peaks.learned import lattice_for, learned_heights
+from tomato_seg.methods.peaks.learned import Hints, lattice_for, learned_heights
 from tomato_seg.methods.peaks.samples import Sample, Samples, rounded
 from tomato_seg.runtime.threads import Team
 
@@ -26,27 +26,27 @@ SHARP = 0.08  # With ten pixels to an object, an outline bends by this share of 
 
 class Survey(NamedTuple):
     size: float
-    heights: np.ndarray | None  # of the whole image, if the survey had to find these very heights
+    heights: np.ndarray | None  # of the whole image as it is, if the survey had to find them
 
 
-def survey(samples: Samples, dark_objects: bool | None, team: Team) -> Survey:
-    """Look at the image as it is, and from further away only if that shows no clear objects."""
+def survey(samples: Samples, hints: Hints, team: Team) -> Survey:
+    """Look at the image as it is, and from further away only if that shows no clear objects. Many outweigh a few."""
     size, best, kept = UNKNOWN, 0.0, None
     for level in range(LEVELS):
         sample = samples[level]
         if level and max(sample.values.shape[1:]) < 12:
             break
-        planes = [_heights(plane, dark_objects, team) for plane in _planes(sample)]
+        planes = [_heights(plane, hints, team) for plane in _planes(sample)]
         if level == 0 and sample.is_whole and len(sample.steps) < 3:
             kept = planes[0]
         widths, clarity = _sure_widths(planes)
-        if clarity > best:
+        if (evidence := clarity * len(widths)) > best:
             small, typical = np.quantile(widths, [0.2, 0.5]) * np.sqrt(np.prod(sample.steps[-2:]))
             if level == 0 or _has_outlines(sample, typical):
-                size, best = rounded(min(typical, SPREAD * small)), clarity
-        if best >= CLEAR:
-            break
-    return Survey(size, kept if lattice_for(size, samples.steps).unit == 1 else None)
+                size, best = rounded(min(typical, SPREAD * small)), evidence
+                if clarity >= CLEAR:
+                    break
+    return Survey(size, kept)
 
 
 def _has_outlines(sample: Sample, size: float) -> bool:
@@ -65,10 +65,10 @@ def _planes(sample: Sample) -> list[Sample]:
     return [Sample(sample.values[:, slab[len(slab) // 2]], sample.steps[1:], False) for slab in slabs]
 
 
-def _heights(sample: Sample, dark_objects: bool | None, team: Team) -> np.ndarray:
+def _heights(sample: Sample, hints: Hints, team: Team) -> np.ndarray:
     tiles = OneTile(as_pixels(np.broadcast_to(False, sample.values.shape[1:]), channel_axis=None), team)
     lattice = lattice_for(UNKNOWN, tuple(step / min(sample.steps) for step in sample.steps))
-    return lattice.map(tiles, learned_heights, sample.values, dark_objects)
+    return lattice.map(tiles, learned_heights, sample.values, hints)
 
 
 def _sure_widths(planes: list[np.ndarray]) -> tuple[np.ndarray, float]:
