@@ -1,4 +1,4 @@
-"""The line of text under the plot."""
+"""The line of text under the sliders."""
 
 from tomato_seg.methods import METHODS
 from tomato_seg.napari_plugin.workbench import Workbench

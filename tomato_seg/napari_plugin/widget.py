@@ -94,10 +94,11 @@ class SegmentWidget(QScrollArea):
         grid.addWidget(self.any_size, *divmod(len(self.buttons), 3))
         results = QVBoxLayout(self.results)
         results.setContentsMargins(0, 0, 0, 0)
-        for part in (self.sliders, self.diagram, self.plot, self.status):
-            results.addWidget(part, stretch=int(part is self.plot))
+        results.addWidget(self.sliders)
+        results.addWidget(self.status)
         results.addLayout(grid)
-        results.addWidget(self.cells)
+        for part in (self.cells, self.diagram, self.plot):
+            results.addWidget(part, stretch=int(part is self.plot))
         results.addStretch()
 
         self.setWidget(QWidget())
