@@ -14,7 +14,7 @@ import cv2
 import torch
 from torch.nn import functional
 
-from scripts.fit_peaks.batches import Batches, Kinds
+from scripts.fit_peaks.batches import LARGE, SMALL, Batches, Crops, Kinds
 from scripts.fit_peaks.hard import crisp, foci, glands, marked, outshone
 from scripts.fit_peaks.labelled import Scene, load
 from scripts.fit_peaks.network import Network, export
@@ -29,12 +29,14 @@ class Stage(NamedTuple):
     scenes: int
     rate: float
     hard: Kinds
+    crops: Crops = SMALL
 
 
 STAGES = (
     Stage(54_000, 5000, 0.004, ()),
     Stage(21_600, 2400, 0.002, (glands, glands, foci, outshone)),
     Stage(10_800, 1800, 0.001, (glands, foci, outshone, crisp, crisp, marked)),
+    Stage(8100, 1500, 0.0007, (glands, foci, outshone, crisp, crisp, marked), LARGE),
 )
 
 
@@ -71,7 +73,7 @@ def fit(network: Network, stage: Stage, labelled: list[Scene], seed: int, checkp
     if schedules[0].last_epoch >= steps:
         return
 
-    batches = Batches(labelled, stage.scenes, seed, stage.hard)
+    batches = Batches(labelled, stage.scenes, seed, stage.hard, stage.crops)
     batch, total = lru_cache(ROUND)(batches.__getitem__), 0.0
     for step in range(schedules[0].last_epoch, steps):
         rounds, view = divmod(step // ROUND, VIEWS)

@@ -16,13 +16,16 @@ from scripts.fit_peaks.tissue import tissue
 from tomato_seg.methods.peaks.contrast import REACH, network_input
 
 Kinds = Sequence[Callable[[Chance, np.ndarray], Scene]]
+Crops = Sequence[tuple[int, int, int]]
 
 REAL_SHARE = 0.46
 HARD_SHARE = 0.3  # Of the generated scenes, in a stage that has hard kinds.
 DRAWN_ON = 0.13  # The share of crops with a fill or a scale bar.
 LABELLED = {"fluo": 1.0, "stained": 1.5, "brightfield": 1.3}  # How much more often each kind of image is drawn.
 # The side of the crops, their number, and the width of their largest typical object.
-BATCHES = ((96, 18, 42), (96, 18, 42), (128, 10, 64), (128, 10, 64), (160, 7, 100), (224, 4, 160))
+SMALL = ((96, 18, 42), (96, 18, 42), (128, 10, 64), (128, 10, 64), (160, 7, 100), (224, 4, 160))
+# In a small crop the coarse levels always see its frame, and then miss objects in the middle of a large image.
+LARGE = ((320, 2, 42), (128, 10, 64), (448, 1, 42), (320, 2, 64), (224, 4, 160), (384, 1, 100))
 
 
 def generate(labelled: list[Scene], count: int, seed: int, hard: Kinds) -> list[Scene]:
@@ -49,7 +52,8 @@ def generate(labelled: list[Scene], count: int, seed: int, hard: Kinds) -> list[
 class Batches:
     """Batches that depend only on the seed and the step, so that a run can be resumed."""
 
-    def __init__(self, labelled: list[Scene], count: int, seed: int, hard: Kinds) -> None:
+    def __init__(self, labelled: list[Scene], count: int, seed: int, hard: Kinds, crops: Crops) -> None:
+        self.crops = crops
         generated, self.drawn_on = generate(labelled, count, seed, hard), DRAWN_ON + bool(hard) * HARD_SHARE / 3
         # Images of one kind and shape come from one experiment; the rare experiments are drawn more often.
         experiments = Counter((scene.kind, scene.labels.shape) for scene in labelled)
@@ -59,7 +63,7 @@ class Batches:
 
     def __getitem__(self, step: int) -> list[np.ndarray]:
         """Return inputs, polarities, and targets: the foreground, the height and the weight of each pixel."""
-        rng, (side, count, widest) = Chance(self.seed, 1, step), BATCHES[step % len(BATCHES)]
+        rng, (side, count, widest) = Chance(self.seed, 1, step), self.crops[step % len(self.crops)]
         samples = []
         while len(samples) < count:
             scene = self.scenes[np.searchsorted(self.cumulative[:-1], rng.random())]
