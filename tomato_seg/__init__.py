@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The stub beside this file lists the names. They load on first use, so the import loads no numba, matplotlib or Qt.
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)

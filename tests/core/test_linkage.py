@@ -71,8 +71,9 @@ def test_both_agree_with_cuts_of_an_image(photo, method):
     rows, levels = tree.to_linkage(), tree.ultrametric(pixels)
     assert is_valid_linkage(rows)
     assert np.array_equal(rows[: len(tree.levels), 2], tree.levels)
+    keep_all = {"min_score": 0} if method == "peaks" else {}
     for tau in np.quantile(tree.levels, [0.1, 0.6, 0.99]):
-        labels = tree.cut(tau=tau, min_size=1, connected=method == "regions")[tuple(pixels.T)]
+        labels = tree.cut(tau=tau, min_size=1, connected=method == "regions", **keep_all)[tuple(pixels.T)]
         assert np.array_equal(levels < tau, labels[:, None] == labels)
 
 
