@@ -84,7 +84,13 @@ def inputs(tmp_path, monkeypatch, photo, ome_zarr, tiny_hub):
     binary = dapi > 700
     walls = 200 * (np.indices(dapi.shape) % 32 == 0).any(axis=0).astype(np.uint8)
     stains = {"cytoplasm": ndimage.grey_dilation(dapi, 7), "walls": walls}
-    return stains | {"dapi": dapi, "stack": stack, "stained_tissue": stained, "my_foreground": binary, "binary_image": binary}
+    return stains | {
+        "dapi": dapi,
+        "stack": stack,
+        "stained_tissue": stained,
+        "my_foreground": binary,
+        "binary_image": binary,
+    }
 
 
 def run_python(code, names, page):

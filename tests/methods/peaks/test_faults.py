@@ -118,7 +118,7 @@ def test_what_is_drawn_on_a_field_hides_only_what_it_covers(field, drawing, sign
     pen.text((145, 205), "50 um" * (drawing == "bar"), 255, font_size=26)
     is_hidden = np.array(canvas) > 127
     labels = peaks(np.where(is_hidden, ink, 2 + sign * field[0]))
-    assert np.mean(labels[is_hidden] > 0) < 0.25
+    assert np.mean(labels[is_hidden & (field[1] == 0)] > 0) < 0.25  # A nucleus may be completed under it.
     assert f1_score(labels, field[1] * ~is_hidden) > 0.85
 
 
@@ -135,4 +135,5 @@ def test_colonies_are_counted_but_not_their_dish(bench, contrast):
 def test_a_large_clump_of_debris_does_not_hide_the_nuclei_beside_it(field, level):
     radius = np.hypot(*np.ogrid[-200:56, -200:56])
     labels = peaks(field[0] + level * ndimage.gaussian_filter(1.0 * (radius < 50), 3))
-    assert f1_score(labels * (radius > 65), field[1] * (radius > 65)) > 0.93
+    is_beside = (radius > 65) & ~np.isin(field[1], np.setdiff1d(field[1][radius < 50], 0))
+    assert f1_score(labels * is_beside, field[1] * is_beside) > 0.93

@@ -9,6 +9,8 @@ import numpy as np
 from tomato_seg.methods.peaks.contrast import MULTIPLE, network_input
 from tomato_seg.runtime.onnx import open_network
 
+FAR_OUT = 0.95  # The compressed contrast of six deviations. The gaps in a crowded field are nearer.
+
 
 @cache
 def _network() -> Any:
@@ -26,9 +28,14 @@ def predict(colors: np.ndarray, dark_objects: bool | None) -> np.ndarray:
     polarity = 0 if dark_objects is None else -1 if dark_objects else 1
     if polarity < 0 and channels == 1:  # Most grey images that it learned from have bright objects.
         padded, polarity = -padded, 1
-    inputs = {"planes": network_input(padded), "polarity": np.full(planes, polarity, np.float32)}
-    [squares] = _network().run(None, inputs)
+    seen = network_input(padded)
+    if polarity:  # Clear objects of the other polarity are neither shown nor found.
+        is_wanted = polarity * seen[:, 0] > -FAR_OUT
+        seen[:, :2] *= is_wanted[:, None]
+    [squares] = _network().run(None, {"planes": seen, "polarity": np.full(planes, polarity, np.float32)})
     maps = np.empty((2, *padded.shape[1:]), np.float32)
     for channel, (output, y, x) in enumerate(np.ndindex(2, 2, 2)):
         maps[output, :, y::2, x::2] = squares[:, channel]
+    if polarity:
+        maps *= is_wanted
     return maps[..., :height, :width]
