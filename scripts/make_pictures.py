@@ -11,6 +11,7 @@ import numpy as np
 import peers
 import pyogrio
 import shapely
+from benchmark_peaks import nuclei
 from farmland import farmland
 from scipy.ndimage import binary_dilation
 
@@ -37,6 +38,17 @@ def headline(photo: np.ndarray) -> None:
         'with features="dinov2"': ts.segment(photo, method="regions", features="dinov2"),
     }
     save("headline.jpg", {"astronaut.jpg": photo, **levels}, 4)
+
+
+def peaks() -> None:
+    image = nuclei((240, 320), size=26, cover=0.45, dim=0.5, texture=0.2)[0] * np.linspace(0.5, 1.5, 320)
+    tree, grey = ts.build_hierarchy(image, method="peaks"), plt.get_cmap("gray")
+    panels = {
+        "Generated nuclei under uneven light": grey(image / np.percentile(image, 99))[..., :3],
+        "The network's heights": plt.get_cmap("magma")(np.nan_to_num(tree.density))[..., :3],
+        "Labels": tree.cut(),
+    }
+    save("peaks.jpg", panels, 3)
 
 
 def maps() -> None:
@@ -83,6 +95,7 @@ def selection() -> None:
 def main() -> None:
     selection()
     maps()
+    peaks()
     astronaut, coffee = (ts.read_image(ROOT / "images" / name).data for name in ("astronaut.jpg", "coffee.jpg"))
     headline(astronaut)
 

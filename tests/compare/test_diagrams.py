@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import gudhi
 import numpy as np
@@ -79,7 +78,7 @@ def test_what_cannot_be_compared_is_refused(photo):
     with pytest.raises(ValueError, match="log density"):
         bottleneck(tree, ts.build_hierarchy(photo, log_density=False))
     with pytest.raises(ValueError, match="no persistence diagram"):
-        bottleneck(tree, replace(tree, merges=tree.merges._replace(peak=None, floor=None)))
+        bottleneck(tree, ts.build_hierarchy(photo, method="regions"))
     with pytest.raises(ValueError, match="all above or all below"):
         bottleneck([[0, 1], [1, 0]], [])
     with pytest.raises(TypeError, match=r"barcodes\(\)\[1\]"):

@@ -96,7 +96,8 @@ def test_edits_follow_the_plain_cuts_of_a_random_landscape():
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("cut", [{}, {"small": "merge"}, {"n_segments": 12, "tau": None}, {"connected": True}])
 def test_on_a_photograph_an_edit_touches_one_segment_and_leaves_no_crumbs(photo, method, cut):
-    tree = ts.build_hierarchy(photo, method=method)
+    # The network's objects have one peak each, and so no parts to split into.
+    tree = ts.build_hierarchy(photo, method=method, foreground=photo[..., 0] > 170 if method == "peaks" else None)
     labels = tree.cut(**{"tau": 2 * tree.default_tau, "min_size": 50} | cut)
     label = int(np.bincount(labels.ravel())[1:].argmax()) + 1
     split = split_segment(tree, labels, label, min_size=20)
