@@ -1,4 +1,3 @@
-
 import gudhi
 import numpy as np
 import pytest
