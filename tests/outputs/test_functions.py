@@ -128,7 +128,8 @@ def test_labels_of_another_shape_are_refused(function):
 @pytest.mark.parametrize("shape", [(60, 70), (12, 20, 20)])
 def test_prominences_are_those_of_the_diagram(method, shape):
     image = gaussian_filter(np.random.default_rng(0).random(shape), 1.5)
-    tree = ts.build_hierarchy(image, method=method, channel_axis=None)
+    foreground = image > np.median(image) if method == "peaks" else None  # The network finds no objects in noise.
+    tree = ts.build_hierarchy(image, method=method, channel_axis=None, foreground=foreground)
     known = dict(zip(map(tuple, tree.peaks.tolist()), tree.diagram[:, 0] - tree.diagram[:, 1], strict=True))
     table = ts.region_table(np.arange(1, image.size + 1).reshape(shape), tree=tree)  # Asks about every pixel.
     assert len(known) > 1
@@ -163,3 +164,8 @@ def test_a_table_without_an_image_checks_its_spacing(spacing):
 def test_a_table_without_an_image_refuses_a_misspelt_option():
     with pytest.raises(TypeError, match="spacng"):
         ts.region_table(np.ones((4, 4), int), spacng=(1, 1))
+
+
+def test_the_colours_of_a_palette_file_are_not_measured_as_a_volume():
+    with pytest.raises(ValueError, match="read_labels"):
+        ts.region_table(np.zeros((40, 50, 3), np.uint8))

@@ -75,7 +75,8 @@ def blobs(shape, seed=0):
     ("shape", "tile_size", "options"),
     [
         ((300, 340), (97, 130), {}),
-        ((300, 340), 128, {"dark_objects": True, "small": "merge", "connected": True}),
+        ((300, 340), 128, {"dark_objects": False, "small": "merge", "connected": True}),
+        ((300, 340), 111, {"foreground": blobs((300, 340)) > 1000}),
         ((300, 340), 111, {"mask": blobs((300, 340)) > 1000}),
         ((1100, 1200), 500, {"height": "intensity"}),
         ((40, 70, 80), (25, 31, 50), {"channel_axis": None, "spacing": (2, 1, 1)}),

@@ -59,3 +59,14 @@ def test_a_mask_limits_a_foreground(field):
     image, truth = field
     mask = np.broadcast_to(np.arange(256) < 100, image.shape)
     assert np.array_equal(peaks(image, foreground=truth, mask=mask) > 0, (truth > 0) & mask)
+
+
+@pytest.mark.parametrize("levels", [(0, 255), (255, 0), ((235, 210, 225), (70, 40, 130))])
+def test_in_an_image_of_two_levels_the_objects_may_have_either(levels):
+    inside = two_discs() > 0
+    assert np.array_equal(peaks(np.uint8(levels)[inside.astype(int)]) > 0, inside)
+
+
+def test_a_mask_of_packed_cells_is_not_taken_for_a_bright_ground():
+    inside = (np.indices((60, 90)) % 30 > 1).all(axis=0)
+    assert np.array_equal(peaks(np.uint8(255 * inside)) > 0, inside)

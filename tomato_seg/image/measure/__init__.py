@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tomato_seg.image.pixels import MOST_AUTO_CHANNELS
+
 VALUES_AT_ONCE = 1 << 16  # Converted a few rows at a time: few types for the kernels, and no big copy.
 
 
@@ -27,6 +29,8 @@ def as_segments(labels: Any) -> Segments:
         array = array.astype(np.int64)  # ImageJ saves corrected labels as floats.
     if array.dtype.kind not in "biu" or not 1 <= array.ndim <= 3 or not array.size:
         raise ValueError(f"labels must be integers with 1 to 3 axes, not {array.dtype} of shape {array.shape}")
+    if array.dtype == np.uint8 and array.shape[2:] == (3,) and min(array.shape[:2]) > MOST_AUTO_CHANNELS:
+        raise ValueError(f"labels of shape {array.shape} are colours; read a label file with read_labels")
     if array.dtype == np.int32:  # One pass for both bounds: seen as unsigned, a negative label is huge.
         largest = int(array.view(np.uint32).max())
     else:

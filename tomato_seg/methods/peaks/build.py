@@ -7,6 +7,7 @@ import numpy as np
 
 from tomato_seg.density.samples import VOID
 from tomato_seg.image.colors import load_colors
+from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Defaults, Options
 from tomato_seg.image.pixels import Pixels
@@ -84,7 +85,17 @@ def _given_foreground(tiles: Tiles, colors: Local, samples: Samples, given: Any,
     rarer = min(brightness == low, brightness == high, key=np.count_nonzero)
     if tiles.layout.data.dtype != bool and np.count_nonzero(rarer & np.roll(rarer, 1)) < SOLID * rarer.sum():
         return None
-    return tiles.map(_is_beyond, colors, (low + high) / 2, hints.dark_objects)
+    is_open = hints.dark_objects is None and tiles.layout.data.dtype != bool
+    return tiles.map(
+        _is_beyond, colors, (low + high) / 2, _is_ground(brightness > low) if is_open else hints.dark_objects
+    )
+
+
+def _is_ground(area: np.ndarray) -> bool:
+    """Return whether an area holds most of the frame, and lies in no more pieces than the rest."""
+    frame = np.concatenate([area.take([0, -1], axis).ravel() for axis in range(area.ndim)])
+    own, rest = (connected_pieces(part.astype(np.int32)).max() for part in (area, ~area))
+    return bool(frame.mean() > 0.5 and own <= rest)
 
 
 def _learned(tiles: Tiles, colors: Local, samples: Samples, size: float | None, hints: Hints, sigma: float) -> Heights:
