@@ -32,7 +32,7 @@ class Factors(NamedTuple):
 
 COLOR = Factors(bandwidth=0.05, threshold=0.125, edge=2.3, log_tau=1.5, linear_tau=0.35)
 BANDS = Factors(bandwidth=0.08, threshold=0.3, edge=1.5, log_tau=1.0, linear_tau=0.35)  # More bands, more noise.
-GREY = Factors(bandwidth=0.05, threshold=0.05, edge=2.0, log_tau=0.85, linear_tau=0.35)
+GREY = Factors(bandwidth=0.05, threshold=0.05, edge=2.0, log_tau=0.6, linear_tau=0.35)
 COLORFUL = 0.3  # The share of the spread off the first axis from which an image is fully in colour.
 LATTICE_SHARE = 0.9  # The lattice serves where three principal axes hold this much.
 NOISE_GATE, NOISE_EDGE = 0.4, 3.0  # Spreads, in pure noise.
