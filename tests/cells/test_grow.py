@@ -8,7 +8,7 @@ from skimage import measure, segmentation
 import tomato_seg as ts
 from scripts.benchmark_grow import cells, overlap
 from tomato_seg import grow
-from tomato_seg.cells.flood import flood
+from tomato_seg.image.flood import flood
 
 pytestmark = pytest.mark.filterwarnings("error")
 shapes = st.lists(st.integers(1, 20), min_size=1, max_size=3).map(tuple)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tomato_seg.cells.flood import LEVELS, flood
 from tomato_seg.cells.relief import background, cytoplasm_threshold, relief_of
 from tomato_seg.files.picture import Picture
 from tomato_seg.image.filters import blur
+from tomato_seg.image.flood import LEVELS, flood
 from tomato_seg.image.measure import as_segments
 from tomato_seg.image.nearest import nearest_labels
 from tomato_seg.image.pixels import Pixels, as_pixels

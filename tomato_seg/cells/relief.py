@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from tomato_seg.cells.flood import LEVELS
 from tomato_seg.core.forest import tally
 from tomato_seg.image.contacts import connected_pieces
+from tomato_seg.image.flood import LEVELS
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 

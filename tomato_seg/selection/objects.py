@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from tomato_seg.cells.flood import LEVELS
 from tomato_seg.core.request import missed_cuts_ignored
 from tomato_seg.image.box import Box
+from tomato_seg.image.flood import LEVELS
 from tomato_seg.selection.picker import Picker, completed, paint_mask, spread
 from tomato_seg.selection.prompts import Prompts
 from tomato_seg.selection.regions import RegionPicker

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.cells.flood import LEVELS, flood
 from tomato_seg.image.balance import balanced_scale
 from tomato_seg.image.box import Box
 from tomato_seg.image.colors import load_colors
+from tomato_seg.image.flood import LEVELS, flood
 from tomato_seg.image.grid import Grid, as_three
 from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.nearest import nearest_labels
