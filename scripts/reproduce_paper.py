@@ -1,4 +1,4 @@
-"""Run the paper's synthetic experiments: print their table, and draw the figures of docs/paper.md."""
+"""Run the paper's synthetic experiments: print their table, and draw the figures of docs/points.md."""
 
 import argparse
 from pathlib import Path

@@ -154,8 +154,8 @@ def check_labels_are_saved(labels, **_):
     assert np.array_equal(read("labels.tif"), labels)
 
 
-def check_features(objects, parted, **_):
-    assert objects.min() == 1
+def check_features(things, parted):
+    assert things.min() == 1
     assert read("objects.jpg").ndim == 3
     box = np.zeros((120, 160), bool)
     box[32:88, 40:120] = True
@@ -180,12 +180,13 @@ def check_maps(labels, inside, **_):
     assert Path("rois/stack.outlines.zip").exists()
 
 
-def check_regions(objects, superpixels, contours, **_):
+def check_regions(objects, superpixels, contours, things, parted, **_):
+    check_features(things, parted)
     assert 1 < objects.max() < superpixels.max() == 300
     assert contours.shape == objects.shape
 
 
-def check_parameters(**_):
+def check_methods(**_):
     assert read("diagram.png").std() > 0
 
 
@@ -244,12 +245,11 @@ CHECKS = {
     "api.md": check_api,
     "cli.md": check_cli,
     "compare.md": check_compare,
-    "features.md": check_features,
     "files.md": check_labels_are_saved,
     "large-images.md": check_large_images,
     "maps.md": check_maps,
+    "methods.md": check_methods,
     "napari.md": check_labels_are_saved,
-    "parameters.md": check_parameters,
     "peaks.md": check_peaks,
     "points.md": check_points,
     "recipes.md": check_recipes,
