@@ -64,6 +64,16 @@ def build_layout(points: np.ndarray, leaf: int) -> Layout:
 
 
 @kernel
+def nearest_among(points: np.ndarray, queries: np.ndarray, count: int) -> Nearest:
+    """As `KdTree.nearest`, for a kernel to call. The coordinates must be of ordinary size."""
+    columns, ids, nodes, boxes = _build(points.T.copy(), np.int64(LEAF))
+    tree, size = Layout(columns, ids, nodes, boxes), len(queries)
+    indices, distances = np.empty((size, count), np.int32), np.empty((size, count))
+    _nearest(np.int64(0), size, tree, queries.T.copy(), np.arange(size, dtype=np.int32), 1.0, indices, distances)
+    return Nearest(indices, distances)
+
+
+@kernel
 def _build(points: np.ndarray, leaf: int) -> tuple[np.ndarray, ...]:
     """Split each node at the mean of its widest axis, reordering `points` in place."""
     axes, size = points.shape

@@ -1,10 +1,12 @@
 """What linking learns as a time lapse goes on: how far objects stray, how they change, and what happens how often."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.runtime.jit import helper
+from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.tracking.objects import LOOKS, ORIENTATION, SIZE
 
 # Each estimate is a weighted mean, at one of these places. Positions have a variance along z and one in the plane.
 STEADY, LOOSE = 0, 2  # Variances in squared widths of an object: around a track's course, and around the flow alone.
@@ -25,6 +27,7 @@ PRIOR, PRIOR_WEIGHT, MEMORY = np.array(
         *[(0.03, 50, 0.9), (0.01, 50, 0.9), (0.01, 200, 0.95), (0.01, 100, 0.95), (0.01, 100, 0.95)],
     ]
 ).T
+PRIOR_TOTALS = np.array([PRIOR * PRIOR_WEIGHT, PRIOR_WEIGHT])
 
 
 class Field(NamedTuple):
@@ -37,19 +40,35 @@ class Field(NamedTuple):
     spreads: np.ndarray  # the variance of each of the four looks among the objects
 
 
+@kernel
+def survey(shapes: np.ndarray, objects: np.ndarray, axes: int) -> tuple[float, float, np.ndarray]:
+    """Return the `size`, `width` and `spreads` of a `Field`."""
+    count, size, weights = len(shapes) + len(objects), 0.0, 0.0
+    means, spreads = np.zeros(LOOKS), np.zeros(ORIENTATION + 1)
+    for group in (shapes, objects):
+        for own in group:
+            weight = math.exp(own.looks[SIZE] / 2)  # Specks count for little.
+            size, weights = size + weight * own.looks[SIZE], weights + weight
+            for at in range(LOOKS):
+                means[at] += own.looks[at] / count
+    for group in (shapes, objects):
+        for own in group:
+            for at in range(LOOKS):
+                spreads[min(at, ORIENTATION)] += (own.looks[at] - means[at]) ** 2 / count
+    return size / weights, 1.15 * math.exp(size / weights / axes), spreads
+
+
 class Estimates:
     """Means in which older time points count for less."""
 
     def __init__(self) -> None:
-        self._totals = np.zeros((2, len(PRIOR)))
+        self.totals = PRIOR_TOTALS  # (2, n): the sums and their weights
 
-    def values(self, totals: np.ndarray | float = 0.0) -> np.ndarray:
-        """Return the means as they would be with the (2, n) sums and weights of one more time point."""
-        sums, weights = self._totals + totals
-        return (sums + PRIOR * PRIOR_WEIGHT) / (weights + PRIOR_WEIGHT)
+    def values(self) -> np.ndarray:
+        return self.totals[0] / self.totals[1]
 
     def add(self, totals: np.ndarray) -> None:
-        self._totals = MEMORY * (self._totals + totals)
+        self.totals = PRIOR_TOTALS + MEMORY * (self.totals - PRIOR_TOTALS + totals)
 
 
 @helper

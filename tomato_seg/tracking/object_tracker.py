@@ -137,8 +137,8 @@ class ObjectTracker:
                 continue
             pairs = ((own.get(serial), own.get(origin)) for own in (hosts, *(linked.hosts for linked in later)))
             apart = [first != second for first, second in pairs if first and second]
-            is_even = np.ptp(now.shapes(serial, origin)["looks"][:, SIZE]) < MOST_UNEVEN
-            if is_even and all(apart) and len(apart) > bool(later):
+            is_lasting = all(apart) and len(apart) > bool(later)
+            if is_lasting and np.ptp(now.shapes(serial, origin)["looks"][:, SIZE]) < MOST_UNEVEN:
                 mothers[serial] = mothers[origin] = self._ids[origin]
         self._mothers |= mothers
         self._ids |= dict.fromkeys(mothers, 0)
