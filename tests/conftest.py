@@ -12,6 +12,12 @@ settings.load_profile("seeded")
 IMAGES = Path(__file__).parents[1] / "images"
 
 
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    """No test can leave a file in the checkout by a relative path."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def use_leak_safe_log_records():
     """Displaces napari's fixture of this name, under which logging a dict raises, as dask does for a lost worker."""

@@ -17,9 +17,8 @@ class Outcome(NamedTuple):
 
 
 @pytest.fixture
-def photo(tmp_path, monkeypatch):
+def photo():
     """Three flat shapes, saved as `a.png` in an otherwise empty current folder."""
-    monkeypatch.chdir(tmp_path)
     rgb = np.full((40, 60, 3), (30, 90, 200), np.uint8)
     rgb[5:20, 5:25], rgb[22:38, 30:55] = (220, 40, 30), (240, 220, 60)
     Image.fromarray(rgb).save("a.png")
