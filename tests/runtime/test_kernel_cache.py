@@ -108,3 +108,37 @@ def test_an_install_that_cannot_be_written_uses_the_home_folder(install, tmp_pat
 
 def test_a_kernel_runs_where_nothing_can_be_written(install):
     assert run(install, NUMBA_CACHE_DIR=str(install / "program.py")) == "11111 compiled"
+
+
+CALLER = """
+import os, sys
+import numpy as np
+from tomato_seg.runtime.jit import kernel
+@kernel
+def ordered(values):
+    if not len(values):
+        raise ValueError("no values")
+    return np.sort(values) + np.zeros(1, np.int64), [len(values)]
+@kernel
+def largest(values):
+    return ordered(values)[0][-1]
+values = np.array([3, 1, 2])
+print(*ordered(values), end=" ")
+try:
+    ordered(values[:0])
+except ValueError as error:
+    print(error, end=" ")
+if os.environ["CALLER"]:
+    print(largest(values), end=" ")
+print("with" if "numba.np.arrayobj" in sys.modules else "without", "the compiler")
+"""
+
+
+def test_a_loaded_kernel_needs_no_compiler_and_can_become_part_of_a_new_one(tmp_path):
+    (tmp_path / "program.py").write_text(CALLER)
+    assert run(tmp_path, CALLER="") == "[1 2 3] [3] no values with the compiler"
+    assert run(tmp_path, CALLER="1") == "[1 2 3] [3] no values 3 with the compiler"
+    edit(
+        tmp_path / "program.py", "values = np.array([3, 1, 2])", "values = np.array([3, 1, 2]); assert largest(values)"
+    )
+    assert run(tmp_path, CALLER="1") == "[1 2 3] [3] no values 3 without the compiler"

@@ -1,10 +1,10 @@
 """Compiled kernels on disk, each in a file named after a hash of everything that went into it.
 
 numba's own cache watches only the kernel's file, so it goes on running an old helper or constant from another one. It
-also sets up the whole compiler before it loads, which takes a third of a short run.
+also sets up the whole compiler before it loads, which takes half of a short run.
 
-This file leans on numba's internals: a dispatcher's `_cache`, `CompileResult` and `rtsys`. That is why `pyproject.toml`
-bounds numba's version.
+This file leans on numba's internals: a dispatcher's `_cache`, `CompileResult` and its library, and the runtime's C
+functions. That is why `pyproject.toml` bounds numba's version.
 """
 
 import hashlib
@@ -14,16 +14,18 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from numbers import Number
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba.core import serialize
 from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
+from numba.core.runtime import _nrt_python
 from numba.misc.appdirs import user_cache_dir
 
 LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}  # Their versions stand for their code.
@@ -46,18 +48,13 @@ class KernelCache:
     def load_overload(self, signature: Any, context: Any) -> Any:
         for path in self._paths(signature, context):
             with suppress(OSError, EOFError, pickle.UnpicklingError):  # Missing, or cut short by a crash.
-                stored = pickle.loads(path.read_bytes())
-                rtsys.initialize(context)
-                return CompileResult._rebuild(context, *stored)
+                return _load(path, context)
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # It holds addresses of this process.
             return
-        # Loading an environment imports its module. numba's for arrays hold nothing, and would bring scipy.linalg.
-        *compiled, environments = result._reduce()
-        needed = [each for each in environments if each.consts or not each.globals["__name__"].startswith("numba.np.")]
-        content = serialize.dumps((*compiled, needed))
+        content = serialize.dumps(result._reduce())
         for path in self._paths(signature, result.target_context):
             draft = path.with_suffix(f".{uuid.uuid4().hex[:8]}")
             with suppress(OSError):
@@ -90,6 +87,35 @@ class KernelCache:
 def is_stored(kernel: Any) -> bool:
     """Return whether all that a kernel has been compiled for is on disk."""
     return all(kernel._cache.holds(signature, kernel.targetctx) for signature in kernel.signatures)
+
+
+def _load(path: Path, context: Any) -> Any:
+    """Load the machine code of a kernel. Its bitcode is parsed only if another kernel is compiled that calls it."""
+    with path.open("rb") as file:
+        (name, kind, (machine_code, bitcode)), description, *rest = _Unpickler(file).load()
+    _link_runtime()
+    # numba learns from the bitcode which symbols there are, and asks only for the one that Python calls.
+    symbols = llvm.parse_assembly(f'@"{description.llvm_cpython_wrapper_name}" = global i8 0').as_bitcode()
+    result = CompileResult._rebuild(context, (name, kind, (machine_code, symbols)), description, *rest)
+    result.library._get_module_for_linking = cache(lambda: llvm.parse_bitcode(bitcode))
+    return result
+
+
+class _Unpickler(pickle.Unpickler):
+    """Restores the constants of numba's own functions without importing the modules that they were compiled from."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if name == "_rebuild_env":
+            return lambda source, *rest: found("numba" if source.startswith("numba.") else source, *rest)
+        return found
+
+
+@cache
+def _link_runtime() -> None:
+    """Tell LLVM where numba's memory functions are. The part of the runtime that numba compiles is in each kernel."""
+    for name, address in _nrt_python.c_helpers.items():
+        llvm.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
 def _collect(value: Any, parts: list[Any], seen: set[Any]) -> None:
