@@ -6,6 +6,7 @@ from skimage.color import rgb2luv
 
 import tomato_seg as ts
 from tests.reference import same_partition, tomato, window_graph
+from tomato_seg.core import persistence
 from tomato_seg.runtime import threads
 
 
@@ -29,6 +30,7 @@ def test_pixels_cluster_as_the_plain_algorithm_does(seed, shape, channels, windo
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(threads, "SMALLEST_SPAN", 1)
         patch.setattr(threads, "LARGEST_SPAN", 64)
+        patch.setattr(persistence, "MANY_SADDLES", 0)
         tree = ts.build_hierarchy(colors, density=heights, mask=mask, workers=workers, **options)
     neighbors = window_graph(colors, window, threshold, mask)
     for tau in (0, 0.25, 0.5, np.inf):
@@ -44,6 +46,20 @@ def test_a_photograph_clusters_as_the_plain_algorithm_does(photo):
     assert same_partition(tree.cut(tau=0.7, min_size=1), tomato(neighbors, tree.density.ravel().tolist(), 0.7))
     assert np.array_equal(tree.diagram, ts.cluster_graph(neighbors, tree.density.ravel()).diagram)
     assert np.array_equal(tree.density[tuple(tree.peaks.T)], tree.diagram[:, 0])
+
+
+@pytest.mark.parametrize("levels", [5, 10**6])
+def test_strips_that_merge_on_their_own_give_the_tree_of_one_sweep(levels, monkeypatch):
+    heights = np.random.default_rng(0).integers(0, levels, (200, 150)).astype(np.float32)
+    options = {"density": heights, "sigma": 0, "window": 3, "color_threshold": np.inf}
+    whole = ts.build_hierarchy(heights, workers=1, **options)
+    monkeypatch.setattr(threads, "HEAD_START", 0)
+    monkeypatch.setattr(threads, "LARGEST_SPAN", 3000)
+    monkeypatch.setattr(persistence, "MANY_SADDLES", 0)
+    in_strips = ts.build_hierarchy(heights, workers=3, **options)
+    assert np.array_equal(in_strips.merges.link, whole.merges.link)
+    assert np.array_equal(in_strips.merges.level, whole.merges.level)
+    assert np.array_equal(in_strips.merge_order, whole.merge_order)
 
 
 @pytest.mark.parametrize("density", ["lattice", "ann"])

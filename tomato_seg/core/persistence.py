@@ -1,6 +1,7 @@
 """From saddles between basins to the tree of merges."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,9 @@ import numpy as np
 from tomato_seg.core.forest import find
 from tomato_seg.core.tree import MergeTree
 from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.threads import Team
+
+MANY_SADDLES = 1 << 14  # Fewer are swept before threads could wake.
 
 
 class Saddles(NamedTuple):
@@ -67,28 +71,81 @@ def thin(saddles: Saddles, first: int, count: int) -> Saddles:
     return Saddles(saddles.basins.take(kept, axis=0), saddles.heights.take(kept))
 
 
+class Merges(NamedTuple):
+    """The state of a sweep, with an entry for each basin. A component's root is its elder peak."""
+
+    peak: np.ndarray
+    parent: np.ndarray
+    link: np.ndarray
+    turn: np.ndarray
+    floor: np.ndarray
+    is_open: np.ndarray  # whether a saddle that this sweep has not followed may have joined it to a higher peak
+
+    @classmethod
+    def none(cls, peak: np.ndarray) -> "Merges":
+        own, floor = np.arange(len(peak), dtype=np.int32), np.full(len(peak), -np.inf, peak.dtype)
+        return cls(peak, own, own.copy(), np.zeros_like(own), floor, np.zeros(len(peak), bool))
+
+    def finish(self, saddles: Saddles, order: np.ndarray, sizes: np.ndarray) -> MergeTree:
+        """Sweep the last saddles, and return the tree."""
+        self.is_open[:] = False
+        _merge(saddles, order, 0, len(self.peak), self)
+        level = np.subtract(self.peak, self.floor, dtype=np.float64)
+        return MergeTree(self.link, level, self.turn, sizes, self.peak, self.floor)
+
+
 @kernel
-def _merge(basins: np.ndarray, heights: np.ndarray, order: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Sweep the saddles. A component's root is its elder peak; the younger links to the basin across the saddle."""
-    parent = np.arange(len(peaks), dtype=np.int32)
-    link = parent.copy()
-    turn = np.zeros(len(peaks), np.int32)
-    floor = np.full(len(peaks), -np.inf, peaks.dtype)
-    for step in range(len(order)):
-        edge = np.uint32(order[step])
-        a, b = basins[edge, 0], basins[edge, 1]
-        root_a, root_b = np.uint32(find(parent, a)), np.uint32(find(parent, b))
-        if root_a != root_b:
-            a_is_elder = (peaks[root_a] > peaks[root_b]) | ((peaks[root_a] == peaks[root_b]) & (root_a < root_b))
+def _merge(saddles: Saddles, order: np.ndarray, first: int, stop: int, merges: Merges) -> np.ndarray:
+    """Sweep the saddles among the basins `first..stop`. The younger peak links to the basin across the saddle.
+
+    Return those that must wait: they lead to other basins, or their younger side is open and might prove the elder.
+    """
+    peak, parent, link, turn, floor, is_open = merges
+    waiting, count = np.empty(len(order), np.int32), 0
+    for edge in order:
+        a, b = saddles.basins[np.uint32(edge), 0], saddles.basins[np.uint32(edge), 1]
+        if first <= min(a, b) and max(a, b) < stop:
+            root_a, root_b = np.uint32(find(parent, a)), np.uint32(find(parent, b))
+            if root_a == root_b:
+                continue
+            a_is_elder = (peak[root_a] > peak[root_b]) | ((peak[root_a] == peak[root_b]) & (root_a < root_b))
             younger = root_b if a_is_elder else root_a
-            parent[younger] = root_a if a_is_elder else root_b
-            link[younger] = a if a_is_elder else b
-            floor[younger] = heights[edge]
-            turn[younger] = step
-    return link, turn, floor
+            if not is_open[younger]:
+                parent[younger], link[younger] = root_a if a_is_elder else root_b, a if a_is_elder else b
+                floor[younger], turn[younger] = saddles.heights[np.uint32(edge)], edge
+                continue
+        waiting[count], count = edge, count + 1
+        for end in (a, b):
+            if first <= end < stop:
+                is_open[find(parent, end)] = True
+    return waiting[:count]
 
 
 def merge_basins(saddles: Saddles, peak_heights: np.ndarray, sizes: np.ndarray) -> MergeTree:
     """Return the persistence tree of basins that are numbered in the index order of their peaks."""
-    link, turn, floor = _merge(*saddles, falling_order(saddles.heights), peak_heights)
-    return MergeTree(link, np.subtract(peak_heights, floor, dtype=np.float64), turn, sizes, peak_heights, floor)
+    return Merges.none(peak_heights).finish(saddles, falling_order(saddles.heights), sizes)
+
+
+def merge_strips(
+    strips: Sequence[Saddles], peak_heights: Sequence[np.ndarray], sizes: np.ndarray, team: Team
+) -> MergeTree:
+    """Like `merge_basins`, from the thinned saddles of each strip and the heights of the peaks that lie in it.
+
+    Most merges are certain whatever the other strips hold, so threads make those first.
+    """
+    saddles, merges = Saddles.joined(strips), Merges.none(np.concatenate(peak_heights))
+    if len(saddles.heights) < MANY_SADDLES:
+        return merges.finish(saddles, falling_order(saddles.heights), sizes)
+    edges = [0, *accumulate(len(strip.heights) for strip in strips)]
+    basins = [0, *accumulate(map(len, peak_heights))]
+
+    def open_others(at: int) -> None:
+        ends = strips[at].basins.ravel()
+        merges.is_open[ends[(ends < basins[at]) | (ends >= basins[at + 1])]] = True
+
+    def merge_own(at: int) -> np.ndarray:
+        return _merge(saddles, np.arange(edges[at], edges[at + 1], dtype=np.int32), *basins[at : at + 2], merges)
+
+    team.map(open_others, range(len(strips)))
+    left = np.concatenate(team.map(merge_own, range(len(strips))))
+    return merges.finish(saddles, left[falling_order(saddles.heights[left])], sizes)

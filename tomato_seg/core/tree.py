@@ -26,7 +26,7 @@ class MergeTree(NamedTuple):
 
     link: np.ndarray  # int32; the node itself where it never joins
     level: np.ndarray  # float64 prominence; inf where it never joins, 0 for a plateau's spare peak
-    turn: np.ndarray  # int32; orders the merges of equal level
+    turn: np.ndarray  # int32; orders the merges of equal level and floor
     size: np.ndarray  # int64
     peak: np.ndarray | None = None  # the height of the node's peak
     floor: np.ndarray | None = None  # the height at which it merges; -inf for none
@@ -45,6 +45,8 @@ class MergeTree(NamedTuple):
         """Return the nodes that ever join, by rising level."""
         nodes = np.flatnonzero(self.level < np.inf)
         nodes = nodes[np.argsort(self.turn[nodes])]
+        if self.floor is not None:
+            nodes = nodes[np.argsort(-self.floor[nodes], kind="stable")]
         return nodes[np.argsort(self.level[nodes], kind="stable")]
 
     def counts(self, order: np.ndarray, min_size: int, eligible: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from tomato_seg.core.forest import NOWHERE, follow, pointer, tally_part
-from tomato_seg.core.persistence import Saddles, merge_basins, thin
+from tomato_seg.core.persistence import Saddles, merge_strips, thin
 from tomato_seg.core.tree import MergeTree
 from tomato_seg.density.samples import CHUNK, squared_distances
 from tomato_seg.image.grid import Grid
@@ -20,6 +20,7 @@ from tomato_seg.runtime.memory import TRIFLE, available_bytes
 from tomato_seg.runtime.threads import Team
 
 u32, u64 = np.uint32, np.uint64
+ONE = u64(1)
 RECENT = 1 << 11  # Slots for the pairs of basins seen lately.
 
 
@@ -56,7 +57,7 @@ def sweep(heights: np.ndarray, colors: np.ndarray, graph: PixelGraph, grid: Grid
     for nearby, members, others in tallies:
         sizes[nearby] += members
         np.add.at(sizes, others[:, 0], others[:, 1].astype(np.int64))
-    return Sweep(basins, peaks, merge_basins(Saddles.joined(saddles), np.concatenate(tops), sizes))
+    return Sweep(basins, peaks, merge_strips(saddles, tops, sizes, team))
 
 
 def strip_saddles(
@@ -212,39 +213,50 @@ def _list_edges(
 
     The loops avoid branches, which would be as good as random here.
     """
-    one = u64(1)
     lowers, uppers = np.empty(CHUNK * len(offsets), u32), np.empty(CHUNK * len(offsets), u32)
     owners, masks = np.empty(CHUNK * len(crossing) + 1, u32), np.empty(CHUNK * len(crossing) + 1, np.int64)
-    recent_pairs, recent_floors = np.full(RECENT, -1), np.empty(RECENT, heights.dtype)
+    recent_pairs, recent_lowers = np.full(RECENT, -1), np.full(RECENT, start, u32)
     size = u64(0)
     for low in range(0, crossing.shape[1], CHUNK):
         if len(crossing) == 1:  # A constant count unrolls the loop.
             found = _owners(start, crossing, 1, low, owners, masks)
         else:
             found = _owners(start, crossing, len(crossing), low, owners, masks)
-        count = entry = u64(0)
+        count = entry = kept = u64(0)
         while entry < found:
             bits = masks[entry]
             lowers[count] = owners[entry]
             uppers[count] = owners[entry] + offsets[u64((bits >> WORD) * WORD + trailing_zeros(bits))]
             masks[entry] = bits = bits & (bits - 1)
             entry += u64(u32(bits) == 0)
-            count += one
-        for edge in range(one, count):  # Put the edges of each lower end in sweep order.
-            lower, upper, at = lowers[edge], uppers[edge], u64(edge)
-            while at and (lower == lowers[at - one]) & (heights[upper] > heights[uppers[at - one]]):
-                uppers[at] = uppers[at - one]
-                at -= one
-            uppers[at] = upper
+            count += ONE
         for edge in range(count):
-            a, b, floor = basins[lowers[edge]], basins[uppers[edge]], heights[lowers[edge]]
-            pair, slot = np.int64(min(a, b)) << 32 | max(a, b), u64((min(a, b) * 61 + max(a, b)) & (RECENT - 1))
-            is_first = (recent_pairs[slot] != pair) | (floor > recent_floors[slot])
-            recent_pairs[slot], recent_floors[slot] = pair, floor if is_first else recent_floors[slot]
+            lower, upper = lowers[edge], uppers[edge]
+            a, b = min(basins[lower], basins[upper]), max(basins[lower], basins[upper])
+            pair, slot = np.int64(a) << 32 | b, u64((a * 61 + b) & (RECENT - 1))
+            rival = recent_lowers[slot]
+            is_first = (recent_pairs[slot] != pair) | (heights[lower] > heights[rival]) | (lower == rival)
+            recent_pairs[slot], recent_lowers[slot] = pair, lower if is_first else rival
+            lowers[kept], uppers[kept] = lower, upper
+            kept += u64(is_first)
+        _put_in_sweep_order(lowers, uppers, kept, heights)
+        for edge in range(kept):
             pairs[size, pairs.shape[1] - 1] = lowers[edge]  # Stays only where there is a third column.
-            pairs[size, 0], pairs[size, 1], floors[size] = a, b, floor
-            size += u64(is_first)
+            pairs[size, 0], pairs[size, 1] = basins[lowers[edge]], basins[uppers[edge]]
+            floors[size] = heights[lowers[edge]]
+            size += ONE
     return int(size)
+
+
+@helper
+def _put_in_sweep_order(lowers: np.ndarray, uppers: np.ndarray, count: Any, heights: np.ndarray) -> None:
+    """Sort the edges of each lower end by the falling height of their upper ends."""
+    for edge in range(ONE, count):
+        lower, upper, at = lowers[edge], uppers[edge], u64(edge)
+        while at and (lower == lowers[at - ONE]) & (heights[upper] > heights[uppers[at - ONE]]):
+            uppers[at] = uppers[at - ONE]
+            at -= ONE
+        uppers[at] = upper
 
 
 @helper
