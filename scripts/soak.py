@@ -6,8 +6,10 @@ The exit status is 1 if anything grew after the warm-up.
 """
 
 import argparse
+import ctypes
 import gc
 import itertools
+import platform
 import sys
 import warnings
 from typing import NamedTuple
@@ -45,6 +47,8 @@ class Usage(NamedTuple):
 
 def usage():
     gc.collect()
+    if platform.libc_ver()[0] == "glibc":  # It keeps up to 60 MB of freed memory for each thread, which is no leak.
+        ctypes.CDLL(None).malloc_trim(0)
     process, objects = psutil.Process(), gc.get_objects()
     kernels = {
         f"{each.py_func.__module__}.{each.__name__}{signature}"

@@ -14,8 +14,9 @@ LONG_NAMES = {
     **{"km": "kilometer", "m": "meter", "cm": "centimeter", "mm": "millimeter", "µm": "micrometer", "nm": "nanometer"},
     **{"Å": "angstrom", "pm": "picometer", "inch": "inch"},
 }
-_SPELLINGS = {name: unit for unit, name in LONG_NAMES.items()} | {"in": "inch", "pixel": None, "": None}
-_SPELLINGS |= dict.fromkeys(("um", "\u03bcm", "micron", "microns"), "µm")
+_SYMBOLS = {"um": "µm", "\u03bcm": "µm", "in": "inch", "px": None, "": None}  # Their case matters: Mm is not mm.
+_WORDS = {name: unit for unit, name in LONG_NAMES.items()}
+_WORDS |= {"micron": "µm", "inches": "inch", "foot": "ft", "feet": "ft", "pixel": None}
 
 
 def converted(length: float, old: str | None, new: str | None) -> float:
@@ -26,15 +27,17 @@ def converted(length: float, old: str | None, new: str | None) -> float:
 def spelled(unit: object) -> str | None:
     """Return our spelling of a unit. ImageJ escapes what is not ASCII, and some writers escape that again."""
     text = re.sub(r"\\+u([0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), str(unit or ""))
-    return _SPELLINGS.get(text, text)
+    word = text.lower().replace("metre", "meter")
+    return _SYMBOLS.get(text, _WORDS.get(word, _WORDS.get(word.removesuffix("s"), text)))
 
 
 def check_length(name: str, value: Any) -> float | str:
     """Return a number of pixels as a float, or a length with a unit, such as "160m", as it is."""
     if not isinstance(value, str):
         return check_number(name, value, strict=True)
-    check_number(name, _split(name, value)[0], strict=True)
-    return value
+    size, unit = _split(name, value)
+    check_number(name, size, strict=True)
+    return value if unit else size
 
 
 def in_pixels(name: str, length: Any, spacing: Sequence[float] | None, unit: str | None) -> Any:
@@ -53,7 +56,7 @@ def in_pixels(name: str, length: Any, spacing: Sequence[float] | None, unit: str
 
 
 def _split(name: str, text: str) -> tuple[float, str | None]:
-    parts = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S+)\s*", text)
-    if not parts or spelled(parts[2]) not in METRES:
+    parts = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*", text)
+    if not parts or spelled(parts[2]) not in (*METRES, None):
         raise ValueError(f"{name} must be a number of pixels, or a length in km, m, ft, mm, um or nm; not {text!r}")
     return float(parts[1]), spelled(parts[2])
