@@ -229,12 +229,13 @@ def test_the_count_of_the_objects_gives_the_objects_and_a_higher_one_their_parts
 def test_enlarging_matches_a_vote_counted_pixel_by_pixel():
     rng, block = np.random.default_rng(0), (2, 3, 4)
     image, names = rng.random((2, 5, 8, 43), np.float32), rng.integers(1, 4, (3, 3, 11), np.int32)
-    cells = Cells(names, rng.random((*names.shape, 2), np.float32), block, np.float32(0.1))
+    means = rng.random((*names.shape, 2), np.float32)
+    cells = Cells(Grid.plain(names.shape), names.ravel() - 1, means.reshape(-1, 2).T.copy(), block, np.float32(0.1))
     labels = enlarge(cells, image.reshape(2, -1), Grid.plain(image.shape[1:]), Team(1))
     for pixel in np.ndindex(labels.shape):
         center = np.clip((np.add(pixel, 0.5)) / block - 0.5, 0, np.subtract(names.shape, 1))
         nearness = (1 - abs(np.moveaxis(np.indices(names.shape), 0, -1) - center)).clip(0).prod(axis=-1)
-        votes = nearness / (0.1 + ((cells.means - image[(slice(None), *pixel)]) ** 2).sum(axis=-1))
+        votes = nearness / (0.1 + ((means - image[(slice(None), *pixel)]) ** 2).sum(axis=-1))
         assert labels[pixel] == np.bincount(names.ravel(), votes.ravel()).argmax()
 
 

@@ -6,7 +6,18 @@ import pytest
 from numba.core.errors import TypingError
 from numpy.testing import assert_array_equal
 
-from tomato_seg.runtime.lanes import LANES, any_lane, as_float, filled, lane_sum, load, scratch, store, where
+from tomato_seg.runtime.lanes import (
+    LANES,
+    any_lane,
+    as_float,
+    filled,
+    lane_sum,
+    list_lanes,
+    load,
+    scratch,
+    store,
+    where,
+)
 
 rng = np.random.default_rng(0)
 FLOATS = rng.choice(np.float32([np.nan, -np.inf, -1.5, 0, 0.1, 3, 1e15]), (2, LANES))
@@ -67,3 +78,15 @@ def test_a_strided_array_or_mixed_lanes_do_not_compile():
     for other in (np.ones(2 * LANES)[::2], np.ones(LANES, np.float32)):
         with pytest.raises(TypingError):
             add(np.ones(LANES), other)
+
+
+def test_listing_lanes_appends_their_places():
+    @numba.njit
+    def places(flags, out):
+        count = 0
+        for at in range(0, len(flags), LANES):
+            count = list_lanes(load(flags, at) != 0, at, out, count)
+        return out[:count]
+
+    flags = np.unpackbits(np.arange(256, dtype=np.uint8)).astype(np.int32)
+    assert_array_equal(places(flags, np.empty(len(flags), np.uint32)), np.flatnonzero(flags))

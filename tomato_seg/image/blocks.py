@@ -7,7 +7,7 @@ import numpy as np
 
 from tomato_seg.density.samples import VOID, run
 from tomato_seg.image.grid import Grid, as_three, row_start
-from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 
 
@@ -27,26 +27,35 @@ def block_means(colors: np.ndarray, grid: Grid, block: Sequence[int], team: Team
     return small.view(means)
 
 
+@helper
+def _sum_blocks(
+    values: np.ndarray, grid: Grid, first: tuple[int, int], block: tuple[int, ...], are_ones: bool, out: np.ndarray
+) -> None:
+    """Sum the valid values, or ones in their place, in a row of blocks: down the columns, and then across."""
+    columns = np.zeros((len(out), block[2]))
+    along = columns.ravel()
+    for z in range(first[0], min(first[0] + block[0], grid.depth)):
+        for y in range(first[1], min(first[1] + block[1], grid.height)):
+            line = run(values, row_start(grid, z * grid.height + y), grid.width)
+            for x in range(grid.width):
+                along[x] += (np.float32(1) if are_ones else line[x]) if line[x] < VOID else np.float32(0)
+    for cell in range(len(out)):
+        out[cell] = columns[cell, 0]
+    for k in range(1, block[2]):
+        for cell in range(len(out)):
+            out[cell] += columns[cell, k]
+
+
 @kernel
 def _block_means(
     start: int, stop: int, colors: np.ndarray, grid: Grid, block: tuple[int, int, int], small: Grid, out: np.ndarray
 ) -> None:
-    sums, counts = np.empty(grid.width), np.empty(grid.width)
+    sums, counts = np.empty(small.width), np.empty(small.width)
     for row in range(start, stop):
-        front, top = row // small.height * block[0], row % small.height * block[1]
+        first = row // small.height * block[0], row % small.height * block[1]
+        _sum_blocks(colors[0], grid, first, block, True, counts)
         for channel in range(len(colors)):
-            for x in range(grid.width):
-                sums[x] = counts[x] = 0
-            for z in range(front, min(front + block[0], grid.depth)):
-                for y in range(top, min(top + block[1], grid.height)):
-                    values = run(colors[channel], row_start(grid, z * grid.height + y), grid.width)
-                    for x in range(grid.width):
-                        sums[x] += values[x] if values[x] < VOID else 0
-                        counts[x] += values[x] < VOID
-            target = out[channel, row_start(small, row) :]
+            _sum_blocks(colors[channel], grid, first, block, False, sums)
+            target = run(out[channel], row_start(small, row), small.width)
             for cell in range(small.width):
-                total = count = 0.0
-                for at in range(np.uint64(cell * block[2]), np.uint64(min((cell + 1) * block[2], grid.width))):
-                    total += sums[at]
-                    count += counts[at]
-                target[cell] = total / count if count else VOID
+                target[cell] = sums[cell] / counts[cell] if counts[cell] else VOID

@@ -1,70 +1,81 @@
 """The connected pieces of a large label image, found strip by strip on threads."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.image.contacts import as_pairs, connected_pieces, pair_keys
-from tomato_seg.image.grid import Grid
-from tomato_seg.image.paint import relabel
+from tomato_seg.core.forest import tally
+from tomato_seg.image.contacts import as_pairs, pair_keys
 from tomato_seg.image.patches import NEVER, Patches, unite
-from tomato_seg.runtime.jit import kernel
+from tomato_seg.image.runs import Runs
 from tomato_seg.runtime.threads import Team
 
 STRIP_PIXELS = 1 << 18  # So many stay in the cache.
 THINNEST = 16
 
 
-class Strips(NamedTuple):
-    """The pieces of an image, numbered by their first pixels. Each strip holds its own parts of them, from 1."""
+class Strip(NamedTuple):
+    """The parts of pieces in one strip, numbered from 1."""
 
-    strips: list[np.ndarray]
-    pieces: list[np.ndarray]  # for each strip, the piece of each part, after a 0
+    runs: Runs
+    sizes: np.ndarray
+    labels: np.ndarray  # the label that each part had
+    pairs: np.ndarray
+    top: np.ndarray  # the parts in its first row or plane, flat
+    bottom: np.ndarray
+
+    @classmethod
+    def of(cls, labels: np.ndarray) -> "Strip":
+        runs = Runs.of(labels)
+        parts, side = runs.pieces(), labels[0].size
+        lengths, names = np.diff(runs.starts), np.zeros(parts.labels.max() + 1, np.int32)
+        names[parts.labels] = runs.labels
+        head, tail = runs.starts.searchsorted(np.array([side, labels.size - side + 1], np.uint32)).tolist()
+        top, bottom = (parts.labels[own].repeat(lengths[own]) for own in (slice(head), slice(tail - 1, None)))
+        sizes = tally(parts.labels, len(names), lengths.view(np.int32))
+        return cls(parts, sizes, names, as_pairs(parts.contacts()), top[:side], bottom[-side:])
+
+
+class Strips(NamedTuple):
+    """The pieces of an image, numbered by their first pixels."""
+
+    strips: list[np.ndarray]  # views of the image
+    runs: list[Runs]  # of each strip's parts
+    firsts: list[int]  # the parts before each strip
+    piece_of: np.ndarray  # for each part, after a 0
     patches: Patches  # without colours
     labels: np.ndarray  # the label that each piece had
 
     @classmethod
     def of(cls, labels: np.ndarray, team: Team) -> "Strips":
-        """Take contiguous int32 `labels`, and overwrite them."""
+        """Take contiguous int32 `labels`."""
         count = max(min(labels.size // STRIP_PIXELS, len(labels) // THINNEST), 1)
-        strips = np.array_split(labels, count)
-        parts, names = zip(*team.map(_find_parts, strips), strict=True)
-        firsts = np.cumsum([0, *(len(own) - 1 for own in names)]).tolist()
-        seams = team.map(lambda at: _seam(strips[at], strips[at + 1], firsts[at], firsts[at + 1]), range(count - 1))
+        strips = [labels[len(labels) * at // count : len(labels) * (at + 1) // count] for at in range(count)]
+        parts = team.map(Strip.of, strips)
+        firsts = np.cumsum([0, *(len(own.sizes) - 1 for own in parts)]).tolist()
+        seams = team.map(lambda at: _seam(parts[at].bottom, parts[at + 1].top, *firsts[at : at + 2]), range(count - 1))
         across = np.concatenate([np.empty((0, 2), np.int32), *seams])
-        sums = np.concatenate([parts[0].sums[:1], *(own.sums[1:] for own in parts)])
-        label_of = np.concatenate([names[0][:1], *(own[1:] for own in names)])
+        sizes = np.concatenate([[0], *(own.sizes[1:] for own in parts)])
+        label_of = np.concatenate([parts[0].labels[:1], *(own.labels[1:] for own in parts)])
         alike = across[label_of[across[:, 0]] == label_of[across[:, 1]]]
-        piece_of = unite(alike, np.zeros(len(sums), bool), sums[:, 0].copy(), NEVER, NEVER)
+        piece_of = unite(alike, np.zeros(len(sizes), bool), sizes.copy(), NEVER, NEVER)
         pairs = np.concatenate([across, *(own.pairs + first for own, first in zip(parts, firsts, strict=False))])
         whole = np.zeros(piece_of.max() + 1, np.int32)
         whole[piece_of] = label_of
-        tables = [np.append(0, piece_of[start + 1 : stop + 1]) for start, stop in pairwise(firsts)]
-        return cls(strips, tables, Patches(sums, pairs).grouped(piece_of), whole)
+        patches = Patches(sizes[:, None], pairs).grouped(piece_of)
+        return cls(strips, [own.runs for own in parts], firsts, piece_of, patches, whole)
 
     def paint(self, values: np.ndarray, team: Team) -> None:
         """Write the value of each piece into the image."""
-        team.map(lambda at: relabel(self.strips[at], values[self.pieces[at]], Team(1)), range(len(self.strips)))
+
+        def paint(at: int) -> None:
+            table = values[np.append(0, self.piece_of[self.firsts[at] + 1 : self.firsts[at + 1] + 1])].astype(np.int32)
+            self.runs[at]._replace(labels=table.take(self.runs[at].labels)).paint(self.strips[at])
+
+        team.map(paint, range(len(self.strips)))
 
 
-def _find_parts(strip: np.ndarray) -> tuple[Patches, np.ndarray]:
-    parts, grid = connected_pieces(strip), Grid.plain(strip.shape)
-    patches = Patches.of(parts, np.empty((0, grid.size), np.float32), grid, Team(1))
-    return patches, _replace(strip.ravel(), parts.ravel(), len(patches.sums))
-
-
-@kernel
-def _replace(labels: np.ndarray, parts: np.ndarray, count: int) -> np.ndarray:
-    """Overwrite `labels` with their `parts`, and return the label that each part had."""
-    names = np.zeros(count, np.int32)
-    for at in range(len(labels)):
-        names[np.uint32(parts[at])], labels[at] = labels[at], parts[at]
-    return names
-
-
-def _seam(upper: np.ndarray, lower: np.ndarray, first_upper: int, first_lower: int) -> np.ndarray:
+def _seam(above: np.ndarray, below: np.ndarray, first_upper: int, first_lower: int) -> np.ndarray:
     """Return the pairs of parts that touch between two strips, numbered through the image."""
-    above, below = upper[-1:].ravel(), lower[:1].ravel()
     is_new = np.append(True, (above[1:] != above[:-1]) | (below[1:] != below[:-1])) & (above > 0) & (below > 0)
     return as_pairs(pair_keys(above[is_new] + first_upper, below[is_new] + first_lower))

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tomato_seg.image.contacts import RECENT, as_pairs
+from tomato_seg.image.contacts import as_pairs
 from tomato_seg.image.measure import Segments, as_segments
+from tomato_seg.image.runs import RECENT
 from tomato_seg.render.palette import palette
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team

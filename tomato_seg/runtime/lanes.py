@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import typeof, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
@@ -19,6 +19,10 @@ from tomato_seg.runtime.jit import helper
 
 LANES = 32
 COUNTING = np.arange(LANES, dtype=np.int32)
+# For each byte, the places of its set bits, lowest first, as the eight bytes of one number.
+SET_BITS = (
+    np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8).view(np.int64).ravel()
+)
 
 # LLVM's instruction for floats, and for integers or bools.
 ARITHMETIC = {
@@ -148,6 +152,32 @@ def any_lane(_: Any, condition: Any) -> Any:
         return cgutils.is_not_null(builder, builder.bitcast(values[0], ir.IntType(LANES)))
 
     return types.boolean(condition), emit
+
+
+@intrinsic
+def list_lanes(_: Any, condition: Any, first: Any, out: Any, count: Any) -> Any:
+    """Append `first` plus the number of each lane in which `condition` holds to `out[:count]`; return the new count.
+
+    `out` is of 32 bits, with room for `LANES` more. There are no branches: a table lists the set bits of each byte.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _address(context, builder, signature.args[2:], values[2:])  # Checks the bounds.
+        target = context.make_array(out)(context, builder, values[2]).data
+        table = context.make_constant_array(builder, typeof(SET_BITS), SET_BITS)
+        table = context.make_array(typeof(SET_BITS))(context, builder, table).data
+        bits, size = builder.bitcast(values[0], ir.IntType(LANES)), values[3]
+        start, eight = context.cast(builder, values[1], first, types.uint32), ir.VectorType(cgutils.int32_t, 8)
+        for low in range(0, LANES, 8):
+            byte = builder.zext(builder.and_(builder.lshr(bits, bits.type(low)), bits.type(255)), size.type)
+            found = builder.bitcast(builder.load(builder.gep(table, [byte])), ir.VectorType(cgutils.int8_t, 8))
+            base = builder.insert_element(eight(None), builder.add(start, start.type(low)), cgutils.int32_t(0))
+            found = builder.add(builder.zext(found, eight), builder.shuffle_vector(base, base, eight(None)))
+            builder.store(found, builder.bitcast(builder.gep(target, [size]), eight.as_pointer()), align=1)
+            size = builder.add(size, builder.ctpop(byte))
+        return size
+
+    return (types.int64(condition, first, out, types.int64), emit) if out.dtype.bitwidth == 32 else None
 
 
 @intrinsic

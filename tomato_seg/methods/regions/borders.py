@@ -4,17 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from tomato_seg.image.runs import list_changes
 from tomato_seg.runtime.jit import helper
 
 
 @helper
 def list_faces(labels: np.ndarray, start: int, stop: int, offset: int, out: np.ndarray) -> np.ndarray:
     """Return, in `out`, the positions from `start` to `stop` whose label differs from that `offset` further on."""
-    found, here, there = np.uint64(0), labels[start:stop], labels[start + offset :]
-    for at in range(len(here) if offset else 0):
-        out[found] = start + at
-        found += np.uint64(here[at] != there[at])
-    return out[:found]
+    return out[: list_changes(labels[start : stop if offset else start], labels[start + offset :], start, out, 0)]
 
 
 @helper

@@ -151,7 +151,6 @@ def build(tiles: Tiles, options: Options, weights: Callable[[str], np.ndarray] =
             atoms = Pieces(np.arange(len(sizes), dtype=np.int32), start.graph.pairs, sizes)
             return hierarchy(start.atoms.labels, plan.grid, atoms)
         labels = settle(start.atoms, start.image.colors, plan.grid, tiles.team) if is_reduced else start.atoms.labels
-        labels = plan.grid.view(labels) + 1
         cells = tiles.share(Cells.of(labels, start.means, plan.grid, plan.block, start.axes.spread))
         enlarged = tiles.map(_enlarge, colors, cells)
         if fills:  # One more atom, which merges last.
