@@ -34,6 +34,8 @@ CUTS = [
     {"small": "merge"},
     {"n_segments": 3, "small": "merge", "connected": True},
 ]
+# glibc keeps up to 60 MB of freed memory in each thread's arena, which is no leak. One arena can be told to return it.
+GLIBC, M_ARENA_MAX = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None, -8
 MEMORY_SLACK_MB = 20  # The allocator keeps some freed blocks. Over 2,000 calls, this is a leak of 10 kB each.
 
 
@@ -47,8 +49,8 @@ class Usage(NamedTuple):
 
 def usage():
     gc.collect()
-    if platform.libc_ver()[0] == "glibc":  # It keeps up to 60 MB of freed memory for each thread, which is no leak.
-        ctypes.CDLL(None).malloc_trim(0)
+    if GLIBC:
+        GLIBC.malloc_trim(0)
     process, objects = psutil.Process(), gc.get_objects()
     kernels = {
         f"{each.py_func.__module__}.{each.__name__}{signature}"
@@ -105,6 +107,8 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", category=UserWarning)  # A tiny image cannot give every count of segments.
+    if GLIBC:
+        GLIBC.mallopt(M_ARENA_MAX, 1)
     rng = np.random.default_rng(arguments.seed)
     cases = list(itertools.product(METHODS, DTYPES, AXES_AND_CHANNELS))
 

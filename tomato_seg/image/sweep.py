@@ -21,6 +21,7 @@ from tomato_seg.runtime.threads import Team
 
 u32, u64 = np.uint32, np.uint64
 ONE = u64(1)
+BITS = u32(1) << np.arange(WORD, dtype=u32)  # From a table, a bit is set in one instruction; from a shift, in four.
 RECENT = 1 << 11  # Slots for the pairs of basins seen lately.
 
 
@@ -113,6 +114,12 @@ def _room_for_bits(window: Window, grid: Grid) -> np.ndarray:
     return np.frombuffer(mmap.mmap(-1, need, access=mmap.ACCESS_COPY), u32).reshape(window.words, -1)
 
 
+@helper
+def _places_in(word: int, places: int) -> range:
+    """Return those of the window's first `places` whose bits lie in a word."""
+    return range(u64(word * WORD), u64(min((word + 1) * WORD, places)))
+
+
 @kernel
 def _climb(
     start: int,
@@ -130,11 +137,11 @@ def _climb(
         places = len(offsets) if any_lane(here == here) else 0  # A background or a mask costs next to nothing.
         for word in range(len(earlier)):
             bits = filled(u32(0))
-            for k in range(word * WORD, min((word + 1) * WORD, places)):
+            for k in _places_in(word, places):
                 there = load(heights, at + offsets[k])
                 is_earlier = there >= here if offsets[k] < 0 else there > here
                 joined = is_earlier & (squared_distances(colors, at, offsets[k]) <= limit)
-                bits = where(joined, bits | 1 << k % WORD, bits)
+                bits = where(joined, bits | BITS[k % u64(WORD)], bits)
                 step, top = where(joined & (there > top), offsets[k], step), where(joined & (there > top), there, top)
             store(earlier, word * earlier.shape[1] + at, bits)
         store(links, at, where(here == here, pointer(load(COUNTING, 0) + at + step), NOWHERE))
@@ -182,10 +189,10 @@ def _crossings(
         basin = load(basins, at)
         for word in range(len(earlier)):
             ours, bits = load(earlier, word * earlier.shape[1] + at), filled(u32(0))
-            for k in range(word * WORD, min((word + 1) * WORD, len(offsets) if any_lane(ours != 0) else 0)):
+            for k in _places_in(word, len(offsets) if any_lane(ours != 0) else 0):
                 theirs = load(earlier, middle + at + offsets[k]) << max(shifts[k], 0) >> max(-shifts[k], 0)
                 is_new = ((theirs & overlaps[k] & ours) == 0) & (load(basins, at + offsets[k]) != basin)
-                bits = where(is_new, bits | 1 << k % WORD, bits)
+                bits = where(is_new, bits | BITS[k % u64(WORD)], bits)
             store(crossing, word * crossing.shape[1] + at - start, bits & ours)
     crossing[:, stop - start :] = 0
     words, count = crossing.ravel().view(u64), u64(0)
