@@ -15,7 +15,7 @@ LONG_NAMES = {
     **{"Å": "angstrom", "pm": "picometer", "inch": "inch"},
 }
 _SYMBOLS = {"um": "µm", "\u03bcm": "µm", "in": "inch", "px": None, "": None}  # Their case matters: Mm is not mm.
-_WORDS = {name: unit for unit, name in LONG_NAMES.items()}
+_WORDS: dict[str, str | None] = {name: unit for unit, name in LONG_NAMES.items()}
 _WORDS |= {"micron": "µm", "inches": "inch", "foot": "ft", "feet": "ft", "pixel": None}
 
 
