@@ -189,3 +189,8 @@ def test_few_uneven_levels_are_not_moved_to_a_grid():
 
 def test_a_dark_picture_times_257_is_known_as_floats_too(photo):
     assert np.array_equal(ts.segment(photo // 4 * 257.0), ts.segment(photo // 4))
+
+
+@pytest.mark.parametrize("method", ["modes"])
+def test_a_volume_of_one_slice_is_segmented_as_a_plane(photo, method):
+    assert np.array_equal(ts.segment(photo[None], method=method)[0], ts.segment(photo, method=method))

@@ -19,9 +19,9 @@ SIDE = 2  # and over this many more pixels
 EVEN = np.float32(0.08**2)  # the colour keeps within this share of the whole change.
 
 
-def outline_reach(sigma: float, ndim: int) -> int:
+def outline_reach(sigma: float, is_volume: bool) -> int:
     """Return how many pixels away `sharpen_outlines` looks."""
-    return math.floor(WIDEST[ndim == 3] * sigma) + SIDE if sigma >= 0.75 else 0
+    return math.floor(WIDEST[is_volume] * sigma) + SIDE if sigma >= 0.75 else 0
 
 
 def sharpen_outlines(colors: np.ndarray, grid: Grid, reach: Sequence[int], steep: float, team: Team) -> None:

@@ -53,12 +53,13 @@ class Neighborhood(NamedTuple):
     window: int
     sigma: float
     sigmas: list[float]  # per axis
+    is_volume: bool
 
     @classmethod
     def of(cls, options: Options, shape: Sequence[int], spacing: Sequence[float]) -> "Neighborhood":
-        is_volume = len(shape) == 3
+        is_volume = len(shape) == 3 and min(shape) > 1
         sigma = (VOLUME_SIGMA if is_volume else SIGMA) if options.sigma is None else float(options.sigma)
-        return cls(int(options.window or (3 if is_volume else 5)), sigma, axis_sigmas(sigma, spacing))
+        return cls(int(options.window or (3 if is_volume else 5)), sigma, axis_sigmas(sigma, spacing), is_volume)
 
     @property
     def reach(self) -> list[int]:
@@ -68,7 +69,7 @@ class Neighborhood(NamedTuple):
     @property
     def outline_reach(self) -> list[int]:
         """How far the search for soft outlines looks along each axis."""
-        return [outline_reach(sigma, len(self.sigmas)) for sigma in self.sigmas]
+        return [outline_reach(sigma, self.is_volume) for sigma in self.sigmas]
 
     def grid(self, shape: Sequence[int]) -> Grid:
         return Grid.around(shape, [max(self.window // 2, far) for far in self.reach])
