@@ -4,14 +4,15 @@ from functools import partial
 
 import numpy as np
 from napari.utils.notifications import notification_manager
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
+from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit
 
 from tomato_seg.methods import METHODS
 from tomato_seg.napari_plugin.runner import Runner
 
 PATIENCE_MS = 600_000  # Only a hang takes this long.
-LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+LEFT, NO_BUTTON, PLAIN = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
 
 
 def _keep(visuals, kept):
@@ -88,14 +89,20 @@ class Driver:
         self.qtbot.mouseClick(self.viewer.window._qt_viewer.canvas.native, LEFT, modifier, self.on_canvas(pixel))
         self.wait()
 
-    def drag(self, pixels, modifier=PLAIN):
+    def drag(self, pixels, modifier=PLAIN, meanwhile=lambda: None):
+        """Return what `meanwhile` gives, which is called while the button is still down."""
         canvas, points = self.viewer.window._qt_viewer.canvas.native, [self.on_canvas(pixel) for pixel in pixels]
         self.qtbot.mousePress(canvas, LEFT, modifier, points[0])
         for point in points[1:]:
             self.qtbot.wait(20)  # napari drops the moves that come quicker.
-            self.qtbot.mouseMove(canvas, point)
+            at = QPointF(point)
+            QApplication.sendEvent(canvas, QMouseEvent(QEvent.Type.MouseMove, at, at, NO_BUTTON, LEFT, modifier))
+        self.qtbot.wait(20)
+        self.wait()
+        seen = meanwhile()
         self.qtbot.mouseRelease(canvas, LEFT, modifier, points[-1])
         self.wait()
+        return seen
 
     def save(self, button, path):
         self.press(button)

@@ -43,6 +43,9 @@ def test_a_dropped_file_keeps_its_channels_and_its_pixel_size_down_to_the_saved_
         app.wait()
         app.save("Save labels", tmp_path / f"{stain}.ome.tif")
         assert_array_equal(ts.read_image(tmp_path / f"{stain}.ome.tif").data, ts.grow(found, expected, max_distance=4))
+    app.viewer.layers.selection.active = app.viewer.layers[-2]  # The newer cells have hidden these.
+    app.save("Save labels", tmp_path / "former.tif")
+    assert_array_equal(ts.read_labels(tmp_path / "former.tif"), ts.grow(found, max_distance=4))
 
 
 def test_sureness_is_offered_only_where_there_are_scores(app, stained):
@@ -76,6 +79,21 @@ def test_a_drawn_line_splits_one_segment_and_undo_takes_it_back(app, blocks):
     app.layer.undo()
     app.drag([(33, 65), (45, 65), (57, 65)])  # This pans, since the button has come up again.
     assert_array_equal(app.layer.data, cut)
+
+
+def test_a_cut_that_arrives_while_a_line_is_drawn_is_left_whole(app, blocks):
+    app.segment(blocks)
+    layer, cut = app.layer, app.layer.data.copy()
+
+    def cut_again():
+        assert_array_equal(layer.data, cut)
+        app.set(count=2)
+
+    app.press("Split by line")
+    app.drag([(45, 30), (45, 45), (45, 50)], meanwhile=cut_again)
+    assert "no two parts" in app.errors()[0]
+    assert app.layer is layer
+    assert_array_equal(layer.data, app.tree.cut(n_segments=2))
 
 
 def test_a_map_keeps_its_gaps_and_its_position(app, blocks, tmp_path):

@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
-from qtpy.QtCore import QEvent, QPointF, Qt
-from qtpy.QtGui import QMouseEvent
-from qtpy.QtWidgets import QApplication
+from qtpy.QtCore import Qt
 
-from tests.napari_plugin.driver import LEFT, PLAIN, Driver
+from tests.napari_plugin.driver import LEFT, Driver
 from tomato_seg.napari_plugin.picking import Prompts, Stroke
 
 ALT, CONTROL = Qt.KeyboardModifier.AltModifier, Qt.KeyboardModifier.ControlModifier
@@ -45,20 +43,8 @@ class Picking(Driver):
     def wait(self):
         self.until(lambda: not self.widget.annotator.runner.is_busy)
 
-    def drag(self, start, end, modifier=PLAIN):
-        """Yield while the button is still down."""
-        start, end = self.on_canvas(start), self.on_canvas(end)
-        self.qtbot.mousePress(self.canvas, LEFT, modifier, start)
-        for at in (QPointF(start + end) / 2, QPointF(end)):
-            self.qtbot.wait(20)  # napari drops moves that come quickly.
-            move = QMouseEvent(QEvent.Type.MouseMove, at, at, Qt.MouseButton.NoButton, LEFT, modifier)
-            QApplication.sendEvent(self.canvas, move)
-        self.qtbot.wait(20)
-        self.wait()
-        live = self.picked
-        self.qtbot.mouseRelease(self.canvas, LEFT, modifier, end)
-        self.wait()
-        return live
+    def picked_in_drag(self, start, end):
+        return self.drag([start, np.add(start, end) / 2, end], meanwhile=lambda: self.picked)
 
 
 @pytest.fixture
@@ -91,10 +77,10 @@ def test_clicks_boxes_and_scribbles_become_annotations(picking, blocks):
     assert not user.picked.any()
 
     user.press("Box")
-    assert is_about(user.drag((32, 2), (58, 23)), blocks == 130)
+    assert is_about(user.picked_in_drag((32, 2), (58, 23)), blocks == 130)
     user.press("Commit")
     user.press("Scribble")
-    assert is_about(user.drag((45, 45), (45, 70)), blocks == 70)
+    assert is_about(user.picked_in_drag((45, 45), (45, 70)), blocks == 70)
     user.press_key(Qt.Key.Key_Escape)
     assert not user.picked.any()
     assert np.array_equal(user.layer.data, 7 * (blocks == 250) + 8 * (blocks == 130))
@@ -112,9 +98,19 @@ def test_clicks_boxes_and_scribbles_become_annotations(picking, blocks):
 @pytest.mark.parametrize("axes", ["TYX", "ZYX"])
 def test_an_object_lands_on_the_time_point_on_show_or_fills_the_volume(picking, blocks, axes):
     user = picking(np.stack([blocks] * 6), axis_labels=list(axes))
+    assert user.widget.source.track.isHidden()
     user.start()
     user.viewer.dims.set_point(0, 4)
     user.click_pixel((4, 15, 15))
     user.press("Commit")
     expected = (blocks == 250) & ((np.arange(6) == 4) | (axes == "ZYX"))[:, None, None]
     assert is_about(user.layer.data == 1, expected)
+
+
+def test_an_object_joins_none_that_the_annotations_already_hold(picking, blocks):
+    user = picking(blocks)
+    user.viewer.add_labels(np.uint8(1 * (blocks == 70) + 4 * (blocks == 130)))
+    user.start()
+    user.click_pixel((15, 15))
+    user.press("Commit")
+    assert is_about(user.layer.data == 5, blocks == 250)

@@ -96,15 +96,18 @@ class Annotator(QObject):
         """Paint the object on the annotations with their current label, as a step that undo takes back."""
         with notifying():
             if self.strokes and (mask := self._subject.mask(self.strokes)).any():
-                label = self.layer.selected_label
                 indices = self._placement.indices(self._frame, mask)
                 if self.layer.preserve_labels:
                     is_free = np.asarray(self.layer.data[indices]) == 0
                     indices = tuple(index[is_free] for index in indices)
-                paint(self.layer, indices, label)
-                if self.counts_up and label:
-                    self.layer.selected_label = int(np.max(self.layer.data)) + 1
+                paint(self.layer, indices, self.layer.selected_label)
                 self.clear()
+                self.count_up()
+
+    def count_up(self) -> None:
+        """If each object is to have its own label, go on to one above all that the annotations hold."""
+        if self.counts_up and 0 < self.layer.selected_label <= (highest := int(np.max(self.layer.data))):
+            self.layer.selected_label = highest + 1
 
     def close(self) -> None:
         """Remove the preview, and leave the annotations as an ordinary layer."""
@@ -153,7 +156,7 @@ class Annotator(QObject):
 
     def _stroke(self, path: list[np.ndarray], is_off: bool) -> Stroke:
         sizes = np.abs(self.preview.scale[np.subtract(self._spatial, len(self._whole.axes))])
-        radius = int(_DOT / (self._viewer.camera.zoom * sizes[-1]))
+        radius = int(_DOT / (self._viewer.scene.camera.zoom * sizes[-1]))
         if self.tool != "Box" or len(path) == 1:
             return Stroke("off" if is_off else "on", np.array(path), radius)
         corners = np.sort([path[0], path[-1]], axis=0)

@@ -14,7 +14,7 @@ from tomato_seg.napari_plugin.script import Edit
 from tomato_seg.napari_plugin.segmentation import Cuts, Progress, checksum
 
 
-class Wish(NamedTuple):
+class PendingEdit(NamedTuple):
     """An edit that is still to be made."""
 
     function: Callable[..., np.ndarray]
@@ -39,7 +39,7 @@ class Editor(QObject):
     def __init__(self, output: LiveLayer, parent: QObject) -> None:
         super().__init__(parent)
         self._output, self._runner = output, Runner(self)
-        self._wishes: deque[Wish] = deque()
+        self._pending: deque[PendingEdit] = deque()
         self._recipes: dict[int, tuple[Edit, ...]] = {}  # by the checksum of their outcome, which survives an undo
         self._is_tracked = False
         self._runner.busy_changed.connect(self._go_on)
@@ -48,8 +48,8 @@ class Editor(QObject):
     def is_busy(self) -> bool:
         return self._runner.is_busy
 
-    def ask(self, wish: Wish) -> None:
-        self._wishes.append(wish)
+    def ask(self, asked: PendingEdit) -> None:
+        self._pending.append(asked)
         self._go_on()
 
     def start(self, cuts: Cuts) -> None:
@@ -58,7 +58,7 @@ class Editor(QObject):
         self._recipes, self._is_tracked = {cuts.checksum: ()}, cuts.parents is not None
 
     def cancel(self) -> None:
-        self._wishes.clear()
+        self._pending.clear()
         self._runner.cancel()
 
     def recipe(self) -> tuple[Edit, ...] | None:
@@ -66,29 +66,29 @@ class Editor(QObject):
         return self._recipes.get(checksum(self._output.frames))
 
     def _go_on(self) -> None:
-        while self._wishes and not self.is_busy:
-            wish = self._wishes.popleft()
+        while self._pending and not self.is_busy:
+            asked = self._pending.popleft()
             with notifying():
-                work = partial(self._work_out, wish, self._output.frames[wish.frame])
-                self._runner.submit(work, partial(self._make, wish))
+                work = partial(self._work_out, asked, self._output.frames[asked.frame])
+                self._runner.submit(work, partial(self._make, asked))
 
-    def _work_out(self, wish: Wish, labels: np.ndarray, _: Progress) -> _Outcome:
+    def _work_out(self, asked: PendingEdit, labels: np.ndarray, _: Progress) -> _Outcome:
         before = labels.copy()
-        label = int(before.flat[wish.pixel])
-        after = wish.function(wish.tree, before, label, **wish.options)
+        label = int(before.flat[asked.pixel])
+        after = asked.function(asked.tree, before, label, **asked.options)
         changed = after != before
-        indices = self._output.placement.indices(wish.frame, changed)
+        indices = self._output.placement.indices(asked.frame, changed)
         return _Outcome(checksum(before), label, indices, int(after.flat[changed.argmax()]))
 
-    def _make(self, wish: Wish, outcome: _Outcome) -> None:
-        if checksum(self._output.frames[wish.frame]) != outcome.before:  # A stroke or an undo came between.
-            self._wishes.appendleft(wish)
+    def _make(self, asked: PendingEdit, outcome: _Outcome) -> None:
+        if checksum(self._output.frames[asked.frame]) != outcome.before:  # A stroke or an undo came between.
+            self._pending.appendleft(asked)
             return
         earlier, label, frames = self.recipe(), outcome.label, self._output.frames
-        if self._is_tracked and frames[wish.frame].max() < label <= frames.max():  # A later track has that id.
+        if self._is_tracked and frames[asked.frame].max() < label <= frames.max():  # A later track has that id.
             earlier, label = None, int(frames.max()) + 1
         self._output.paint(outcome.indices, label)
         if earlier is not None:
-            edit = Edit(wish.function.__name__, wish.frame, outcome.edited, wish.options)
+            edit = Edit(asked.function.__name__, asked.frame, outcome.edited, asked.options)
             self._recipes[checksum(self._output.frames)] = (*earlier, edit)
         self.made.emit()

@@ -4,35 +4,52 @@ from collections.abc import Generator
 from typing import Any
 
 import numpy as np
+from qtpy.QtCore import QEvent, QPoint, Qt
+from qtpy.QtGui import QColor, QPainter, QPen, QPolygon
+from qtpy.QtWidgets import QApplication, QWidget
 
-from tomato_seg.image.editing import line_pixels
+
+class Trail(QWidget):
+    """Shows the mouse's path over the canvas until the button is released, so that no layer has to change."""
+
+    def __init__(self, start: QPoint) -> None:
+        super().__init__(canvas := QApplication.widgetAt(start))
+        self._points = [self.mapFromGlobal(start)]
+        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.setStyleSheet("background: transparent")
+        self.setGeometry(canvas.rect())
+        canvas.installEventFilter(self)
+        self.show()
+
+    def eventFilter(self, _: Any, event: Any) -> bool:
+        if event.type() == QEvent.Type.MouseMove:
+            self._points.append(event.pos())
+            self.update()
+        elif event.type() == QEvent.Type.MouseButtonRelease:
+            self.hide()
+            self.deleteLater()
+        return False
+
+    def paintEvent(self, _: Any) -> None:
+        painter = QPainter(self)
+        for color, width in (("black", 4), ("white", 2)):
+            painter.setPen(QPen(QColor(color), width))
+            painter.drawPolyline(QPolygon(self._points))
 
 
 def draw_line(viewer: Any, layer: Any, event: Any, axes: list[int]) -> Generator[None, None, list[tuple[int, int]]]:
-    """Follow a drag, and return its corners along two `axes`; none if the view is not of that plane.
-
-    Meanwhile the line shows as a gap in the labels, which is closed again at the end.
-    """
+    """Follow a drag, and return its corners along two `axes`; none if the view is not of that plane."""
     offset = viewer.dims.ndim - layer.ndim
     if sorted(viewer.dims.displayed) != sorted(axis + offset for axis in axes):
         return []
+    Trail(event.native.globalPos())
     corners: list[tuple[int, int]] = []
-    erased, shape = [], tuple(layer.data.shape[axis] for axis in axes)
     can_pan, layer.mouse_pan = layer.mouse_pan, False
     try:
         while True:
-            place = np.rint(layer.world_to_data(event.position)).astype(int)
-            corners.append(tuple(place[axes].tolist()))
-            index = list(place.clip(0, np.subtract(layer.data.shape, 1)))
-            index[axes[0]], index[axes[1]] = np.nonzero(line_pixels(corners[-2:], shape))
-            erased.append((tuple(index), layer.data[tuple(index)]))
-            layer.data[tuple(index)] = 0
-            layer.refresh()
+            corners.append(tuple(np.rint(layer.world_to_data(event.position))[axes].astype(int).tolist()))
             if event.type == "mouse_release":
                 return corners
             yield
     finally:
-        for pixels, labels in reversed(erased):
-            layer.data[pixels] = labels
         layer.mouse_pan = can_pan
-        layer.refresh()

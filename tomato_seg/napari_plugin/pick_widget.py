@@ -25,7 +25,7 @@ class _Source(SourceForm):
     """Picking follows the time point on show, and measures nothing."""
 
     def _show(self, row: QWidget, is_shown: bool) -> None:
-        super()._show(row, is_shown and row not in (self.frames, self.measured))
+        super()._show(row, is_shown and row not in (self.frames, self.track, self.measured))
 
 
 class PickWidget(QWidget):
@@ -83,6 +83,7 @@ class PickWidget(QWidget):
             self.annotator.layer.events.selected_label.connect(self._describe)
             self._controls.show()
             self._take_mouse()
+            self.annotator.count_up()
             self._describe()
 
     def _stop(self) -> None:

@@ -28,9 +28,9 @@ class _Segments(NamedTuple):
 
 
 class HierarchyPlot(QWidget):
-    """Drawn in three coats, each over a stored picture of those below, so that a change redraws only its own.
+    """Drawn in three passes: the hierarchy, the segments' coloured peaks, and the threshold with the mark.
 
-    They are the hierarchy, the segments' coloured peaks, and the threshold with the mark.
+    The picture is stored after each, so that a change redraws only its own pass and the later ones.
     """
 
     tau_dragged = Signal(float)
@@ -63,8 +63,8 @@ class HierarchyPlot(QWidget):
         self._tau: float | None = None
         self._tree: Any = None
         self._theme = ""
-        self._bare: Any = None  # the picture of the first coat
-        self._background: Any = None  # and of the first two
+        self._bare: Any = None  # the picture after the first pass
+        self._background: Any = None  # and after the second
         self._points, self._never = np.zeros((0, 2)), 0.0
         self._segments: _Segments | None = None
 
@@ -102,7 +102,7 @@ class HierarchyPlot(QWidget):
         self.dots.set(offsets=points[-_MOST_DOTS:], facecolor=colormap.map(labels[-_MOST_DOTS:]))
         if self._bare is not None:
             self.canvas.restore_region(self._bare)
-            self._draw_upper_coats()
+            self._draw_from_peaks_on()
             self.canvas.update()
 
     def forget_segments(self) -> None:
@@ -152,9 +152,9 @@ class HierarchyPlot(QWidget):
 
     def _on_draw(self, _: Any) -> None:
         self._bare = self.canvas.copy_from_bbox(self.canvas.figure.bbox)
-        self._draw_upper_coats()
+        self._draw_from_peaks_on()
 
-    def _draw_upper_coats(self) -> None:
+    def _draw_from_peaks_on(self) -> None:
         if self.dots is not None:
             self.canvas.figure.draw_artist(self.dots)
         self._background = self.canvas.copy_from_bbox(self.canvas.figure.bbox)

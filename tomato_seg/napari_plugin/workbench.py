@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from napari.layers import Image, Labels
@@ -16,7 +17,7 @@ from tomato_seg.files.picture import Picture
 from tomato_seg.files.write import write_labels, write_table
 from tomato_seg.image.editing import line_pixels, merge_segment, split_segment
 from tomato_seg.methods import METHODS
-from tomato_seg.napari_plugin.editor import Editor, Wish
+from tomato_seg.napari_plugin.editor import Editor, PendingEdit
 from tomato_seg.napari_plugin.output import LiveLayer
 from tomato_seg.napari_plugin.runner import Runner, notifying
 from tomato_seg.napari_plugin.script import Origin, reproduction
@@ -46,6 +47,7 @@ class Workbench(QObject):
         self.anchor: int | None = None  # a pixel of the selected segment
         self._has_outlines = False  # Objects on a ground are outlined, so that they stay in sight.
         self._covers: list[Any] = []  # layers that were made from the labels, and lie over them
+        self._added: WeakSet[Any] = WeakSet()  # those, and the ones that were hidden since
         self._tracks = TracksLayer(viewer)
         self._settling = QTimer(self, singleShot=True, interval=SETTLE_MS)
         self._settling.timeout.connect(self._measure)
@@ -123,7 +125,7 @@ class Workbench(QObject):
     def save_labels(self, path: str) -> None:
         """Save the cells if their layer is the active one, and else the segments."""
         active, frames = self._viewer.layers.selection.active, self.output.frames
-        is_cover = active in self._covers and isinstance(active, Labels)
+        is_cover = isinstance(active, Labels) and active in self._added
         labels = self.segmentation.as_image(self.output.placement.gather(active.data) if is_cover else frames).copy()
         name, like = (active if is_cover else self.output.layer).name, self.segmentation.picture
         self._jobs.submit(
@@ -180,7 +182,7 @@ class Workbench(QObject):
             if (pixel := self._find_anchor()) is None:
                 raise ValueError(f"there is no segment {self._chosen()}; click one")
             self.anchor = pixel
-            self._editor.ask(Wish(function, self.segmentation.trees[self.frame], self.frame, pixel, options))
+            self._editor.ask(PendingEdit(function, self.segmentation.trees[self.frame], self.frame, pixel, options))
 
     def _split_along(self, line: list[tuple[int, int]]) -> None:
         """Split the segment that holds most of a drawn line."""
@@ -201,6 +203,7 @@ class Workbench(QObject):
         self._hide_covers()
         placement, name = self.output.placement, f"{self.selection.layers[0].name} {name}"
         self._covers.append(kind(placement.spread(frames), name=name, **look, **placement.transforms()))
+        self._added.add(self._covers[-1])
         self._viewer.add_layer(self._covers[-1])
 
     def _hide_covers(self) -> None:
