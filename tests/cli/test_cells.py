@@ -62,7 +62,7 @@ def test_the_table_and_the_overlay_show_the_cells(command, field):
     [
         ("--cells c.tif --cell-channel 3", "--cell-channel must be one of the image's channels, 0 to 2"),
         ("--cells c.tif --cell-channel 1 --membrane-channel 2", "not both"),
-        ("--table t.csv --cell-channel 1 --tile-size 20", "not on tiles"),
+        ("--table t.csv --cell-channel 1 --tile-size 20", "cannot work on tiles"),
         ("--cell-channel 1", "--cell-channel needs --cells or --overlay or --table"),
     ],
 )

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import tomato_seg as ts
-from tomato_seg.cli.batch import MemoryBudget
+from tomato_seg.cli.memory import MemoryBudget
 from tomato_seg.files.header import Header
 from tomato_seg.files.memory import bytes_to_segment
 
@@ -164,3 +164,12 @@ def test_two_images_that_fit_only_alone_take_turns():
         assert not started.wait(0.05)
     thread.join()
     assert started.is_set()
+
+
+@pytest.mark.parametrize(("flags", "images"), [("", 2), ("--pattern {well}.{c}.png", 1)])
+def test_an_image_may_be_called_cells(command, photo, flags, images):
+    Path("in").mkdir()
+    for name in ("cells", "nuclei"):
+        Image.fromarray(photo[..., 0]).save(f"in/A1.{name}.png")
+    outcome = command(f"in {flags}")
+    assert (len(outcome.out), outcome.errors) == (images, [])

@@ -243,3 +243,10 @@ def test_an_image_beyond_the_memory_is_refused_with_its_need(command):
     Path("huge.ppm").write_bytes(b"P6 1000000 1000000 255 " + bytes(99))  # This format cannot be read in tiles.
     (error,) = command("huge.ppm").errors
     assert re.search(r"needs about [\d,.]+ GB of memory", error)
+
+
+@pytest.mark.parametrize(("bands", "shown"), [(2, "0.3333,1.333"), (9, "0.3333 to 8.333")])
+def test_the_summary_rounds_the_values_of_bands(command, photo, bands, shown):
+    np.save("b.npy", photo[..., :1].repeat(bands, axis=-1))
+    widths = ",".join(str(band + 1 / 3) for band in range(bands))
+    assert f"bandwidth {shown}, " in command(f"b.npy --bandwidth {widths}").out[0]

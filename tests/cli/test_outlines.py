@@ -12,7 +12,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from rasterio.features import rasterize
 
-from tomato_seg.cli import batch
+from tomato_seg.cli import memory
 
 PLACE = rasterio.Affine(10, 0, 500_000, 0, -10, 5_200_000)
 
@@ -83,7 +83,7 @@ def test_a_large_map_turns_to_tiles_with_an_object_size_and_keeps_its_polygons(c
         return json.loads(outcome.out[0])
 
     in_memory = run_with("a.geojson")
-    monkeypatch.setattr(batch, "LARGE_BYTES", 1000)
+    monkeypatch.setattr(memory, "LARGE_BYTES", 1000)
     on_tiles = run_with("b.geojson")
     assert (in_memory["parameters"]["object_size"], in_memory["segments"]) == (16, 3)
     assert "tile_size" in on_tiles.keys() - in_memory.keys()

@@ -36,7 +36,7 @@ def test_the_red_shape_is_cut_out(command, photo, flags):
         ("--background-point 5,5", 2, "needs --point or --box"),
         ("--point 5,5 --n-segments 3", 2, "--point or --n-segments"),
         ("--point 5,5 --markers a.png", 2, "--point or --markers"),
-        ("--point 5,5 --tile-size 32", 2, "--point needs the whole hierarchy"),
+        ("--point 5,5 --tile-size 32", 2, "--point needs the whole image"),
         ("--point 5,5 --confidence c.tif", 2, "--point makes none"),
         ("--cutout c.png", 2, "needs an object"),
         ("--point 5,5 --cutout c.jpg", 2, ".png"),

@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import tomato_seg as ts
-from tomato_seg.cli import batch
+from tomato_seg.cli import memory
 from tomato_seg.tiled import measure
 
 ROOT = Path(__file__).parents[2]
@@ -89,11 +89,18 @@ def test_labels_are_a_tiled_bigtiff_and_the_preview_covers_the_same_ground(comma
 
 def test_an_image_that_does_not_fit_is_tiled_by_itself(command, scene, monkeypatch):
     assert "tiles" not in command("scene.tif --labels whole.npy").out[0]
-    monkeypatch.setattr(batch, "TRIFLE", 0)
-    monkeypatch.setattr(batch, "available_bytes", lambda: scene.nbytes)
+    monkeypatch.setattr(memory, "TRIFLE", 0)
+    monkeypatch.setattr(memory, "available_bytes", lambda: scene.nbytes)
     assert "tiles" in command("scene.tif --labels tiled.npy").out[0]
     assert_array_equal(np.load("tiled.npy"), np.load("whole.npy"))
     assert "--n-segments needs" in command("scene.tif --n-segments 5").errors[0]
+
+
+@pytest.mark.parametrize("flags", ["", "--cells c.tif", "--max-distance 3 --table t.csv", "--diagram d.png"])
+def test_a_large_image_that_fits_is_tiled_only_if_no_result_is_lost(command, scene, monkeypatch, flags):
+    monkeypatch.setattr(memory, "LARGE_BYTES", 0)
+    outcome = command(f"scene.tif --method regions --object-size 30 {flags}")
+    assert (outcome.status, "tiles" in outcome.out[0]) == (0, not flags)
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_tiff_results_keep_axes_and_voxel_size(tmp_path, name, shape, spacing):
     like = ts.Picture(labels, spacing=spacing, unit="µm", is_series=is_series, frame_interval=2.5 * is_series or None)
     rgb = np.stack([labels, labels // 2, labels // 3], axis=-1).astype(np.uint8)
     for write, array in ((ts.write_labels, labels), (ts.write_picture, rgb)):
-        write(tmp_path / name, array, like=like)
+        write(tmp_path / name, array, like=like, overwrite=True)
         back = ts.read_image(tmp_path / name)
         assert_array_equal(back.data, array)
         assert back.spacing == pytest.approx(spacing)
@@ -111,7 +111,7 @@ def test_replacing_keeps_a_link_and_the_permissions(tmp_path):
 def test_results_of_many_strips_open_in_pillow(tmp_path, suffix, shape):
     noise = np.random.default_rng(0).integers(0, 65_536, (*shape[::-1], 3)).swapaxes(0, 1)  # Not contiguous.
     for write, array in ((ts.write_labels, noise[..., 0]), (ts.write_picture, noise.astype(np.uint8))):
-        write(tmp_path / f"a.{suffix}", array)
+        write(tmp_path / f"a.{suffix}", array, overwrite=True)
         with Image.open(tmp_path / f"a.{suffix}") as saved:
             saved.verify()  # The checksums.
         assert_array_equal(Image.open(tmp_path / f"a.{suffix}"), array)

@@ -57,3 +57,17 @@ def test_it_is_written_with_its_alpha(suffix, tmp_path):
         assert np.array_equal(np.asarray(file)[rgba[..., 3] > 0], rgba[rgba[..., 3] > 0])
     with pytest.raises(ValueError, match=r"must end in \.png"):
         ts.write_picture(tmp_path / "a.jpg", rgba)
+    ts.write_picture(tmp_path / f"a{suffix}", rgba)  # It is known as ours.
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_flat_edge_in_a_volume_is_as_soft_along_any_axis(axis):
+    alpha = np.broadcast_to(ndimage.gaussian_filter(1.0 * (np.arange(40) < 20), 3), (6, 7, 40))
+    alpha = np.moveaxis(alpha, -1, axis)
+    image = (alpha[..., None] * RED + (1 - alpha[..., None]) * GREEN).round().astype(np.uint8)
+    assert np.abs(ts.cutout(alpha > 0.5, image)[..., 3] / 255 - alpha).max() < 0.04
+
+
+def test_what_a_masked_array_hides_is_not_the_object():
+    image, alpha = red_on_green(0)
+    assert np.array_equal(ts.cutout(np.ma.array(alpha >= 0, mask=alpha <= 0.5), image), ts.cutout(alpha > 0.5, image))

@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 from hypothesis.strategies import sampled_from
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from rasterio import Affine
 from scipy.ndimage import gaussian_filter
 from skimage.measure import regionprops
@@ -169,3 +172,38 @@ def test_a_table_without_an_image_refuses_a_misspelt_option():
 def test_the_colours_of_a_palette_file_are_not_measured_as_a_volume():
     with pytest.raises(ValueError, match="read_labels"):
         ts.region_table(np.zeros((40, 50, 3), np.uint8))
+
+
+def test_axes_tell_time_points_from_the_slices_of_a_volume():
+    labels, frames = np.stack([HALVES, 3 - HALVES]), np.stack([HALVES, HALVES * 10]).astype(np.uint8)
+    stored = frames.transpose(1, 2, 0)
+    table = ts.region_table(labels, stored, axes="YXT")
+    assert (table["frame"].tolist(), table["mean_0"].tolist()) == ([0, 0, 1, 1], [1, 2, 20, 10])
+    assert_array_equal(ts.mean_color(labels, stored, axes="YXT")[..., 0], frames)
+    for function in (ts.overlay, ts.cutout):
+        assert_array_equal(function(labels - 1, stored, axes="YXT"), list(map(function, labels - 1, frames)))
+    with pytest.raises(ValueError, match="axes names those of image"):
+        ts.region_table(labels, axes="TYX")
+
+
+def test_an_array_in_place_of_a_hierarchy_is_refused():
+    with pytest.raises(ValueError, match="tree must be a hierarchy"):
+        ts.region_table(HALVES, HALVES, HALVES)
+    with pytest.raises(ValueError, match="tree must be a hierarchy"):
+        ts.plot_hierarchy(HALVES)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "jpg", "webp", "bmp"])
+def test_a_picture_replaces_its_like_but_not_the_source_image(suffix, photo):
+    path, colors = Path(f"a.{suffix}"), ts.false_color(HALVES)
+    Image.fromarray(photo).save(path)
+    source = path.read_bytes()
+    with pytest.raises(FileExistsError, match="overwrite replaces it"):
+        ts.write_picture(path, colors)
+    assert path.read_bytes() == source
+    ts.write_picture(path, colors, overwrite=True)
+    ts.write_picture(path, colors[:2])
+    assert ts.read_image(path).shape == (2, 6)
+    path.write_bytes(b"")  # As a temporary file starts.
+    ts.write_picture(path, colors)
+    assert ts.read_image(path).shape == (4, 6)

@@ -191,7 +191,7 @@ def test_a_folder_of_clips_gives_clips(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["ids.tif", "ids.npy", "ids.nii.gz", "ids.zarr"])
 def test_a_long_series_that_stays_on_disk_gives_the_same_files(dividing, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tomato_seg.cli.batch.TRIFLE", 0)
+    monkeypatch.setattr("tomato_seg.cli.memory.TRIFLE", 0)
     monkeypatch.setattr("tomato_seg.outputs.raster.HELD_BYTES", 0)
     images = np.stack([dividing[1], dividing[1] // 2], axis=1)
     tifffile.imwrite("cells.tif", images, imagej=True, metadata={"axes": "TCYX"})

@@ -7,8 +7,9 @@ import click
 
 from tomato_seg import __version__
 from tomato_seg.cli import flags
-from tomato_seg.cli.report import Report, describe, one_line
+from tomato_seg.cli.report import Report
 from tomato_seg.cli.values import join_numbers, takes_numbers
+from tomato_seg.cli.wording import describe, one_line
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 

@@ -11,7 +11,7 @@ from tomato_seg.image import options
 from tomato_seg.methods import METHOD, METHODS
 from tomato_seg.outputs import BY_NAME
 from tomato_seg.outputs.base import Output
-from tomato_seg.runtime.options import Option
+from tomato_seg.runtime.options import Option, as_flag
 
 
 def _scene(text: str) -> int | str:
@@ -43,7 +43,7 @@ def flag_of(option: Option) -> click.Option:
 
 
 def _output_flag(output: type[Output]) -> click.Option:
-    return _flag("-o " * (output.name == "output") + f"--{output.name.replace('_', '-')}", str, "PATH", output.help)
+    return _flag("-o " * (output.name == "output") + as_flag(output.name), str, "PATH", output.help)
 
 
 _OUTPUTS = [outputs[0] for outputs in BY_NAME.values()]

@@ -8,9 +8,9 @@ from typing import Any
 from tomato_seg.cli import flags
 from tomato_seg.cli.checks import check_flags
 from tomato_seg.cli.existing_labels import with_labels
-from tomato_seg.cli.report import describe, passed_over_text
 from tomato_seg.cli.sources import Input, find_inputs, is_folder
 from tomato_seg.cli.targets import Targets, find_targets
+from tomato_seg.cli.wording import describe, passed_over_text
 from tomato_seg.files.masks import read_labels, read_mask_lazily
 from tomato_seg.files.read import read_image
 from tomato_seg.run.settings import OPTIONS

@@ -59,7 +59,7 @@ def find_inputs(
     for path, is_listed in found.values():
         if is_listed and not is_image(path):
             passed_over[NOT_IMAGES] += 1
-        elif _is_earlier_result(path, is_listed, names if pattern is None else None):
+        elif _is_earlier_result(path, is_listed, names, pattern):
             passed_over[RESULTS] += 1
         elif pattern and not pattern.match(path):
             passed_over[OTHER_NAMES] += 1
@@ -104,13 +104,17 @@ def is_image(path: Path) -> bool:
     return False
 
 
-def _is_earlier_result(path: Path, is_listed: bool, names: set[str] | None) -> bool:
-    """A file that the user names counts only beside its source, which is what `*.png` gives in a second run."""
-    match = _RESULT_NAME.fullmatch(path.name)
-    if match and (
-        names is None or match["source"].casefold() in names or (is_listed and match["kind"] in ("labels", "cells"))
-    ):
-        return True
+def _is_earlier_result(path: Path, is_listed: bool, names: set[str], pattern: Pattern | None) -> bool:
+    """Return whether a file is a result, by its name among the `names` of the run's files, or by its tag.
+
+    One that the user names counts only beside its source, which is what `*.png` gives in a second run.
+    """
+    if match := _RESULT_NAME.fullmatch(path.name):
+        kind = match["kind"].casefold()
+        if pattern and kind != "cells":  # An image or a channel may well be called that.
+            return True
+        if not pattern and (match["source"].casefold() in names or (is_listed and kind == "labels")):
+            return True
     return is_listed and is_result_file(path)
 
 

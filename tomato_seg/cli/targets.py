@@ -12,10 +12,10 @@ from tomato_seg.files.write import wrong_suffix
 from tomato_seg.files.zarr_input import is_zarr
 from tomato_seg.outputs import BY_NAME
 from tomato_seg.outputs.base import Flags, Job, Joint, Output
+from tomato_seg.runtime.options import as_flag
 
-_FILE_TYPE = re.compile(
-    r"\.(?!v\d+$)[a-z][a-z0-9]{0,7}"
-)  # `out.json` is meant as a file; `tau0.5` and `out.v2` are not.
+# `out.json` is meant as a file; `tau0.5` and `out.v2` are not.
+_FILE_TYPE = re.compile(r"\.(?!v\d+$)[a-z][a-z0-9]{0,7}")
 
 
 @dataclass(frozen=True)
@@ -70,14 +70,8 @@ def find_targets(given: Flags, inputs: Sequence[Path], *, is_batch: bool, is_alo
             try:
                 places[_place(name, text, inputs, is_batch, is_alone)][name] = Path(text)
             except ValueError as error:
-                raise ValueError(f"--{name.replace('_', '-')} {error}") from None
-    if "label_format" in given and not any(output.name in places["folders"] for output in _takers("label_format")):
-        raise ValueError("--label-format needs --labels with a folder")
-    for option in (option for outputs in BY_NAME.values() for option in outputs[0].options if option.name in given):
-        if not any(output.name in given for output in _takers(option.name)):
-            raise ValueError(
-                f"{option.flag} needs {' or '.join(f'--{output.name}' for output in _takers(option.name))}"
-            )
+                raise ValueError(f"{as_flag(name)} {error}") from None
+    _check_options_are_used(given, places["folders"])
     targets = Targets(**places, protected={identity: path for path in inputs if any(identity := _identity(path))})
     targets.check_apart(list(targets.shared.values()))
     for name, path in targets.shared.items():
@@ -85,11 +79,20 @@ def find_targets(given: Flags, inputs: Sequence[Path], *, is_batch: bool, is_alo
     return targets
 
 
-def _takers(option: str) -> list[type[Output]]:
-    return [first for first, *_ in BY_NAME.values() if any(own.name == option for own in first.options)]
+def _check_options_are_used(given: Flags, folders: Mapping[str, Path]) -> None:
+    """Raise ValueError for an option of outputs, such as `--measure`, that none of this run's would heed."""
+    takers: dict[str, list[str]] = {}
+    for name, outputs in BY_NAME.items():
+        for option in outputs[0].options:
+            takers.setdefault(option.name, []).append(name)
+    for flag, names in takers.items():
+        is_format = flag.endswith("_format")  # The name of a file tells its format itself.
+        if flag in given and not any(name in (folders if is_format else given) for name in names):
+            raise ValueError(f"{as_flag(flag)} needs {' or '.join(map(as_flag, names))}{' with a folder' * is_format}")
 
 
 def _place(name: str, text: str, inputs: Sequence[Path], is_batch: bool, is_alone: bool) -> str:
+    """Return the field of `Targets` in which the path of a result flag belongs."""
     path = Path(text)
     output = next((output for output in BY_NAME[name] if output.claims(path)), None)
     is_host = len(inputs) == 1 and _identity(inputs[0]) == _identity(path)  # Each field of a plate takes its labels.

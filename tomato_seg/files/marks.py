@@ -51,5 +51,5 @@ def _marked_as(path: Path) -> str | None:
 
             with tifffile.TiffFile(path) as tiff:
                 if (page := tiff.pages.first).software == SIGNATURE:
-                    return "picture" if page.samplesperpixel == 3 or page.dtype.kind == "f" else "labels"
+                    return "picture" if page.samplesperpixel >= 3 or page.dtype.kind == "f" else "labels"
     return None

@@ -1,5 +1,6 @@
 """Writing labels, pictures and tables so that they land on their input."""
 
+import errno
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tomato_seg.files.atomic import atomic_path
 from tomato_seg.files.csv_output import as_rows, save_rows
-from tomato_seg.files.marks import SIGNATURE
+from tomato_seg.files.marks import SIGNATURE, is_own_picture
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.png_output import save_png
 from tomato_seg.files.position import keeps_position
@@ -65,7 +66,7 @@ def write_labels(path: FilePath, labels: ArrayLike, *, like: Picture | None = No
         save_labels(draft, path, labels, like)
 
 
-def write_picture(path: FilePath, rgb: ArrayLike, *, like: Picture | None = None) -> None:
+def write_picture(path: FilePath, rgb: ArrayLike, *, like: Picture | None = None, overwrite: bool = False) -> None:
     """Write the result of `false_color`, `overlay`, `mean_color` or `cutout`, atomically.
 
     Parameters
@@ -77,6 +78,8 @@ def write_picture(path: FilePath, rgb: ArrayLike, *, like: Picture | None = None
         With alpha, the path cannot end in `.jpg` or `.bmp`.
     like : Picture, optional
         The input. A TIFF file takes over its georeference, voxel size and axes.
+    overwrite : bool
+        Whether to replace a file that is no picture of this package's, such as the source image or labels.
 
     Examples
     --------
@@ -88,6 +91,9 @@ def write_picture(path: FilePath, rgb: ArrayLike, *, like: Picture | None = None
         raise ValueError(
             f"a picture is uint8 with a last axis of 3, or 4 with alpha, not {rgb.dtype} of shape {rgb.shape}"
         )
+    if not overwrite and path.is_file() and path.stat().st_size and not is_own_picture(path):
+        cause = "it exists and is not a picture that this package wrote; overwrite replaces it"
+        raise FileExistsError(errno.EEXIST, cause, str(path))
     if path.suffix.lower() in VIDEO_SUFFIXES and rgb.shape[-1] == 3:
         return _write_video(path, rgb, like)
     check_format(path, PICTURE_SUFFIXES if rgb.shape[-1] == 3 else ALPHA_SUFFIXES, rgb.shape[:-1])

@@ -114,7 +114,7 @@ def _in_units(totals: Totals, place: Georeference | None) -> Table:
 
 def _channel_names(frame: Frame, wanted: bool | Sequence[str], numbers: Sequence[str]) -> Sequence[str]:
     """Return distinct names. A channel that has none keeps its number."""
-    if isinstance(wanted, bool):
+    if isinstance(wanted, bool | np.bool_ | None):
         names = frame.channel_names or ()
         names = names if wanted and len(names) == len(numbers) else ()
     elif isinstance(wanted, str) or len(names := wanted) != len(numbers):

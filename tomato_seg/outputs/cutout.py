@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 from tomato_seg.files.suffixes import ALPHA_SUFFIXES
-from tomato_seg.image.options import CHANNEL_AXIS, COLOR_SPACE, VALUE_RANGE, WORKERS
+from tomato_seg.image.options import AXES, CHANNEL_AXIS, COLOR_SPACE, VALUE_RANGE, WORKERS
 from tomato_seg.outputs.base import Flags
 from tomato_seg.outputs.raster import Raster
 from tomato_seg.runtime.options import public
@@ -40,11 +40,12 @@ class Cutout(Raster):
         return super().ending(header, given).replace(".mp4", ".tif")  # A video has no alpha.
 
 
-@public(COLOR_SPACE, CHANNEL_AXIS, VALUE_RANGE, WORKERS)
+@public(AXES, COLOR_SPACE, CHANNEL_AXIS, VALUE_RANGE, WORKERS)
 def cutout(
     mask: ArrayLike,
     image: ArrayLike | Picture,
     *,
+    axes: str | None = None,
     color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
     channel_axis: int | Literal["auto"] | None = "auto",
     value_range: tuple[float, float] | None = None,
@@ -71,10 +72,12 @@ def cutout(
     >>> ts.cutout(image > 50, image)[0, 4:7].tolist()
     [[200, 200, 200, 255], [200, 200, 200, 128], [200, 200, 200, 0]]
     """
+    from tomato_seg.files.arrays import with_axes
     from tomato_seg.outputs.frame import frames_of
     from tomato_seg.run.series import joined
 
-    options = {"color_space": color_space, "channel_axis": channel_axis, "value_range": value_range, "workers": workers}
+    image = with_axes(image, axes)
+    options = locals() | {"mask": None}  # The option of that name is something else.
     return joined([_draw(frame) for frame in frames_of(mask, image, options)], image)
 
 
@@ -84,7 +87,7 @@ def _draw(frame: Frame, ground: int = 0) -> np.ndarray:
     from tomato_seg.render.display import find_display
     from tomato_seg.render.matting import cut_out
 
-    pixels, labels = frame.pixels(), np.asarray(frame.labels)
+    pixels, labels = frame.pixels(), np.ma.filled(frame.labels, 0)
     valid = True if pixels.valid is None else pixels.valid
     with frame.team() as team:
         rgba = cut_out((labels != 0) & (labels != ground) & valid, find_display(pixels, team).to_rgb(pixels.data), team)

@@ -25,7 +25,7 @@ _LARGEST_PLOT = 1 << 23  # Bytes.
 class Diagram(Output):
     name = "diagram"
     help = "Persistence diagram and histogram of prominences, as .png, .svg or .pdf."
-    suffixes = (".png", ".svg", ".pdf", ".jpg")
+    suffixes = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
     needs = ("hierarchy",)
 
     _is_drawn = False

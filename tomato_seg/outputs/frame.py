@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tomato_seg.files.picture import Picture, without_pillow
+from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.measure import Segments, as_segments
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.run.memory import interpret
@@ -85,6 +86,8 @@ class Frame:
         """Return the columns that the hierarchy adds for these labels."""
         from tomato_seg.image.measure.peaks import peak_columns
 
+        if not isinstance(self.tree, ImageHierarchy | None):
+            raise ValueError(f"tree must be a hierarchy from build_hierarchy, not {type(self.tree).__name__}")
         return {} if self.tree is None else peak_columns(self.segments, labels, self.tree)
 
     def labelled(self) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from tomato_seg.image.options import CHANNEL_AXIS, COLOR_SPACE, MASK, VALUE_RANGE, WORKERS
+from tomato_seg.image.options import AXES, CHANNEL_AXIS, COLOR_SPACE, MASK, VALUE_RANGE, WORKERS
 from tomato_seg.outputs.raster import Raster
 from tomato_seg.runtime.options import public
 
@@ -25,11 +25,12 @@ class MeanColor(Raster):
         return _draw(frame)
 
 
-@public(COLOR_SPACE, CHANNEL_AXIS, MASK, VALUE_RANGE, WORKERS)
+@public(AXES, COLOR_SPACE, CHANNEL_AXIS, MASK, VALUE_RANGE, WORKERS)
 def mean_color(
     labels: ArrayLike,
     image: ArrayLike | Picture,
     *,
+    axes: str | None = None,
     color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
     channel_axis: int | Literal["auto"] | None = "auto",
     mask: ArrayLike | None = None,
@@ -55,9 +56,11 @@ def mean_color(
     >>> ts.mean_color([[1, 1, 0]], np.uint8([[10, 30, 90]]))[0].tolist()
     [[20, 20, 20], [20, 20, 20], [0, 0, 0]]
     """
+    from tomato_seg.files.arrays import with_axes
     from tomato_seg.outputs.frame import frames_of
     from tomato_seg.run.series import joined
 
+    image = with_axes(image, axes)
     return joined([_draw(frame) for frame in frames_of(labels, image, locals())], image)
 
 

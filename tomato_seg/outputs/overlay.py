@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
-from tomato_seg.image.options import CHANNEL_AXIS, COLOR_SPACE, MASK, VALUE_RANGE, WORKERS
+from tomato_seg.image.options import AXES, CHANNEL_AXIS, COLOR_SPACE, MASK, VALUE_RANGE, WORKERS
 from tomato_seg.outputs.cells import GROWING
 from tomato_seg.outputs.raster import Raster
 from tomato_seg.runtime.checks import check_count
@@ -32,13 +32,14 @@ class Overlay(Raster):
         return _draw(frame, YELLOW, None) if frame.cells is None else _draw_with_cells(frame)
 
 
-@public(COLOR_SPACE, CHANNEL_AXIS, MASK, VALUE_RANGE, WORKERS)
+@public(AXES, COLOR_SPACE, CHANNEL_AXIS, MASK, VALUE_RANGE, WORKERS)
 def overlay(
     labels: ArrayLike,
     image: ArrayLike | Picture,
     *,
     color: Sequence[int] = YELLOW,
     width: int | None = None,
+    axes: str | None = None,
     color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
     channel_axis: int | Literal["auto"] | None = "auto",
     mask: ArrayLike | None = None,
@@ -70,6 +71,7 @@ def overlay(
     """
     import numpy as np
 
+    from tomato_seg.files.arrays import with_axes
     from tomato_seg.outputs.frame import frames_of
     from tomato_seg.run.series import joined
 
@@ -77,6 +79,7 @@ def overlay(
     if rgb.shape != (3,) or rgb.dtype.kind not in "iu" or rgb.min() < 0 or rgb.max() > 255:
         raise ValueError(f"color must be three whole numbers from 0 to 255, not {color!r}")
     width = None if width is None else check_count("width", width)
+    image = with_axes(image, axes)
     return joined([_draw(frame, color, width) for frame in frames_of(labels, image, locals())], image)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from tomato_seg.files.suffixes import TABLE_SUFFIXES
-from tomato_seg.image.options import CHANNEL_AXIS, COLOR_SPACE, MASK, SPACING, VALUE_RANGE, WORKERS
+from tomato_seg.image.options import AXES, CHANNEL_AXIS, COLOR_SPACE, MASK, SPACING, VALUE_RANGE, WORKERS
 from tomato_seg.outputs.base import Flags, Job, Joint, not_ours
 from tomato_seg.outputs.cells import GROWING
 from tomato_seg.runtime.options import Option, public, switch
@@ -83,7 +83,7 @@ class RegionTable(Joint):
         return is_own_table(path, given)
 
 
-@public(MEASURE, COLOR_SPACE, CHANNEL_AXIS, MASK, SPACING, VALUE_RANGE, WORKERS)
+@public(MEASURE, AXES, COLOR_SPACE, CHANNEL_AXIS, MASK, SPACING, VALUE_RANGE, WORKERS)
 def region_table(
     labels: ArrayLike,
     image: ArrayLike | Picture | None = None,
@@ -93,6 +93,7 @@ def region_table(
     lineage: Mapping[str, ArrayLike] | None = None,
     channel_names: bool | Sequence[str] = False,
     measure: Group | Sequence[Group] | None = None,
+    axes: str | None = None,
     color_space: Literal["auto", "rgb", "bgr", "raw"] = "auto",
     channel_axis: int | Literal["auto"] | None = "auto",
     mask: ArrayLike | None = None,
@@ -139,14 +140,17 @@ def region_table(
     >>> table["area"].tolist(), table["mean_0"].tolist(), table["median_0"].tolist()
     ([3, 1], [4.0, 5.0], [2.0, 5.0])
     """
+    from tomato_seg.files.arrays import with_axes
     from tomato_seg.outputs.columns import frame_table, join_frames
     from tomato_seg.outputs.frame import frames_of
     from tomato_seg.run.series import is_series
     from tomato_seg.tracking.lineage import parents_in
 
-    groups, tables = MEASURE.checked(measure) or (), []
+    if axes is not None and image is None:
+        raise ValueError("axes names those of image; give one, or the labels again")
+    image, groups, tables = with_axes(image, axes), MEASURE.checked(measure) or (), []
     if lineage is not None and not is_series(image):
-        raise ValueError("with a lineage, image must be the series: from read_image, or Picture(..., is_series=True)")
+        raise ValueError('with a lineage, image must be the series: from read_image, or an array with axes="TYX"')
     for frame in frames_of(labels, image, locals()):
         frame.parents = None if lineage is None else partial(parents_in, lineage)
         tables.append(frame_table(frame, groups, channel_names))

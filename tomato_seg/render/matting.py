@@ -33,10 +33,14 @@ def cut_out(mask: np.ndarray, rgb: np.ndarray, team: Team) -> np.ndarray:
 
 def edge_width(mask: np.ndarray, rgb: np.ndarray) -> int:
     """Return how far from the mask's edge the colour still changes from one side's to the other's."""
-    rows, colors = mask.reshape(-1, mask.shape[-1]), rgb.reshape(-1, *rgb.shape[-2:])
-    y, x = np.nonzero(rows[:, 1:] != rows[:, :-1])
-    if not len(y):
-        return 2 if mask.ndim < 2 or mask.all() or not mask.any() else edge_width(mask.T, np.moveaxis(rgb.T, 0, -1))
+    for axis in reversed(range(mask.ndim)):  # Along the last axis that crosses the edge.
+        rows = np.moveaxis(mask, axis, -1).reshape(-1, mask.shape[axis])
+        y, x = np.nonzero(rows[:, 1:] != rows[:, :-1])
+        if len(y):
+            break
+    else:
+        return 2
+    colors = np.moveaxis(rgb, axis, -2).reshape(*rows.shape, 3)
     y, x = y[:: len(y) // SAMPLES + 1, None], x[:: len(y) // SAMPLES + 1, None]
     across = (x + np.arange(-WIDEST, WIDEST + 2)).clip(0, rows.shape[1] - 1)
     steps = np.diff(colors[y, across].astype(f32), axis=1)

@@ -42,6 +42,8 @@ def plot_hierarchy(tree: "Hierarchy", tau: float | None = None, *, figure: "Figu
     >>> tree = ts.build_hierarchy(np.random.default_rng(0).random((40, 40)))
     >>> ts.plot_hierarchy(tree, tau=1.0).savefig("diagram.png")
     """
+    if not hasattr(tree, "diagram"):
+        raise ValueError(f"tree must be a hierarchy, such as that of build_hierarchy, not {type(tree).__name__}")
     if tau is not None:
         check_number("tau", tau, finite=False)
     if figure is None:

@@ -14,6 +14,11 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+def as_flag(name: str) -> str:
+    """Return a name of the API as the command spells it."""
+    return f"--{name.replace('_', '-')}"
+
+
 @dataclass(frozen=True)
 class Option:
     """An option takes its default, one of its `words`, a value that passes `check`, or an array if `is_array`."""
@@ -31,7 +36,7 @@ class Option:
 
     @property
     def flag(self) -> str:
-        return f"--{self.name.replace('_', '-')}"
+        return as_flag(self.name)
 
     @property
     def is_switch(self) -> bool:
