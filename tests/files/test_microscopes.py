@@ -174,3 +174,12 @@ def test_an_mrc_stack_of_images_is_a_series_and_imods_bytes_are_unsigned(tmp_pat
     (tmp_path / "a").write_bytes(content)
     picture = ts.read_image(tmp_path / "a")
     assert (picture.is_series, picture.data.min(), picture.spacing) == (True, 200, None)
+
+
+@pytest.mark.parametrize(("start", "dtype"), [(212, "<u2"), (212, ">u2"), (208, "<u2")])
+def test_an_mrc_file_needs_no_stamp_of_its_byte_order_or_format(tmp_path, start, dtype):
+    mrcfile.write(tmp_path / "a.rec", VALUES[0, 0, :, 0].astype(dtype))
+    with (tmp_path / "a.rec").open("r+b") as file:
+        file.seek(start)
+        file.write(bytes(216 - start))
+    assert_array_equal(ts.read_image(tmp_path / "a.rec").data, VALUES[0, 0, :, 0])

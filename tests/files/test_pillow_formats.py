@@ -8,6 +8,7 @@ import pillow_heif
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageCms, ImageOps
+from PIL.PngImagePlugin import PngInfo
 
 import tomato_seg as ts
 from tomato_seg.files.read import open_image
@@ -210,3 +211,44 @@ def test_a_jpeg_that_claims_far_more_pixels_than_it_holds_is_refused(tmp_path, r
     (tmp_path / "a.jpg").write_bytes(content)
     with pytest.raises(ValueError, match="too short"):
         ts.read_image(tmp_path / "a.jpg")
+
+
+def test_a_palette_png_may_have_several_degrees_of_opacity(tmp_path):
+    """As pngquant writes them."""
+    image = Image.fromarray(np.array([[0, 1, 2]], np.uint8))
+    image.putpalette(range(9))
+    image.save(tmp_path / "a.png", transparency=bytes([0, 128]))
+    picture = ts.read_image(tmp_path / "a.png")
+    assert (picture.data.ravel().tolist(), picture.mask.tolist()) == (list(range(9)), [[False, True, True]])
+    assert ts.read_labels(tmp_path / "a.png").tolist() == [[0, 1, 2]]
+
+
+def test_a_long_note_in_a_png_is_passed_over_and_xmp_still_turns_it(tmp_path, rgb):
+    notes = PngInfo()
+    notes.add_text("Raw profile type 8bim", "ab" * 10**6, zip=True)
+    notes.add_itxt("XML:com.adobe.xmp", "<tiff:Orientation>6</tiff:Orientation>")
+    Image.fromarray(rgb).save(tmp_path / "a.png", pnginfo=notes)
+    assert np.array_equal(ts.read_image(tmp_path / "a.png").data, np.rot90(rgb, -1))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.webp", {}),
+        ("a.webp", {"xmp": b"<a/>"}),
+        ("a.avif", {}),
+        ("a.jp2", {"irreversible": True, "quality_layers": [4]}),
+    ],
+)
+def test_the_ripples_of_lossy_compression_are_not_part_of_a_mask(tmp_path, name, options):
+    disc = np.hypot(*(np.indices((64, 64)) - 30)) < 20
+    Image.fromarray(disc * np.uint8(255)).save(tmp_path / name, **options)
+    assert np.array_equal(ts.read_mask(tmp_path / name), disc)
+    with pytest.raises(ValueError, match="lossy"):
+        ts.read_labels(tmp_path / name)
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.webp", {"lossless": True, "xmp": b"<a/>"}), ("a.jp2", {})])
+def test_the_same_formats_without_loss_hold_labels(tmp_path, rgb, name, options):
+    Image.fromarray(rgb[..., 0]).save(tmp_path / name, **options)
+    assert np.array_equal(ts.read_labels(tmp_path / name), rgb[..., 0])

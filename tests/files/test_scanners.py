@@ -185,3 +185,67 @@ def test_lossless_jpeg_keeps_the_sign_and_padding_is_masked(tmp_path, syntax, en
     picture = ts.read_image(save(tmp_path / "a", file))
     assert_array_equal(picture.data, VOLUME[0] - 24)
     assert_array_equal(picture.mask, VOLUME[0] != -300)
+
+
+@pytest.mark.parametrize(
+    ("start", "content"),
+    [
+        (123, b"\xff"),  # Codes of no unit.
+        (112, np.array([1, np.nan], "<f4").tobytes()),  # A slope without an intercept.
+        (256, np.array([0.7072, 0.7072, 0], "<f4").tobytes()),  # A half turn, rounded up.
+        (40, b"\7\0"),  # Seven axes, of which four have length 1.
+    ],
+)
+def test_a_careless_nifti_header_is_read(tmp_path, start, content):
+    with write_nifti(tmp_path / "a.nii", VOLUME.T).open("r+b") as file:
+        file.seek(start)
+        file.write(content)
+    picture = ts.read_image(tmp_path / "a.nii")
+    assert_array_equal(picture.data, VOLUME)
+    assert picture.spacing == (3, 1, 0.5)
+
+
+def test_labels_that_nibabel_scaled_to_16_bits_are_whole_again(tmp_path):
+    labels = np.arange(192).reshape(4, 6, 8)
+    nibabel.Nifti1Image(labels.T.astype(float), OBLIQUE, dtype=np.int16).to_filename(tmp_path / "a.nii")
+    assert (ts.read_image(tmp_path / "a.nii").data % 1).any()
+    assert_array_equal(read_labels(tmp_path / "a.nii"), labels)
+
+
+@pytest.mark.parametrize("is_implicit", [False, True])
+def test_dicom_without_a_preamble_is_read(tmp_path, is_implicit):
+    file = dicom(VOLUME[0], 0)
+    del file.file_meta
+    file.save_as(tmp_path / "a", implicit_vr=is_implicit, little_endian=True)
+    assert_array_equal(ts.read_image(tmp_path).data, VOLUME[0])
+
+
+def test_a_slope_of_0_and_a_single_pixel_size_are_read_as_meant(tmp_path):
+    picture = ts.read_image(save(tmp_path / "a", dicom(VOLUME[0], 0, RescaleSlope=0, PixelSpacing=[0.5])))
+    assert_array_equal(picture.data, VOLUME[0])
+    assert picture.spacing == (0.5, 0.5)
+
+
+def test_a_disc_with_rounded_places_and_a_second_copy_of_a_slice_is_one_volume(tmp_path):
+    (folder := tmp_path / "study" / "series").mkdir(parents=True)
+    for plane, depth in zip(VOLUME, (0, 0.6, 1.3, 1.9), strict=True):
+        save(folder / str(depth), dicom(plane, depth))
+    (folder / "copy").write_bytes((folder / "0.6").read_bytes())
+    index = pydicom.Dataset()
+    index.SOPClassUID, index.SOPInstanceUID = uid.MediaStorageDirectoryStorage, uid.generate_uid()
+    index.save_as(tmp_path / "DICOMDIR", implicit_vr=True, enforce_file_format=True)
+    for path in tmp_path, tmp_path / "DICOMDIR":
+        assert_array_equal(ts.read_image(path).data, VOLUME)
+
+
+def test_finding_the_series_of_all_files_looks_at_the_folder_once(tmp_path, monkeypatch):
+    paths, seen = [save(tmp_path / name, dicom(VOLUME[0], series=ord(name))) for name in "abcd"], []
+    monkeypatch.setattr("tomato_seg.files.formats.dicom.is_dicom", lambda path: seen.append(path) or True)
+    assert [files_of_image(path) for path in paths] == [[path] for path in paths]
+    assert sorted(seen) == paths
+
+
+def test_the_frames_of_a_compressed_file_are_read_together_or_alone(tmp_path, read):
+    file = dicom(VOLUME, FrameTime=40)
+    file.compress(uid.RLELossless)
+    assert_array_equal(read(save(tmp_path / "a", file)).data, VOLUME)

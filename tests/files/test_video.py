@@ -21,9 +21,9 @@ def clip(count=30, height=32, width=48):
     return frames
 
 
-def film(path, frames, codec="libx264", matrix=None, **options):
+def film(path, frames, codec="libx264", matrix=None, b_frames=2, **options):
     with av.open(str(path), "w", options=options) as file:
-        stream = file.add_stream(codec, 25, {"g": "8", "bf": "2"})
+        stream = file.add_stream(codec, 25, {"g": "8", "bf": str(b_frames)})
         stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
@@ -43,9 +43,13 @@ def by_opencv(path):
     )
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.mov", "mpeg4"), ("a.avi", "mpeg4")])
-def test_frames_are_those_that_opencv_decodes(tmp_path, read, name, codec):
-    picture = read(film(tmp_path / name, clip(), codec))
+@pytest.mark.parametrize("b_frames", [0, 2])
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.mp4", "libx264"), ("a.mov", "mpeg4"), ("a.avi", "mpeg4"), ("a.avi", "libx264"), ("a.mkv", "libx264")],
+)
+def test_frames_are_those_that_opencv_decodes(tmp_path, read, name, codec, b_frames):
+    picture = read(film(tmp_path / name, clip(), codec, b_frames=b_frames))
     frames = np.array([frame.data for frame in picture.frames()])
     assert_allclose(frames, by_opencv(tmp_path / name), atol=3)
     assert (picture.shape, picture.frame_interval, picture.color_space) == ((30, 32, 48), 0.04, "rgb")
@@ -61,7 +65,9 @@ def test_a_phones_clip_comes_upright(tmp_path, matrix):
     assert picture.data[0][4, 4, 0] < 100  # The red corner has moved.
 
 
-@pytest.mark.parametrize(("name", "options"), [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.avi", {})])
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.avi", {}), ("a.mkv", {})]
+)
 def test_a_clip_that_is_cut_short_is_refused(tmp_path, assert_cuts_are_refused, name, options):
     noise = np.random.default_rng(0).integers(0, 256, (30, 32, 48, 3), np.uint8)
     assert_cuts_are_refused(film(tmp_path / name, noise, "mpeg4", **options), (0.02, 0.5, 0.9))
@@ -81,7 +87,8 @@ def test_memory_does_not_grow_with_the_clip(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mov", "a.avi"])
 @pytest.mark.parametrize(
-    ("shape", "interval", "played"), [((32, 48), 1001 / 30_000, 1001 / 30_000), ((33, 47), 600, 0.1)]
+    ("shape", "interval", "played"),
+    [((32, 48), 1001 / 30_000, 1001 / 30_000), ((33, 47), 600, 0.1), ((32, 48), 1e-5, 0.1)],
 )
 def test_written_video_has_the_frames_colours_and_rate(tmp_path, name, shape, interval, played):
     frames = clip(12, *shape)
@@ -92,3 +99,20 @@ def test_written_video_has_the_frames_colours_and_rate(tmp_path, name, shape, in
     assert np.abs(by_opencv(path) - frames).mean() < 3
     assert ts.read_image(path).frame_interval == pytest.approx(played)
     assert software_of(path) == "ours"
+
+
+def test_a_clip_without_loss_may_hold_labels(tmp_path):
+    labels = np.arange(3 * 32 * 48, dtype=np.uint16).reshape(3, 32, 48)
+    with av.open(str(tmp_path / "a.mkv"), "w") as file:
+        stream = file.add_stream("ffv1", 25, height=32, width=48, pix_fmt="gray16le")
+        for plane in labels:
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(plane, "gray16le")))
+        file.mux(stream.encode())
+    assert_array_equal(ts.read_labels(tmp_path / "a.mkv"), labels)
+    assert_array_equal(ts.read_mask(tmp_path / "a.mkv"), labels > 0)
+
+
+def test_frames_that_are_too_long_for_video_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="16,384 pixels"):
+        ts.write_picture(tmp_path / "a.mp4", np.zeros((1, 2, 16_386, 3), np.uint8))
+    assert not list(tmp_path.iterdir())

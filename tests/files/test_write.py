@@ -195,3 +195,17 @@ def test_replaced_labels_leave_no_stale_sidecar_and_others_keep_theirs(tmp_path)
     ts.write_labels(tmp_path / "a.tif", np.ones((3, 3), int), overwrite=True)
     ts.write_picture(tmp_path / "a.jpg", np.ones((3, 3, 3), np.uint8))
     assert {path.name for path in tmp_path.iterdir()} == others | {"a.tif"}
+
+
+def test_masked_labels_are_written_as_0(tmp_path):
+    ts.write_labels(tmp_path / "a.npy", np.ma.masked_equal([[1, 9]], 9))
+    assert np.load(tmp_path / "a.npy").tolist() == [[1, 0]]
+
+
+def test_colours_and_ids_beyond_63_bits_are_not_taken_for_labels(tmp_path, rgb):
+    for write, name in (ts.write_labels, "a.tif"), (ts.write_outlines, "a.zip"):
+        with pytest.raises(ValueError, match=r"colours.*read_labels"):
+            write(tmp_path / name, rgb)
+    with pytest.raises(ValueError, match="below 2"):
+        ts.write_outlines(tmp_path / "a.zip", np.array([[0, 2**63]], np.uint64))
+    assert not list(tmp_path.iterdir())

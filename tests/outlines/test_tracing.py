@@ -33,6 +33,7 @@ BLOCKS = st.sampled_from([1, 5, 16, 1024])
 @settings(max_examples=150)
 @given(random_labels(), BLOCKS)
 def test_outlines_are_the_union_of_their_pixels_wherever_the_blocks_end(labels, block):
+    labels = labels[: 12 * block, : 12 * block]  # More blocks than that take long, and meet in no new way.
     found, whole = outlines(labels, block=block), outlines(labels)
     assert sorted(found) == sorted(set(labels.ravel()) - {0})
     for label, shape in found.items():
@@ -46,6 +47,7 @@ def test_outlines_are_the_union_of_their_pixels_wherever_the_blocks_end(labels, 
 @settings(max_examples=300)
 @given(random_labels(), BLOCKS, st.sampled_from([0.6, 1, 2, 50]))
 def test_simplified_outlines_cover_the_image_and_keep_parts_and_holes(labels, block, tolerance):
+    labels = labels[: 12 * block, : 12 * block]
     exact, simple = outlines(labels + 1), outlines(labels + 1, tolerance, block)
     shapes = list(simple.values())
     assert shapely.is_valid(shapes).all()

@@ -58,9 +58,8 @@ def _without_single_axes(stored: Stored) -> Stored:
     """Return a stack of one plane or time point as that image, whichever program wrote it."""
     header = stored.header
     single = {place: 0 for place, axis in enumerate(header.axes) if axis in "TZ?" and header.shape[place] == 1}
-    if (
-        not single or header.is_video or header.encoding.model == "unknown"
-    ):  # A bare array is taken as `segment` takes it.
+    is_bare = header.encoding.model == "unknown"  # Such an array is taken as `segment` takes it.
+    if not single or header.is_video or is_bare:
         return stored
     kept = [place not in single for place in range(len(header.axes))]
     header = replace(header, shape=tuple(compress(header.shape, kept)), axes="".join(compress(header.axes, kept)))

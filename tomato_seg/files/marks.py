@@ -1,15 +1,16 @@
 """Telling the pictures that this package wrote, in any release, from everybody else's."""
 
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
 from tomato_seg.files.suffixes import NIFTI_SUFFIXES, VIDEO_SUFFIXES
 from tomato_seg.files.video_output import software_of
+from tomato_seg.files.windows import unzipped_start
 from tomato_seg.files.zarr_input import is_zarr_labels, ome_notes
 
 SIGNATURE = "Result of tomato_seg"
 _MARK = SIGNATURE.encode()
+_NIFTI_HEADER_BYTES = 540
 _PNG_DEPTH = 24  # The place of the byte that holds the bits per sample.
 
 
@@ -38,8 +39,7 @@ def _marked_as(path: Path) -> str | None:
             file.seek(max(path.stat().st_size - 64, 0))
             tail = file.read()
         if path.name.lower().endswith(NIFTI_SUFFIXES):
-            header = zlib.decompressobj(wbits=31).decompress(head, 540) if head.startswith(b"\x1f\x8b") else head[:540]
-            return "labels" if _MARK in header else None
+            return "labels" if _MARK in unzipped_start(path, _NIFTI_HEADER_BYTES) else None
         if head.startswith(b"\x89PNG") and b"tEXtSoftware\0" + _MARK in head[:80]:
             return "labels" if head[_PNG_DEPTH] == 16 else "picture"
         if head.startswith(b"\xff\xd8") and _MARK in head[:48]:

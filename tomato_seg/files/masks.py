@@ -22,6 +22,7 @@ from tomato_seg.runtime.extras import needs_extra
 from tomato_seg.runtime.warn import warn
 
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".fgb", ".kml", ".roi", ".zip")
+_NEARLY_WHOLE = 0.05
 
 
 class PlacedMask(np.ndarray):
@@ -202,10 +203,13 @@ def _as_labels(values: np.ndarray, has_channels: bool) -> np.ndarray:
         if (values != values[..., :1]).any():
             raise ValueError("it holds colours or several channels, not labels; save one number for each pixel")
         values = values[..., 0]
-    if values.dtype.kind in "fb":  # ImageJ saves 32-bit labels as floats.
+    if values.dtype.kind == "f":  # ImageJ saves 32-bit labels as floats, and nibabel may scale them to fill 16 bits.
         values = np.nan_to_num(values)
-        if values.dtype.kind == "f" and ((values % 1).any() or np.abs(values).max() >= 2**31):
+        whole, largest = np.rint(values), float(np.abs(values).max())
+        if largest >= 2**31 or np.abs(values - whole).max() > min(largest / 2**16, _NEARLY_WHOLE):
             raise ValueError("it holds values that are no whole numbers of 32 bits, so it is no label image")
+        values = whole
+    if values.dtype.kind in "fb":
         values = values.astype(np.int32)
     if values.min() < 0:
         raise ValueError("it holds negative values, so it is no label image")

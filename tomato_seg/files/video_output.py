@@ -11,7 +11,9 @@ import numpy as np
 
 from tomato_seg.runtime.extras import needs_extra
 
-_TIME_LAPSE_RATE = 10  # Frames a second, where the real rate is unknown or too slow to watch.
+_TIME_LAPSE_RATE = 10  # Frames a second, where the real rate is unknown or cannot be watched.
+_FASTEST_RATE = 240
+_LONGEST_SIDE = 16_384
 _H264 = {"crf": "18", "preset": "veryfast", "bf": "0"}
 _BT_601, _LIMITED_RANGE = 6, 1  # How FFmpeg converts RGB. Without the tags, players guess another way for large frames.
 
@@ -32,7 +34,7 @@ def video_writer(
     with needs_extra("formats"):
         import av
 
-    is_watchable = frame_interval is not None and 0 < frame_interval <= 1
+    is_watchable = frame_interval is not None and 1 / _FASTEST_RATE <= frame_interval <= 1
     rate = Fraction(1 / frame_interval).limit_denominator(1001) if frame_interval and is_watchable else _TIME_LAPSE_RATE
     with av.open(str(draft.absolute()), "w", format=Path(name).suffix.lower()[1:]) as file:
         file.metadata["comment"] = software
@@ -43,6 +45,8 @@ def video_writer(
 
         def add(rgb: np.ndarray) -> None:
             if not shapes:
+                if max(rgb.shape) > _LONGEST_SIDE:
+                    raise ValueError(f"{name} cannot hold a side longer than {_LONGEST_SIDE:,} pixels; use .tif")
                 shapes.append((*rgb.shape[:2], 3))
                 codec.height, codec.width = rgb.shape[:2]
                 # Every player takes halved colours, but they need even sides.

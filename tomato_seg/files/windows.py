@@ -1,5 +1,6 @@
 """Arrays that stay in their files, and are read a window at a time."""
 
+import gzip
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -114,16 +115,22 @@ def _read_mapped(
     return np.array(np.memmap(path, dtype, "r", offset, shape, order)[slices], dtype.newbyteorder("="))
 
 
-def is_gzipped(path: Path) -> bool:
+def _is_gzipped(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(2) == GZIP_START
+
+
+def unzipped_start(path: Path, size: int) -> bytes:
+    """Return the first bytes of the content of a plain or gzipped file."""
+    with gzip.open(path) if _is_gzipped(path) else path.open("rb") as file:
+        return file.read(size)
 
 
 def stored_array(
     path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, order: Any = "C"
 ) -> tuple[Callable[[], np.ndarray], Windows | None]:
     """Return a call that decodes the array at `offset` in a plain or gzipped file, and its windows if it is plain."""
-    if not is_gzipped(path):
+    if not _is_gzipped(path):
         windows = mapped(path, offset, shape, dtype, order)
         return windows.__array__, windows
 

@@ -25,6 +25,7 @@ from tomato_seg.files.suffixes import (
     VIDEO_SUFFIXES,
 )
 from tomato_seg.files.video_output import check_video, video_writer
+from tomato_seg.image.pixels import MOST_AUTO_CHANNELS
 from tomato_seg.runtime.warn import warn
 
 _LARGEST_PNG_LABEL = 65_535
@@ -57,10 +58,10 @@ def write_labels(path: FilePath, labels: ArrayLike, *, like: Picture | None = No
     --------
     >>> import tomato_seg as ts
     >>> ts.write_labels("labels.tif", [[1, 1], [0, 2]])
-    >>> ts.read_image("labels.tif").data.tolist()
+    >>> ts.read_labels("labels.tif").tolist()
     [[1, 1], [0, 2]]
     """
-    labels = checked_labels(path := Path(path), np.asarray(labels))
+    labels = checked_labels(path := Path(path), np.asarray(np.ma.filled(labels, 0)))
     check_like(like, labels.shape)
     with atomic_path(path, overwrite=overwrite, sidecars=True) as draft:
         save_labels(draft, path, labels, like)
@@ -150,10 +151,20 @@ def check_format(path: Path, suffixes: tuple[str, ...], shape: tuple[int, ...] =
         raise ValueError(f"{path} cannot hold a side longer than {_LONGEST_SIDES[suffix]:,} pixels; use .tif")
 
 
+def check_label_layout(labels: Any) -> None:
+    """Raise ValueError unless an array, which may be lazy, has the type and the shape of labels."""
+    dtype, shape = np.dtype(labels.dtype), labels.shape
+    if dtype.kind not in "biu" or not 2 <= len(shape) <= 4 or 0 in shape:
+        raise ValueError(f"labels must be integers from 0 up, with 2 to 4 axes, not {dtype} of shape {shape}")
+    if dtype == np.uint8 and shape[2:] == (3,) and min(shape[:2]) > MOST_AUTO_CHANNELS:
+        raise ValueError(f"labels of shape {shape} are colours; read a label file with read_labels")
+
+
 def checked_labels(path: Path, labels: np.ndarray) -> np.ndarray:
     """Return `labels` in the type of a file of this name, or raise ValueError unless that holds them exactly."""
-    if labels.dtype.kind not in "biu" or not 2 <= labels.ndim <= 4 or not labels.size or labels.min() < 0:
-        raise ValueError("labels must be an array of integers from 0 up, with 2 to 4 axes")
+    check_label_layout(labels)
+    if labels.min() < 0:
+        raise ValueError("labels must be integers from 0 up")
     check_format(path, LABEL_SUFFIXES, labels.shape)
     suffix, largest = path.suffix.lower(), int(labels.max())
     if suffix == ".png" and largest > _LARGEST_PNG_LABEL:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tomato_seg.files.atomic import MAY_HOLD_CORRECTIONS
 from tomato_seg.files.header import scene_number
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.zarr_input import Pyramid, is_zarr, is_zarr_labels, ome_notes, scenes_in
@@ -58,8 +59,7 @@ class Target(NamedTuple):
         if not is_zarr_labels(self.folder):
             raise FileExistsError(errno.EEXIST, "it exists and is not a label image", str(self.folder))
         if not overwrite:
-            cause = "it exists and may hold corrections; overwrite replaces it"
-            raise FileExistsError(errno.EEXIST, cause, str(self.folder))
+            raise FileExistsError(errno.EEXIST, MAY_HOLD_CORRECTIONS, str(self.folder))
 
     @property
     def zarr_format(self) -> Any:

@@ -30,8 +30,8 @@ def trace_block(labels: np.ndarray, held: Box, block: Box, tolerance: float) -> 
     """Trace a block of `labels`, which cover `held`. A border between two blocks belongs to the later one."""
     outer = Box(block.grown(1).start, block.stop, block.whole)
     padded = np.pad(labels[outer.inside(held)], [(int(start == 0), 1) for start in block.start])
-    if padded.min() < 0:
-        raise ValueError("labels must be integers from 0 up")
+    if padded.min() < 0 or (padded.dtype == np.uint64 and padded.max() >= 2**63):
+        raise ValueError("labels must be integers from 0 up, and below 2**63")
     if block.stop[0] < block.whole[0]:
         padded[-1] = padded[-2]
     if block.stop[1] < block.whole[1]:

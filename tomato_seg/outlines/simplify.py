@@ -22,9 +22,8 @@ def simplify(path: np.ndarray, starts: np.ndarray, width: int, height: int, tole
     for index in range(len(path)):
         index_at[ys[index], xs[index]] = index
     is_kept = np.zeros(len(path), np.bool_)
-    taken = {
-        (np.int32(0), np.int32(0))
-    }  # A second shortcut between the same points would leave no area between the two.
+    # A second shortcut between the same points would leave no area between the two. The first pair only sets the type.
+    taken = {(np.int32(0), np.int32(0))}
     waiting = [(starts[arc], starts[arc + 1] - 1) for arc in range(len(starts) - 1)]
     while waiting:
         first, last = waiting.pop()

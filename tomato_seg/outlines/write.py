@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tomato_seg.files.atomic import atomic_path
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.write import check_like
+from tomato_seg.files.write import check_label_layout, check_like
 from tomato_seg.image.options import PROGRESS, WORKERS
 from tomato_seg.outlines.attributes import Table, as_table, rows_of
 from tomato_seg.outlines.formats import TOLERANCE, check_place, load_format
@@ -68,8 +68,7 @@ def write_outlines(
     """
     path, tolerance, done = Path(path), TOLERANCE.checked(tolerance), Progress(progress)
     array: Any = labels if hasattr(labels, "shape") and hasattr(labels, "dtype") else np.asarray(labels)
-    if np.dtype(array.dtype).kind not in "biu" or not 2 <= len(array.shape) <= 4 or 0 in array.shape:
-        raise ValueError("labels must be an array of integers from 0 up, with 2 to 4 axes")
+    check_label_layout(array)
     check_like(like, array.shape)
     columns = None if table is None else as_table(table)
     is_timed = like.is_series if like else "frame" in (columns or ())

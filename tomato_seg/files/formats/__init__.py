@@ -6,7 +6,6 @@ it also has `files_of_image` and `is_one_image`, and `open_file` takes all of th
 
 import re
 import stat
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -21,7 +20,7 @@ import numpy as np
 
 from tomato_seg.files.header import Scene, Stored, scene_number
 from tomato_seg.files.messages import UnreadableImageError, decoding
-from tomato_seg.files.windows import GZIP_START, Slices, Windows
+from tomato_seg.files.windows import GZIP_START, Slices, Windows, unzipped_start
 from tomato_seg.files.zarr_input import is_zarr
 from tomato_seg.runtime.extras import needs_extra
 from tomato_seg.runtime.warn import warn
@@ -51,12 +50,15 @@ class Format(NamedTuple):
 _TIFF = rb"II[*+]\0|MM\0[*+]|(\xef\xbb\xbf)?(<[?!][^>]*>\s*)*<(\w+:)?OME\s"  # Or the companion of OME-TIFF files.
 # The first 128 bytes are often a TIFF header that leads nowhere. In a slide it is real, and TIFF knows the tiles.
 _DICOM = rb"(?!(II|MM).*1\.2\.840\.10008\.5\.1\.4\.1\.1\.77\.1\.6).{128}DICM"
+_BARE_DICOM = rb"[\x02\x08]\0[\0-\x18]\0(UL|OB|CS|UI|DA|.\0\0\0).{0,512}1\.2\.840\.10008\."  # As older programs write.
+# An old file lacks "MAP", and is known by its mode and the usual order of its axes.
+_MRC = rb".{208}MAP[ \0]|.{12}[\0-\x06]\0{3}.{48}\x01\0{3}\x02\0{3}\x03\0{3}"
 _BMP = rb"BM....\0\0\0\0|BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"
 ZARR = Format("Zarr", "zarr", rb"(?!)", "")  # A folder.
-DICOM = Format("DICOM", "dicom", _DICOM, ".dcm", extra="formats", has_sets=True)
+DICOM = Format("DICOM", "dicom", _DICOM + b"|" + _BARE_DICOM, ".dcm", extra="formats", has_sets=True)
 FORMATS = (  # The first that matches counts.
     Format("JPEG", "pillow", rb"\xff\xd8\xff", ".jpg .jpeg", ("Jpeg",)),
-    Format("PNG", "pillow", rb"\x89PNG", ".png", ("Png",)),
+    Format("PNG", "png", rb"\x89PNG", ".png"),
     DICOM,
     Format("TIFF", "tiff", _TIFF, ".tif .tiff", has_sets=True),
     Format("WebP", "pillow", rb"RIFF....WEBP", ".webp", ("WebP",)),
@@ -72,9 +74,10 @@ FORMATS = (  # The first that matches counts.
     Format("CZI", "czi", rb"ZISRAWFILE", ".czi", extra="formats"),
     Format("LIF", "lif", rb"\x70\0\0\0....\x2a", ".lif", extra="formats"),
     Format("NIfTI", "nifti", rb".{344}n\+1\0|....n\+2\0", ".nii .nii.gz", extra="formats", may_be_gzipped=True),
-    Format("MRC", "mrc", rb".{208}MAP[ \0]", ".mrc .mrcs", extra="formats", may_be_gzipped=True),
+    Format("MRC", "mrc", _MRC, ".mrc .mrcs", extra="formats", may_be_gzipped=True),
     Format("MP4 or MOV", "video", rb"....ftyp|\0...(moov|mdat|wide)", "", ("mov",), extra="formats"),
     Format("AVI", "video", rb"RIFF....AVI ", "", ("avi",), extra="formats"),
+    Format("MKV or WebM", "video", rb"\x1a\x45\xdf\xa3", "", ("matroska",), extra="formats"),
 )
 _START_BYTES = 4096
 _IMAGE_SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes.split())
@@ -87,9 +90,7 @@ def format_of(path: Path) -> Format:
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode) and is_zarr(path):
         return ZARR
-    if stat.S_ISDIR(mode) and any(
-        each.is_file() and re.match(DICOM.signature, _start(each), re.DOTALL) for each in path.iterdir()
-    ):
+    if stat.S_ISDIR(mode) and any(map(is_dicom, path.iterdir())):
         return DICOM
     if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
         kind = "a folder" if stat.S_ISDIR(mode) else "a device or a pipe"
@@ -98,11 +99,18 @@ def format_of(path: Path) -> Format:
         raise UnreadableImageError("the file is empty")
     if is_gzipped := start.startswith(GZIP_START):
         with decoding():
-            start = zlib.decompressobj(wbits=31).decompress(start, _START_BYTES)
+            start = unzipped_start(path, _START_BYTES)
     for each in FORMATS:
         if re.match(each.signature, start, re.DOTALL) and (each.may_be_gzipped or not is_gzipped):
             return each
     raise UnreadableImageError(f"not an image in a known format ({', '.join(each.name for each in FORMATS)})")
+
+
+def is_dicom(path: Path) -> bool:
+    """Return whether `path` is a DICOM file that can be opened."""
+    with suppress(OSError):
+        return path.is_file() and bool(re.match(DICOM.signature, _start(path), re.DOTALL))
+    return False
 
 
 def _start(path: Path) -> bytes:
@@ -165,7 +173,8 @@ def open_scene(scenes: list[Scene], scene: int | str | None) -> Stored:
     if header.dtype.kind not in "biuf":
         raise UnreadableImageError(f"its samples are {header.dtype}, not real numbers")
     windows = windows and replace(windows, read=partial(_read_window, windows))
-    return Stored(header, decoding()(decode), windows, mask, decode_indices and decoding()(decode_indices))
+    whole = decoding()(lambda: decode().reshape(header.shape))  # A damaged file may hold another size than it claims.
+    return Stored(header, whole, windows, mask, decode_indices and decoding()(decode_indices))
 
 
 def _read_window(windows: Windows, slices: Slices) -> np.ndarray:

@@ -12,7 +12,7 @@ from tomato_seg.files.formats.maps import with_map_data
 from tomato_seg.files.header import Header, Scene, Stored, only_scene
 from tomato_seg.files.samples import Encoding
 
-_SIZE_MARKER = b"\xff\x4f\xff\x51"
+_SIZE_MARKER, _CODING_MARKER = b"\xff\x4f\xff\x51", b"\xff\x52\0"
 _MAP_BOXES = (b"uuid" + bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03"), b"gml.root-instance")  # GeoJP2 and GML.
 _MODELS = {12: "cmyk", 17: "bands"}  # By the number of the colour space; the others decode to RGB.
 _OPACITIES = {1: False, 2: True}  # By the type of a channel: whether the colours are premultiplied.
@@ -34,11 +34,13 @@ def open_file(path: Path) -> Iterator[list[Scene]]:
     model = "bands" if samples < 3 else _MODELS.get(space, "rgb") if method == 1 else "rgb"
     channels = struct.iter_unpack(">3H", boxes.get(b"cdef", b"")[2:])
     alpha, kind = next(((number, kind) for number, kind, _ in channels if kind in _OPACITIES), (None, 1))
+    is_lossy = content[content.index(_CODING_MARKER, start) + 13] == 0  # The irreversible wavelet.
+    unfilled_bits = None if is_signed or bits == 8 * dtype.itemsize else bits
     header = Header(
         shape=(bottom - top, right - left, *[samples] * (samples > 1)),
         dtype=dtype,
         axes="YXS" if samples > 1 else "YX",
-        encoding=Encoding(model, None if is_signed or bits == 8 * dtype.itemsize else bits, alpha, _OPACITIES[kind]),
+        encoding=Encoding(model, unfilled_bits, alpha, _OPACITIES[kind], lossy=is_lossy),
     )
     stored = Stored(header, lambda: imagecodecs.jpeg2k_decode(content, planar=False))
     yield only_scene(with_map_data(stored, path, "JP2OpenJPEG", is_map=any(box in content for box in _MAP_BOXES)))

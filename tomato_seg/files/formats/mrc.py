@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import mrcfile
 import numpy as np
+from mrcfile.dtypes import HEADER_DTYPE
 from mrcfile.utils import data_dtype_from_header, data_shape_from_header
 
 from tomato_seg.files.header import Header, Scene, Stored, only_scene
 from tomato_seg.files.samples import Encoding
 from tomato_seg.files.units import calibration
-from tomato_seg.files.windows import stored_array
+from tomato_seg.files.windows import stored_array, unzipped_start
 
 _IMOD_STAMP = 1146047817
 
@@ -19,8 +20,10 @@ _IMOD_STAMP = 1146047817
 @contextmanager
 def open_file(path: Path) -> Iterator[list[Scene]]:
     """Open a map, a tomogram or a stack of images. Sections, rows and columns stay as they are stored."""
-    with mrcfile.open(path, header_only=True) as file:
-        notes = file.header
+    start = unzipped_start(path, HEADER_DTYPE.itemsize)
+    # Many programs leave the stamp of the byte order empty. Read the wrong way round, a size is huge.
+    readings = (np.rec.array(start, HEADER_DTYPE.newbyteorder(order), shape=1).reshape(()) for order in "<>")
+    notes: Any = min(readings, key=lambda each: max(abs(int(each[name])) for name in ("nx", "ny", "nz", "mapc")))
     shape, dtype = data_shape_from_header(notes), data_dtype_from_header(notes)
     stamp, flags = np.frombuffer(notes.tobytes(), notes.mode.dtype, count=2, offset=152)
     if dtype == np.int8 and stamp == _IMOD_STAMP and not flags & 1:  # IMOD's bytes are unsigned unless it says so.

@@ -64,7 +64,8 @@ def _read(path: Path, slices: Slices) -> np.ndarray:
     with nd2.ND2File(path) as file:
         loops = [length for axis, length in file.sizes.items() if axis not in "CYXS"]
         numbers = np.arange(np.prod(loops, dtype=int)).reshape(loops)[slices[: len(loops)]]
-        values = np.empty(shape_of(slices), file.dtype)
+        order = np.argsort([axis in "CS" for axis in file.sizes], kind="stable")  # As in the file and in a picture.
+        values = np.empty(np.take(shape_of(slices), order), file.dtype).transpose(np.argsort(order))
         step = -1 if "S" in file.sizes else 1  # Colours are stored as blue, green and red.
         for place, number in np.ndenumerate(numbers):
             # A frame is a view of the mapped file, so none may outlive this line.

@@ -1,11 +1,11 @@
 """NIfTI-1 and NIfTI-2 files, which may be gzipped."""
 
-import gzip
-import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import nibabel
 import numpy as np
@@ -14,7 +14,7 @@ from tomato_seg.files.header import Header, Scene, Stored, only_scene, with_valu
 from tomato_seg.files.position import ScannerGrid
 from tomato_seg.files.samples import Encoding, rescaled, rescaled_type
 from tomato_seg.files.units import calibration
-from tomato_seg.files.windows import is_gzipped, stored_array
+from tomato_seg.files.windows import stored_array, unzipped_start
 
 _HEADER_BYTES = 540  # Of version 2; version 1 has fewer.
 
@@ -22,11 +22,12 @@ _HEADER_BYTES = 540  # Of version 2; version 1 has fewer.
 @contextmanager
 def open_file(path: Path) -> Iterator[list[Scene]]:
     """Open an image. Its first three axes are X, Y and Z, whichever way they lie in the scanner."""
-    with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
-        start = file.read(_HEADER_BYTES)
+    start = unzipped_start(path, _HEADER_BYTES)
     version = nibabel.Nifti2Header if start[4:7] == b"n+2" else nibabel.Nifti1Header
-    notes = version.from_fileobj(io.BytesIO(start[: version.sizeof_hdr]))  # Without the extensions.
+    notes = version(start[: version.sizeof_hdr], check=False)
+    _mend(notes)
     shape, dtype = notes.get_data_shape(), notes.get_data_dtype()
+    shape = shape[:5] if set(shape[5:]) == {1} else shape
     if not 2 <= len(shape) <= 5:
         raise NotImplementedError(f"NIfTI with {len(shape)} axes")
     space_unit, time_unit = (None if unit == "unknown" else unit for unit in notes.get_xyzt_units())
@@ -46,3 +47,16 @@ def open_file(path: Path) -> Iterator[list[Scene]]:
         result = rescaled_type(header.dtype, [(slope, intercept)])
         stored = with_values(stored, partial(rescaled, slope=slope, intercept=intercept, dtype=result), result)
     yield only_scene(stored)
+
+
+def _mend(notes: Any) -> None:
+    """Put right what viewers pass over and nibabel refuses."""
+    space, time = notes["xyzt_units"] & 0o7, notes["xyzt_units"] & 0o70
+    notes["xyzt_units"] = space * (space <= 3) + time * (time <= 48)  # The higher codes mean nothing.
+    notes["scl_inter"] = np.nan_to_num(notes["scl_inter"], posinf=0, neginf=0)
+    notes["pixdim"][0] = -1 if notes["pixdim"][0] < 0 else 1
+    notes["pixdim"][1:4] = [abs(size) or 1 for size in notes["pixdim"][1:4]]
+    parts = ("quatern_b", "quatern_c", "quatern_d")
+    length = max(math.hypot(*(notes[part] for part in parts)), 1)  # Rounding may take it past 1.
+    for part in parts:
+        notes[part] = notes[part] / length

@@ -1,4 +1,4 @@
-"""JPEG, PNG, GIF, WebP and the other everyday formats."""
+"""JPEG, GIF, WebP and the other everyday formats."""
 
 import struct
 from collections.abc import Iterator
@@ -15,7 +15,6 @@ from PIL import Image
 
 from tomato_seg.files.formats.maps import with_map_data
 from tomato_seg.files.header import Header, Scene, Stored, only_scene
-from tomato_seg.files.messages import without_log
 from tomato_seg.files.picture import GREY_MODES, plain_mode
 from tomato_seg.files.samples import Encoding
 from tomato_seg.files.windows import mapped
@@ -35,10 +34,8 @@ def open_file(path: Path, plugin: str) -> Iterator[list[Scene]]:
         frames = getattr(image, "n_frames", 1)
         # Later frames may bring colours and holes that the first lacks.
         mode = "RGBA" if frames > 1 else "CMYK" if image.mode == "CMYK" else plain_mode(image)
-        header = _header(image, mode, frames)
-        if plugin == "Png" and frames == 1:
-            stored = _still_png(path, image, header)
-        elif plugin == "Jpeg" and mode != "CMYK":
+        header = _header(image, mode, frames, is_lossy=_is_lossy(path, plugin))
+        if plugin == "Jpeg" and mode != "CMYK":
             stored = Stored(header, partial(_decode_jpeg, path, file.tell(), image, header))
         elif plugin == "Ppm" and _is_deep_pnm(image):
             stored = _deep_pnm(path, image, header)
@@ -49,7 +46,18 @@ def open_file(path: Path, plugin: str) -> Iterator[list[Scene]]:
         yield only_scene(with_map_data(stored, path, _GDAL_DRIVERS.get(plugin, plugin.upper())))
 
 
-def _header(image: Any, mode: str, frames: int) -> Header:
+def _is_lossy(path: Path, plugin: str) -> bool:
+    if plugin != "WebP":
+        return plugin in ("Jpeg", "Avif")
+    with path.open("rb") as file:
+        file.seek(12)
+        while (kind := file.read(4)) not in (b"VP8 ", b"VP8L", b""):
+            size = int.from_bytes(file.read(4), "little")
+            file.seek(16 if kind == b"ANMF" else size + size % 2, 1)  # An animation's frame has chunks within.
+    return kind == b"VP8 "
+
+
+def _header(image: Any, mode: str, frames: int, *, is_lossy: bool) -> Header:
     pixel = np.asarray(Image.new(mode, (1, 1)))
     samples = pixel.shape[2:]
     return Header(
@@ -60,13 +68,14 @@ def _header(image: Any, mode: str, frames: int) -> Header:
             model="bands" if mode in GREY_MODES else "cmyk" if mode == "CMYK" else "rgb",
             alpha=samples[0] - 1 if mode.endswith("A") else None,
             profile=image.info.get("icc_profile"),
-            lossy=image.format == "JPEG",
+            lossy=is_lossy,
         ),
-        orientation=_orientation(image),
+        orientation=orientation_of(image),
     )
 
 
-def _orientation(image: Any) -> int:
+def orientation_of(image: Any) -> int:
+    """Return the EXIF orientation of a Pillow image."""
     with suppress(SyntaxError, ValueError, struct.error):  # Viewers show a photograph whose EXIF block is damaged.
         return Image.Image.getexif(image).get(_ORIENTATION_TAG, 1)  # PNG's own method would decode the pixels.
     return 1
@@ -91,46 +100,6 @@ def _decode_jpeg(path: Path, first_scan: int, image: Any, header: Header) -> np.
     if 8 * len(content) < header.count("YX") // 64 and b"\xff\xcc" not in content[:first_scan]:
         raise EOFError("it is too short for the size that it claims")  # Huffman codes take a bit a block at least.
     return imagecodecs.jpeg8_decode(content)
-
-
-def _still_png(path: Path, image: Any, header: Header) -> Stored:
-    """Use libpng, since Pillow cuts 16-bit colour to 8 bits."""
-    chunks = _png_chunks(path)
-    depth, color_type = chunks[b"IHDR"][8:10]
-    is_color, has_alpha = bool(color_type & 2), bool(color_type & 4) or "transparency" in image.info
-    samples = (3 if is_color else 1) + has_alpha
-    if b"eXIf" in chunks:
-        late = Image.Image()
-        late.info["exif"] = chunks[b"eXIf"]
-        header = replace(header, orientation=_orientation(late))
-    header = replace(
-        header,
-        shape=(image.height, image.width, *[samples] * (samples > 1)),
-        dtype=np.dtype(np.uint16 if depth == 16 else np.uint8),
-        axes="YXS" if samples > 1 else "YX",
-        encoding=replace(
-            header.encoding, model="rgb" if is_color else "bands", alpha=samples - 1 if has_alpha else None
-        ),
-    )
-    return Stored(header, partial(_decode_png, path))
-
-
-def _decode_png(path: Path) -> np.ndarray:
-    with without_log("imagecodecs", "Interlace handling"):  # libpng says so of every interlaced file.
-        return imagecodecs.png_decode(path.read_bytes())
-
-
-def _png_chunks(path: Path) -> dict[bytes, bytes]:
-    """Return the header and EXIF chunks. ImageMagick puts the latter after the pixels, where Pillow has not looked."""
-    chunks = {}
-    with path.open("rb") as file:
-        file.seek(8)
-        while len(start := file.read(8)) == 8 and start[4:] != b"IEND":
-            end = file.tell() + int.from_bytes(start[:4])
-            if start[4:] in (b"IHDR", b"eXIf"):
-                chunks[start[4:]] = file.read(end - file.tell())
-            file.seek(end + 4)
-    return chunks
 
 
 def _deep_pnm(path: Path, image: Any, header: Header) -> Stored:

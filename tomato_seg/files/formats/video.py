@@ -1,4 +1,4 @@
-"""MP4, MOV and AVI through FFmpeg, one frame at a time."""
+"""MP4, MOV, AVI, MKV and WebM through FFmpeg, one frame at a time."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -36,7 +36,7 @@ def open_file(path: Path, container: str) -> Iterator[list[Scene]]:
         first = next(stream.container.decode(stream), None)
         if first is None:
             raise EOFError("it has no frames")
-        rate = stream.average_rate or stream.guessed_rate
+        rate, is_lossy = stream.average_rate or stream.guessed_rate, stream.codec_context.codec.lossy
     with _open_stream(path, container) as stream:
         times = _frame_times(stream, container, first.pts)
     is_grey = first.format.name.startswith("gray")
@@ -49,7 +49,7 @@ def open_file(path: Path, container: str) -> Iterator[list[Scene]]:
         shape,
         clip.dtype,
         "TYX" if is_grey else "TYXS",
-        Encoding("bands" if is_grey else "rgb", lossy=True),
+        Encoding("bands" if is_grey else "rgb", lossy=is_lossy),
         orientation=_ORIENTATIONS.get(tuple(signs), 1),
         frame_interval=float(1 / rate) if rate else None,
         is_video=True,
@@ -78,8 +78,11 @@ def _frame_times(stream: Any, container: str, first: int | None) -> np.ndarray:
             times.append(packet.dts if container == "avi" else packet.pts)  # AVI stores only the order of decoding.
             end = max(end, times[-1] + (packet.duration or 0))
     stated = stream.frames if container == "avi" else (stream.start_time or 0) + (stream.duration or 0)
-    if len(times) < stream.frames and end + 2 * end / max(len(times), 1) < stated:
-        raise EOFError(f"it breaks off after {len(times)} of {stream.frames} frames")
+    if container == "matroska":  # It has no count of frames, and the duration as text.
+        hours, minutes, seconds = map(float, stream.metadata.get("DURATION", "0:0:0").split(":"))
+        stated = (3600 * hours + 60 * minutes + seconds) / stream.time_base
+    if len(times) < (stream.frames or np.inf) and end + 2 * end / max(len(times), 1) < stated:
+        raise EOFError(f"it breaks off after {len(times)} frames")
     ordered = np.sort(times)
     return ordered if container == "avi" or first is None else ordered[ordered >= first]
 
@@ -108,14 +111,18 @@ class _Clip(NamedTuple):
 
     def _from(self, stream: Any, start: int) -> Iterator[Any]:
         """Seek to a key frame, and count on from it. The time stamps of the frames between may be out of order."""
-        if start and self.container != "avi":
-            stream.container.seek(int(self.times[start]), stream=stream)
-            frames = stream.container.decode(stream)
+        is_avi, file = self.container == "avi", stream.container
+        if start and not (is_avi and stream.codec_context.has_b_frames):
+            file.seek(int(self.times[start]), stream=stream)
+            packets = file.demux(stream)
+            packet = next(packets)
+            frames = (frame for each in chain([packet], packets) for frame in each.decode())
             key = next(frames)
-            if (number := int(np.searchsorted(self.times, key.pts))) <= start:
+            number = int(np.searchsorted(self.times, packet.dts if is_avi else key.pts))
+            if number <= start and packet.is_keyframe:
                 return islice(chain([key], frames), start - number, None)
-            stream.container.seek(int(self.times[0]), stream=stream)
-        return islice(stream.container.decode(stream), start, None)
+            file.seek(int(self.times[0]), stream=stream)
+        return islice(file.decode(stream), start, None)
 
     def read(self, slices: Slices) -> np.ndarray:
         values = np.empty(shape_of(slices), self.dtype)

@@ -1,13 +1,15 @@
 """DICOM: one file, or the files of a series as a volume."""
 
+import filecmp
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tomato_seg.files.formats import is_dicom
 from tomato_seg.files.formats.dicom.frames import Frame, decode_frames, frames_of
 from tomato_seg.files.header import Header, Scene, Stored
 from tomato_seg.files.messages import UnreadableImageError
@@ -17,25 +19,40 @@ from tomato_seg.files.units import calibration
 from tomato_seg.files.windows import Slices, Windows, shape_of
 
 _SAME_PLACE = 0.01  # Millimetres.
-_UNEVEN = 0.1  # Of the step between slices. Scanners round their positions.
+_UNEVEN = 0.2  # Steps that a slice may lie off the even grid. Scanners round their positions.
 _TO_NIFTI = np.diag([-1, -1, 1, 1])  # From left and posterior to right and anterior.
 
 
 @contextmanager
 def open_file(path: Path, *others: Path) -> Iterator[list[Scene]]:
-    """Open files, or all in a folder. Each series is a scene."""
+    """Open files, all in a folder, or all that come with a DICOMDIR. Each series is a scene."""
+    path = path.parent if _is_index(path) else path
     series: dict[Any, list[Frame]] = {}
+    placed: dict[Any, Frame] = {}
     for file in _dicom_files(path) if path.is_dir() else (path, *others):
         for frame in frames_of(file.absolute()):
-            series.setdefault(frame.series, []).append(frame)
+            twin = placed.setdefault((frame.series, frame.position, frame.order), frame)
+            is_copy = twin is not frame and frame.position and filecmp.cmp(twin.path, file, shallow=False)
+            if not is_copy:
+                series.setdefault(frame.series, []).append(frame)
     in_order = sorted(series.values(), key=lambda frames: frames[0].series_number.zfill(12))
     yield [Scene(f"series {each[0].series_number}".strip(), partial(_open_image, each)) for each in in_order]
 
 
 def files_of_image(path: Path) -> list[Path]:
     """Return the files of the same series in a file's folder."""
-    own = _series_in(path)
-    return [file for file in _dicom_files(path.parent) if own & _series_in(file)] if len(own) == 1 else [path]
+    own, folder = _series_in(path), path.parent
+    names = _names_by_series(folder.absolute(), folder.stat().st_mtime_ns).get(own.pop(), []) if len(own) == 1 else []
+    return [folder / name for name in names] if path.name in names else [path]
+
+
+@lru_cache(maxsize=4)  # A batch asks once for each series in the folder.
+def _names_by_series(folder: Path, _version: int) -> dict[Any, list[str]]:
+    names: dict[Any, list[str]] = {}
+    for file in sorted(filter(is_dicom, folder.iterdir())):
+        for series in _series_in(file):
+            names.setdefault(series, []).append(file.name)
+    return names
 
 
 def is_one_image(paths: list[Path], along: str | None) -> bool:
@@ -44,13 +61,14 @@ def is_one_image(paths: list[Path], along: str | None) -> bool:
     return along in (None, "Z") and len(first) == 1 and all(_series_in(path) == first for path in paths)
 
 
-def _dicom_files(folder: Path) -> list[Path]:
-    def is_dicom(path: Path) -> bool:
-        with suppress(OSError), path.open("rb") as file:
-            return file.read(132)[128:] == b"DICM"
-        return False
+def _is_index(path: Path) -> bool:
+    return path.name.upper() == "DICOMDIR" and path.is_file()
 
-    return sorted(path for path in folder.iterdir() if path.is_file() and is_dicom(path))
+
+def _dicom_files(folder: Path) -> list[Path]:
+    """A disc or an export has its index at the top, and its images in folders below."""
+    entries = folder.rglob("*") if any(map(_is_index, folder.iterdir())) else folder.iterdir()
+    return sorted(filter(is_dicom, entries))
 
 
 def _series_in(path: Path) -> set[Any]:
@@ -110,7 +128,7 @@ def _arranged(frames: list[Frame]) -> tuple[np.ndarray, np.ndarray]:
     if len(places) == 1:
         return order, usual_step
     gaps = np.diff(depths[order[0]])
-    if gaps.max() - gaps.min() > _UNEVEN * gaps.min():
+    if np.abs(np.cumsum(gaps - gaps.mean())).max() > _UNEVEN * gaps.mean():
         before, after = (frames[number].path.name for number in order[0, gaps.argmax() :][:2])
         raise UnreadableImageError(
             f"a slice is missing, or the slices are uneven: {before} and {after} are {gaps.max():g} mm apart, "

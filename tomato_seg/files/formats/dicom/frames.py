@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import imagecodecs
 import numpy as np
 import pydicom
 from pydicom import pixels, uid
-from pydicom.encaps import get_frame
+from pydicom.encaps import generate_frames
 
 from tomato_seg.files.messages import UnreadableImageError, decoding
 from tomato_seg.files.samples import rescaled
@@ -45,15 +46,16 @@ class Frame(NamedTuple):
 def frames_of(path: Path) -> list[Frame]:
     """Return the frames of a file; none if it is a report or another file without pixels."""
     status = path.stat()
-    return [frame._replace(path=path) for frame in _frames(path.absolute(), status.st_mtime_ns, status.st_size)]
+    return _frames(path.absolute(), status.st_mtime_ns, status.st_size)
 
 
 @lru_cache(maxsize=8192)  # Finding a file's series looks at its whole folder, and opening it looks again.
 def _frames(path: Path, *_version: int) -> list[Frame]:
     with decoding(path.name):
-        file = pydicom.dcmread(path, stop_before_pixels=True)
+        file = pydicom.dcmread(path, stop_before_pixels=True, force=True)
         if "Rows" not in file:
-            if "Image" in getattr(file.file_meta.get("MediaStorageSOPClassUID"), "name", "Image"):
+            kind = file.file_meta.get("MediaStorageSOPClassUID") or file.get("SOPClassUID")
+            if "Image" in getattr(kind, "name", "Image"):
                 raise EOFError("it does not give the size of its image")
             return []
         count = int(file.get("NumberOfFrames") or 1)
@@ -61,7 +63,10 @@ def _frames(path: Path, *_version: int) -> list[Frame]:
             raise NotImplementedError("a DICOM slide in tiles; convert it to OME-TIFF")
         if count > path.stat().st_size:
             raise EOFError(f"it is too short for {count:,} frames")
-        return [_frame(path, file, number, count) for number in range(count)]
+        if "PerFrameFunctionalGroupsSequence" in file or "GridFrameOffsetVector" in file:
+            return [_frame(path, file, number, count) for number in range(count)]
+        first = _frame(path, file, 0, count)
+        return [first._replace(number=number, order=(*first.order[:-1], number)) for number in range(count)]
 
 
 def _frame(path: Path, file: Any, number: int, count: int) -> Frame:
@@ -92,6 +97,7 @@ def _frame(path: Path, file: Any, number: int, count: int) -> Frame:
     slope = numbers("RescaleSlope", "PixelValueTransformationSequence") or numbers("DoseGridScaling") or (1,)
     intercept = numbers("RescaleIntercept", "PixelValueTransformationSequence") or (0,)
     step = value("SpacingBetweenSlices", "PixelMeasuresSequence") or value("SliceThickness", "PixelMeasuresSequence")
+    pixel_size = numbers("PixelSpacing", "PixelMeasuresSequence") or numbers("ImagerPixelSpacing")
     return Frame(
         path=path,
         number=number,
@@ -101,11 +107,11 @@ def _frame(path: Path, file: Any, number: int, count: int) -> Frame:
         shape=shape,
         dtype=dtype,
         bits=bits,
-        rescale=(slope[0], intercept[0]) if table is None and len(shape) == 2 else (1, 0),
+        rescale=(slope[0] or 1, intercept[0]) if table is None and len(shape) == 2 else (1, 0),
         padding=padding if table is None and isinstance(padding := value("PixelPaddingValue"), int) else None,
         position=position,
         directions=directions,
-        pixel_size=numbers("PixelSpacing", "PixelMeasuresSequence") or numbers("ImagerPixelSpacing"),
+        pixel_size=(pixel_size * 2)[:2],  # Some programs give a square pixel one size.
         slice_step=float(step) if step else None,
         milliseconds=next(iter(numbers("FrameTime")), None),
     )
@@ -113,29 +119,36 @@ def _frame(path: Path, file: Any, number: int, count: int) -> Frame:
 
 def decode_frames(frames: list[Frame], dtype: np.dtype) -> Iterator[np.ndarray]:
     """Yield the rescaled values of each frame. A file is read once for a run of its frames."""
-    path, file = None, None
-    for frame in frames:
-        with decoding(frame.path.name):
-            if frame.path != path:
-                path, file = frame.path, pydicom.dcmread(frame.path)
-            values = rescaled(_values(file, frame), *frame.rescale, dtype).reshape(frame.shape)
-        yield values
+    for path, run in groupby(frames, lambda frame: frame.path):
+        with decoding(path.name):
+            own, file = list(run), pydicom.dcmread(path, force=True)
+            planes = _samples(file, [frame.number for frame in own])
+            for frame in own:
+                yield rescaled(_looked_up(next(planes), file), *frame.rescale, dtype).reshape(frame.shape)
 
 
-def _values(file: Any, frame: Frame) -> np.ndarray:
-    syntax = file.file_meta.TransferSyntaxUID
-    if syntax in _DECODERS:
-        count = int(file.get("NumberOfFrames") or 1)
-        values = _DECODERS[syntax](get_frame(file.PixelData, frame.number, number_of_frames=count))
+def _samples(file: Any, numbers: list[int]) -> Iterator[np.ndarray]:
+    """Yield the stored values of these frames, with colours as RGB."""
+    plain = uid.ImplicitVRLittleEndian if file.original_encoding[0] else uid.ExplicitVRLittleEndian
+    syntax = file.file_meta.TransferSyntaxUID = file.file_meta.get("TransferSyntaxUID") or plain
+    count = int(file.get("NumberOfFrames") or 1)
+    if syntax in uid.MPEGTransferSyntaxes:
+        raise UnreadableImageError("DICOM video is not supported; export it as MP4")
+    if syntax not in _DECODERS:
+        yield from pixels.iter_pixels(file, indices=None if numbers == list(range(count)) else numbers)
+        return
+    encoded = list(generate_frames(file.PixelData, number_of_frames=count))
+    for number in numbers:
+        values = _DECODERS[syntax](encoded[number])
         if file.PhotometricInterpretation == "YBR_FULL" and syntax not in uid.JPEGTransferSyntaxes:
             values = pixels.convert_color_space(values, "YBR_FULL", "RGB")
         if file.PixelRepresentation:  # The sign is in the highest bit that is stored.
             spare = 32 - file.BitsStored
             values = values.astype(np.int32) << spare >> spare
-    elif syntax in uid.MPEGTransferSyntaxes:
-        raise UnreadableImageError("DICOM video is not supported; export it as MP4")
-    else:
-        values = pixels.pixel_array(file, index=frame.number)
+        yield values
+
+
+def _looked_up(samples: np.ndarray, file: Any) -> np.ndarray:
     if file.PhotometricInterpretation == "PALETTE COLOR":
-        return pixels.apply_color_lut(values, file)[..., :3]
-    return pixels.apply_modality_lut(values, file) if file.get("ModalityLUTSequence") else values
+        return pixels.apply_color_lut(samples, file)[..., :3]
+    return pixels.apply_modality_lut(samples, file) if file.get("ModalityLUTSequence") else samples
