@@ -54,3 +54,11 @@ def test_a_mistyped_option_names_the_function_and_the_nearest_option():
 def test_reading_needs_no_numba():
     code = "import sys, tomato_seg as ts; ts.read_image, ts.write_labels; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=Path(ts.__file__).parents[1]).returncode == 0
+
+
+def test_help_and_the_import_of_all_names_need_no_extra():
+    code = (
+        "import pydoc, sys; sys.modules.update(dict.fromkeys(['sklearn', 'shapely', 'dask'])); "
+        "from tomato_seg import *; sys.exit('read_image' not in pydoc.render_doc('tomato_seg'))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=Path(ts.__file__).parents[1]).returncode == 0

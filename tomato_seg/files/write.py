@@ -185,7 +185,7 @@ def warn_of_lost_position(path: Path, like: Picture | None) -> None:
     """Say so if a result at `path` cannot hold the input's place on the map or in the scanner."""
     if like is not None and not keeps_position(path, like):
         place, suffix = ("on the map", ".tif") if like.georeference else ("in the scanner", ".nii.gz")
-        warn(f"{path} cannot keep the position {place}; labels in a {suffix} file do")
+        warn(f"{path} cannot keep the position {place}; a {suffix} file does")
 
 
 def save_labels(draft: Path, path: Path, labels: np.ndarray, like: Picture | None) -> None:
