@@ -43,6 +43,9 @@ def test_a_photograph_loads_only_what_it_needs(photo):
     _, modules = imported_by("b.jpg")
     assert "numba" in modules
     assert not modules & {"tifffile", "matplotlib", "cv2", "rich", "psutil", "scipy.sparse", "rasterio", "onnxruntime"}
+    assert (
+        "numba.np.arrayobj" not in imported_by("b.jpg")[1]
+    )  # Once the kernels are stored, the compiler is not needed.
 
 
 COMPILE = """
@@ -130,3 +133,9 @@ def test_a_terminal_shows_progress_while_json_stays_on_its_own_stream(photo):
     assert b"Segmenting" in os.read(screen, 1 << 16)
     os.close(screen)
     os.close(terminal)
+
+
+def test_an_interruption_while_the_command_loads_is_no_traceback():
+    Path("click.py").write_text("raise KeyboardInterrupt")
+    process = start("a.png")
+    assert (process.communicate()[1], process.returncode) == ("", 130)

@@ -7,6 +7,8 @@ import signal
 import sys
 import time
 
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130  # Exit statuses.
+
 _FATAL_SIGNALS = "INT TERM HUP QUIT ABRT BREAK USR1 USR2 ALRM VTALRM PROF XCPU PWR IO STKFLT"
 _CLEAN_UP_SECONDS = 2
 
@@ -19,11 +21,12 @@ def main() -> None:
     gc.set_threshold(200_000)
     logging.disable()  # Decoders log what they meet in a damaged file; one line of ours says what matters.
     signals = _interrupt_on_signals()
-
-    from tomato_seg.cli.command import run
-
     try:
+        from tomato_seg.cli.command import run
+
         status = run()
+    except KeyboardInterrupt:  # Before the command has begun.
+        status = INTERRUPTED
     finally:
         for number in signals:  # Nothing may cut the last clean-up short.
             signal.signal(number, signal.SIG_IGN)

@@ -6,12 +6,10 @@ from typing import Any
 import click
 
 from tomato_seg import __version__
-from tomato_seg.cli import flags
+from tomato_seg.cli import FAILED, INTERRUPTED, MISUSED, flags
 from tomato_seg.cli.report import Report
 from tomato_seg.cli.values import join_numbers, takes_numbers
 from tomato_seg.cli.wording import describe, one_line
-
-FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 _HELP = """Segment images by topological persistence (ToMATo).
 

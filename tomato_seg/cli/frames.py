@@ -90,6 +90,7 @@ def _linked(frames: Iterator[Frame], labels: Any, picture: Picture) -> Iterator[
 
 
 def _count(labels: np.ndarray) -> int:
+    """Return how many ids there are besides 0. Only the first pixel of each run is sorted."""
     flat = labels.ravel()
     return int(np.count_nonzero(distinct(flat[np.append(True, flat[1:] != flat[:-1])])))
 
@@ -124,7 +125,7 @@ def _on_tiles(labels: Any, options: dict[str, Any], plan: Plan, job: Job) -> Ite
 
 
 def _reuse_freed_memory() -> None:
-    """glibc would hand each tile's arrays back, for the system to zero them for the next: a sixth of the whole run."""
+    """Make glibc keep the memory of one tile for the next. Getting fresh pages each time takes a sixth of the run."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, arena_max = -1, -3, -8
         for parameter, value in {trim_threshold: 1 << 30, mmap_threshold: 1 << 27, arena_max: 1}.items():

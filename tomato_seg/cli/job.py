@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from tomato_seg.cli.frames import read_frames
 from tomato_seg.cli.plan import Plan
@@ -11,6 +14,8 @@ from tomato_seg.files.atomic import writing
 from tomato_seg.files.header import Stored
 from tomato_seg.image.method import PROMPTS
 from tomato_seg.outputs.base import Job, Joint, Output
+
+_SEGMENTING = 0.88  # Its share of the progress bar. The rest is for writing.
 
 
 def run_job(
@@ -21,7 +26,7 @@ def run_job(
     first: dict[str, Any] = {}
     parts, valid, labelled, stitched = {}, 0, 0, 0
     with job.drafts, job.exits:
-        with job.progress.part(0, 0.88):
+        with job.progress.part(0, _SEGMENTING):
             for frame in read_frames(image, stored, plan, job):
                 for output in outputs:
                     with writing(output.path):
@@ -31,9 +36,9 @@ def run_job(
                 valid, labelled = valid + frame.valid, labelled + frame.labelled()
                 stitched += frame.facts().get("stitched_bytes", 0)
                 del frame  # Its hierarchy is large.
-        for at, output in enumerate(outputs):
-            share = 0.12 / len(outputs)
-            with writing(output.path), job.progress.part(0.88 + at * share, 0.88 + (at + 1) * share):
+        shares = np.linspace(_SEGMENTING, 1, len(outputs) + 1).tolist()
+        for output, (start, stop) in zip(outputs, pairwise(shares), strict=True):
+            with writing(output.path), job.progress.part(start, stop):
                 if isinstance(output, Joint) and output.name in job.shared:
                     parts[output.name] = output.part()
                 else:

@@ -47,9 +47,8 @@ class Output:
     help: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]]  # The first is the one used in a folder.
     options: ClassVar[tuple[Option, ...]] = ()  # Flags that only mean something with this output.
-    # "pixels": the image in `Frame.preview`. "channels": all of the file's. "hierarchy": `Frame.tree`, which tiles and
-    # existing labels do not have. "tracks": `Frame.parents`.
-    # "background": labels that leave one out.
+    # Any of "pixels" (the image in `Frame.preview`), "channels" (all of the file's), "hierarchy" (`Frame.tree`),
+    # "tracks" (`Frame.parents`) and "background" (labels that tell objects from their ground).
     needs: ClassVar[tuple[str, ...]] = ()
     is_folder: ClassVar[bool] = False  # whether the result itself is a folder
 

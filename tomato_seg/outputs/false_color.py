@@ -41,7 +41,7 @@ class FalseColor(Raster):
 
 
 def has_only_false_colors(path: Path) -> bool:
-    """Release 0.2.0 left no mark in WebP, BMP and NumPy files, but its false colours tell: a few of our palette's."""
+    """Return whether a WebP, BMP or NumPy file has only colours of our palette. Release 0.2.0 left no tag in those."""
     import numpy as np
 
     from tomato_seg.files.read import read_image

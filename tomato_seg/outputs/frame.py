@@ -39,7 +39,7 @@ class Frame:
     stain: Any = None  # the channel that the cells were grown along
     parents: Any = None  # a function from labels to their mothers, if they are the ids of tracks
     step: int = 1  # `preview` has every so many pixels along each axis
-    table: Any = field(default=None, init=False)  # as the flags ask for it, once an output has needed it
+    table: Any = field(default=None, init=False)  # the command's table, kept so that it is measured once
     _segments: Segments | None = field(default=None, init=False)
 
     @property

@@ -1,7 +1,6 @@
 """Telling a table of ours from one that somebody has worked on. CSV has no room for a mark, so its layout must do."""
 
 import re
-from itertools import groupby
 from pathlib import Path
 
 from tomato_seg.outputs.base import KEEPING_IDS, Flags
@@ -38,17 +37,19 @@ def is_own_table(path: Path, given: Flags) -> bool:
     columns, channel = read_header(path), r"[^,\r]+" if "channel_names" in given else r"\d+"
     if not re.fullmatch(f"{name_pattern(given)}(frame,)?label{header_pattern(channel)}", ",".join(columns)):
         return False
-    first, may_skip = columns.index("label"), not given.keys().isdisjoint(KEEPING_IDS)
+    first = columns.index("label")
+    measures, may_skip = columns[first + 1 :], not given.keys().isdisjoint(KEEPING_IDS)
     row = re.compile(rf"((?:{TEXT},){{{first}}})(\d+),(.*)\n")
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         file.readline()
-        for names, rows in groupby(map(row.fullmatch, file), lambda match: match and match[1]):
-            matches, measures = list(filter(None, rows)), columns[first + 1 :]
-            labels = [int(match[2]) for match in matches]
-            if names is None or labels != (sorted(labels) if may_skip else [*range(1, len(labels) + 1)]):
+        image, label = "", 0
+        for match in map(row.fullmatch, file):
+            if not match or not _are_ours(match[3].split(","), measures):
                 return False
-            if not all(_are_ours(match[3].split(","), measures) for match in matches):
+            step = int(match[2]) - (label if match[1] == image else 0)  # Each image and time point counts anew.
+            if step < 1 or (step > 1 and not may_skip):
                 return False
+            image, label = match[1], int(match[2])
     return True
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tomato_seg.files.header import Header
     from tomato_seg.outputs.frame import Frame
 
-HELD_BYTES = 1 << 24
+HELD_BYTES = 1 << 24  # A series that is larger waits on disk.
 
 
 class Raster(Output):

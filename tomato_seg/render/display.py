@@ -49,13 +49,14 @@ def find_display(pixels: Pixels, team: Team) -> Display:
         return Display(channels, np.full(3, scale.low[0]), np.full(3, scale.low[0] + scale.span))
     if pixels.channels == 1 and pixels.data.dtype == np.uint8:
         return Display(channels, np.zeros(3), np.full(3, 255.0))
-    sample = _sample(pixels).take(channels, -1).astype(np.float64)
+    sample = _sample(pixels)[:, :3].astype(np.float64)
     if not len(sample):
         return Display(channels, np.zeros(3), np.ones(3))
     black, white = np.percentile(sample, _STRETCH_PERCENTILES, axis=0)
     is_sparse = black == white
     black, white = np.where(is_sparse, sample.min(axis=0), black), np.where(is_sparse, sample.max(axis=0), white)
-    return Display(channels, black, np.where(white > black, white, np.nextafter(black + 1, np.inf)))
+    white = np.where(white > black, white, np.nextafter(black + 1, np.inf))
+    return Display(channels, black[channels], white[channels])
 
 
 def _sample(pixels: Pixels) -> np.ndarray:
