@@ -29,6 +29,7 @@ PARTING, SHRINKING, UNLIKE = 0.45, 0.25, 0.2
 MITOSIS_DOUBT = 3.0  # Daughters lie around a point that varies this much more than an object's position does.
 MITOSIS_BIAS, SPLIT_BIAS, MERGE_BIAS = 4.0, 1.0, 2.0  # Make up for the crudeness of these models.
 STAYS_MERGED = 0.4  # The chance that two tracks which were just one object are so again.
+MOST_OBSERVED = 500  # More objects count for no more than these, or variances could shrink until all odds are the most.
 
 
 @helper
@@ -195,7 +196,7 @@ def observe(
     for j in range(count):
         objects[j].doubtful |= plain[len(tracks) + j] < SURE
         note(totals, at.BIRTH, max(1 - seen[len(tracks) + j], 0.0) * usual / objects[j].unmatched, 1.0)
-    return totals
+    return totals * min(MOST_OBSERVED / count, 1.0)
 
 
 @helper

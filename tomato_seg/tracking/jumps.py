@@ -28,7 +28,7 @@ def likely_jumps(
     middle = np.rint(FARTHEST * field.lengths / side).astype(int) * [field.axes == 3, 1, 1]
     sums = _vote(voters, objects, values, side, middle)
 
-    votes, team = np.float32(sums[..., 3]), Team(1)
+    votes, team = sums[..., 3].astype(np.float32), Team(1)
     excess = blur(votes, [NEAR] * 3, team) - blur(votes, [AROUND] * 3, team)
     found: list[np.ndarray] = []
     while len(found) < GUESSES and excess.max() > 0:

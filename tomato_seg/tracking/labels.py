@@ -1,6 +1,7 @@
 """Tracking labels that were made elsewhere."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,9 +59,10 @@ def track(
     spacing, done = SPACING.checked(spacing), Progress(progress)
     if isinstance(labels, Picture):
         spacing, labels = spacing or (labels.spacing if labels.is_series else None), labels.data
-    if isinstance(labels, str) or not (isinstance(labels, Iterable) or hasattr(labels, "shape")):
-        raise ValueError(f"labels must be an array or a sequence of time points, not {type(labels).__name__}")
-    count = shape[0] if (shape := getattr(labels, "shape", ())) else len(labels) if isinstance(labels, Sized) else 0
+    shape = getattr(labels, "shape", None)
+    if isinstance(labels, str) or not (isinstance(labels, Iterable) if shape is None else shape):
+        raise ValueError("labels must be an array or a sequence of time points; for files, pass read_labels(paths)")
+    count = shape[0] if shape else len(labels) if isinstance(labels, Sized) else 0
     tracker = ObjectTracker(spacing)
     results: Any = []
     for time, frame in enumerate(tracked(labels, tracker)):
@@ -77,13 +79,15 @@ def track(
 
 def tracked(frames: Any, tracker: ObjectTracker) -> Iterator[np.ndarray]:
     """Yield the tracked labels of each time point."""
-    waiting = 0
-    for frame in frames:
-        if np.ndim(frame) not in (2, 3):
-            raise ValueError(f"labels must have the axes TYX or TZYX, and a time point has shape {np.shape(frame)}")
-        frame = np.asanyarray(frame)
+    count = 0
+    for count, given in enumerate(frames, 1):
+        if isinstance(given, str | PathLike):
+            raise ValueError("a time point must be an array; for files, pass read_labels(paths)")
+        frame = np.asanyarray(given.data if isinstance(given, Picture) else given)
+        if frame.ndim not in (2, 3):
+            raise ValueError(f"labels must have the axes TYX or TZYX, and a time point has shape {frame.shape}")
         tracker.add(connected_pieces(np.ma.filled(frame, 0).astype(np.int32)) if frame.dtype == bool else frame)
-        if (waiting := waiting + 1) > tracker.delay:
+        if count > tracker.delay:
             yield tracker.take()
-    for _ in range(min(waiting, tracker.delay)):
+    for _ in range(min(count, tracker.delay)):
         yield tracker.take()
