@@ -25,7 +25,9 @@ def test_the_still_part_of_a_turning_id_does_not_keep_pace():
     _, y, x = lattice.points.T
     moves, owners = (x < 130) & (y < 80), 1 + (y >= 80)
     steps = np.int32(np.rint(np.column_stack([0 * x, 0.04 * (x - 60), 8 - 0.04 * (y - 40)]) * moves[:, None]))
-    assert np.array_equal(keeps_pace(lattice, np.ascontiguousarray(steps), owners), moves | (owners == 2))
+    assert np.array_equal(
+        keeps_pace(lattice, np.ascontiguousarray(steps), np.arange(len(x)), owners), moves | (owners == 2)
+    )
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 5)), min_size=1))

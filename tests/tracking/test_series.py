@@ -83,6 +83,17 @@ def test_regions_follow_a_pan_and_start_anew_after_a_cut():
     assert np.array_equal(labels[0], ts.segment(clip[0], method="regions"))
 
 
+@pytest.mark.parametrize("options", [{"n_segments": 320}, {"n_segments": 100, "compactness": 0.5}])
+def test_superpixels_keep_their_ids_and_their_count(options):
+    clip = pan(data.astronaut(), 12, shape=(240, 320))
+    clip = np.uint8((clip + np.random.default_rng(0).normal(0, 2, clip.shape)).clip(0, 255))
+    options = options | {"method": "regions", "track": True}
+    labels = ts.segment(clip, axes="TYXC", **options)
+    assert np.mean(labels[:-1, 1:, 3:] == labels[1:, :-1, :-3]) > 0.85
+    assert len(np.unique(labels[-1])) == pytest.approx(options["n_segments"], rel=0.15)
+    assert np.array_equal([frame.labels for frame in ts.segment_stream(clip[:4], **options)], labels[:4])
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_gaps_and_empty_frames_get_no_id(dividing, method):
     images = np.float32(dividing[1])
@@ -115,6 +126,9 @@ def test_wrong_uses_are_refused(tmp_path, capsys):
         ts.segment(np.eye(20), track=True)
     with pytest.raises(ValueError, match="read_image"):
         ts.segment_stream("clip.mp4")
+    for image in (np.eye(20), data.astronaut()):
+        with pytest.raises(ValueError, match="one image"):
+            ts.segment_stream(image)
     for method in METHODS:
         with pytest.raises(ValueError, match="one shape"):
             list(ts.segment_stream([np.eye(20), np.eye(21)], method=method, track=True))

@@ -12,7 +12,9 @@ from skimage.measure import regionprops
 
 import tomato_seg as ts
 from tomato_seg.tracking.assignment import HYPOTHESIS, believe
+from tomato_seg.tracking.hypotheses import MOST_ODDS
 from tomato_seg.tracking.labels import tracked
+from tomato_seg.tracking.linker import Linker
 from tomato_seg.tracking.object_tracker import ObjectTracker
 from tomato_seg.tracking.objects import ELONGATION, measure, with_pairs
 
@@ -65,6 +67,22 @@ def test_a_jump_of_the_stage_loses_no_equal_disc(draw, jump_at):
     ]
     labels, truth = draw(frames)
     ids_of(ts.track(labels), truth)
+
+
+def test_more_objects_that_never_change_do_not_make_a_link_ever_surer():
+    """Once the odds of a wrong link are as high as odds may be, the right one no longer wins."""
+
+    def odds(side):
+        labels = np.kron(
+            np.arange(1, side**2 + 1, dtype=np.int32).reshape(side, side), np.pad(np.ones((5, 5), "i4"), 5)
+        )
+        objects, linker = measure(labels[None], side**2 + 1, np.ones(3))[1], Linker(np.float64([1, *labels.shape]), 2)
+        for _ in range(2):
+            linker.link(objects)
+        return np.median(linker._explain(objects).hypotheses["odds"])
+
+    assert odds(50) == pytest.approx(odds(25), rel=0.2)
+    assert odds(25) < MOST_ODDS
 
 
 def test_a_turning_crowd_keeps_its_ids(draw):
@@ -172,7 +190,7 @@ def test_every_form_of_labels_gives_the_same_tracks(draw):
     assert seen == sorted(seen)
     assert seen[-1] == 1
     forms = [list(labels), iter(labels), np.float32(labels), np.uint64(labels) << 40, np.asfortranarray(labels)]
-    for form in [*forms, da.from_array(labels), zarr.array(labels), labels[:, None]]:
+    for form in [*forms, da.from_array(labels), zarr.array(labels), labels[:, None], map(ts.Picture, labels)]:
         assert np.array_equal(ts.track(form).labels.squeeze(), expected)
     ids_of(ts.track(labels > 0), expected)
 
@@ -182,7 +200,9 @@ def test_every_form_of_labels_gives_the_same_tracks(draw):
     [
         (np.ones((5, 5), int), "TYX"),
         ([], "at least one"),
-        ("labels.tif", "array"),
+        ("labels.tif", "read_labels"),
+        (["t0.tif", "t1.tif"], "read_labels"),
+        (np.array(3), "sequence"),
         (-np.ones((2, 5, 5), int), "negative"),
         (np.full((2, 5, 5), 0.5), "integers"),
         ([np.ones((5, 5), int), np.ones((5, 6), int)], "one shape"),

@@ -112,7 +112,8 @@ def _tracks() -> None:
     frames = np.stack([np.roll(_blobs(80, 90), 2 * time, axis=1) for time in range(4)])
     for method in METHODS:
         ts.segment(frames, axes="TYX", method=method, track=True)
-    ts.segment(frames.astype(np.uint16), axes="TYX", track=True)
+    for dtype in (np.uint8, np.uint16):
+        ts.segment(frames.astype(dtype), axes="TYX", method="regions", n_segments=20, compactness=0.5, track=True)
     ts.track([ndimage.label(frame > 120)[0] for frame in frames])
 
 

@@ -9,8 +9,8 @@ from tomato_seg.core.request import Request
 from tomato_seg.image.options import CUT, MARKERS
 from tomato_seg.runtime.options import Option
 
-# A method's own options, checked, as attributes. It also learns the `n_segments` of the cut, and whether that
-# `is_only_cut`, with the default `min_size`: it may then skip the levels above.
+# A method's own options, checked, as attributes. It also learns the `n_segments` and `min_size` of the cut, and whether
+# that `is_only_cut`: it may then skip the levels above.
 Options = SimpleNamespace
 Refusal = tuple[str, str | None, str]  # An option; the word for it that is refused, or None for any value; and why.
 

@@ -73,7 +73,7 @@ class Segmentation:
     def cut(self, options: Mapping[str, Any], progress: Progress) -> Cuts:
         each, parents = self._cut_each(options, progress), None
         if self.options.get("track"):
-            results = list(with_tracks(each, are_objects=METHODS[self.trees[0].method].has_background))
+            results = list(with_tracks(each, METHODS[self.trees[0].method], {**self.options, **options}))
             cuts, parents = [one.cut for one in results], results[0].lineage.table()["parent"]
             ranks = [np.flatnonzero(np.bincount(cut.labels.ravel())[1:]) for cut in cuts]
         else:

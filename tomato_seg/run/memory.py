@@ -44,10 +44,12 @@ def segment_frames(image: Any, settings: Settings, progress: Progress) -> Iterat
     """Yield each time point of a series, or else the image, with its hierarchy and its labels."""
     if not settings.track:
         return _one_by_one(image, settings, progress)
-    from tomato_seg.run.tracked import with_tracks
+    from tomato_seg.run.tracked import are_superpixels, with_tracks
 
     check_trackable(image)
-    return with_tracks(_one_by_one(image, settings, progress), are_objects=settings.method.has_background)
+    method, options = settings.method, settings.build | settings.cut
+    settings = replace(settings, is_only_cut=settings.is_only_cut and are_superpixels(method, options))
+    return with_tracks(_one_by_one(image, settings, progress), method, options)
 
 
 def _one_by_one(image: Any, settings: Settings, progress: Progress) -> Iterator[Frame]:

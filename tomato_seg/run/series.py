@@ -12,11 +12,9 @@ from tomato_seg.files.picture import Picture, without_pillow
 from tomato_seg.files.position import check_same_grid
 from tomato_seg.image.pixels import MOST_AUTO_CHANNELS
 from tomato_seg.image.steady import Steady
+from tomato_seg.run.scenes import are_one_scene, sketch_of
 from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.progress import Progress
-
-SEEN, SAMPLES, BLOCKS = 2048, 128, 16  # Along each side of a sketch: pixels, those that are read, and their blocks.
-ALIKE = 0.35  # Sketches of one scene correlate at least so well. Those of two are at 0, give or take 0.09.
 
 
 class Feed(NamedTuple):
@@ -33,6 +31,9 @@ def as_series(frames: Any, axes: str | None) -> Picture | Feed:
         return frames
     if isinstance(frames, str | os.PathLike) or not isinstance(frames, Iterable):
         raise ValueError("frames must be an iterable of images; for a file, pass read_image(path)")
+    shape = getattr(frames, "shape", None)
+    if shape is not None and not axes and (len(shape) < 3 or (len(shape) == 3 and shape[2] <= MOST_AUTO_CHANNELS)):
+        raise ValueError(f"an array of shape {shape} is one image; use segment for it, or name its axes, such as TYX")
     return Feed(with_axes(frame.copy() if isinstance(frame, np.ndarray) else frame, axes) for frame in frames)
 
 
@@ -79,33 +80,11 @@ def each_steady_frame(image: Any, settings: Settings, progress: Progress) -> Ite
         return
     steady, before = Steady(), np.zeros(0)
     for frame, own in each_frame(image, settings, progress):
-        sketch = _sketch(without_pillow(frame))
-        steady = steady if sketch.shape == before.shape and sketch @ before >= ALIKE else Steady()
+        sketch = sketch_of(frame)
+        steady = steady if are_one_scene(sketch, before) else Steady()
         yield frame, replace(own, steady=steady)
         steady.advance()
         before = sketch
-
-
-def _sketch(image: Any) -> np.ndarray:
-    """Return a unit vector of the coarse edges in the middle of an image, whatever its brightness."""
-    data: Any = image.data if isinstance(image, Picture) else image
-    axis = image.channel_axis if isinstance(image, Picture) else "auto"
-    shape: tuple[int, ...] = getattr(data, "shape", ())
-    if len(shape) < 2 or not all(shape) or data.dtype.kind not in "biuf":
-        return np.zeros(0)
-    has_channels = len(shape) > 2 and axis is not None and (axis == -1 or shape[-1] <= MOST_AUTO_CHANNELS)
-    *planes, height, width = shape[: len(shape) - has_channels]
-    starts = [max(length - SEEN, 0) // 2 for length in (height, width)]
-    steps = [-(-min(length, SEEN) // SAMPLES) for length in (height, width)]
-    window = (slice(start, start + SEEN, step) for start, step in zip(starts, steps, strict=True))
-    values = np.ma.filled(np.asanyarray(data[*(length // 2 for length in planes), *window]), 0).astype(np.float64)
-    values = np.nan_to_num(values, posinf=0, neginf=0).clip(-1e30, 1e30).reshape(*values.shape[:2], -1)
-    for axis in range(2):
-        values = np.add.reduceat(values, np.arange(0, values.shape[axis], -(-values.shape[axis] // BLOCKS)), axis)
-    values = values[:-1, :-1].sum(axis=-1)  # The last blocks may be smaller.
-    edges = np.append(np.diff(values, axis=0), np.diff(values, axis=1))
-    edges = np.sign(edges) * np.sqrt(np.abs(edges))  # One bright speck must not decide.
-    return edges / (np.linalg.norm(edges) or 1)
 
 
 def joined(results: list[Any], image: Any) -> Any:

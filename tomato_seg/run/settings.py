@@ -25,7 +25,7 @@ class Settings:
     workers: int | None
     axes: str | None = None
     track: bool = False
-    is_only_cut: bool = False  # whether the hierarchy is dropped once it has been cut
+    is_only_cut: bool = False  # whether nothing above the cut will be asked of the hierarchy
     prompts: dict[str, Any] = field(default_factory=dict)  # those that were given in place of a cut
     steady: Steady | None = None  # the estimates of the series that this is a time point of
 
@@ -48,6 +48,7 @@ class Settings:
         if values["axes"] and values["channel_axis"] != "auto":
             raise ValueError("give axes or channel_axis, not both")
         layout = {option.name: values[option.name] for option in LAYOUT}
+        is_only_cut = is_only_cut and not prompts
         return cls(method, build, cut, layout, values["workers"], values["axes"], values["track"], is_only_cut, prompts)
 
     @property
@@ -75,8 +76,7 @@ class Settings:
         tiles.steady = self.steady or Steady()
         build: Callable[..., Any] = import_module(f"tomato_seg.methods.{self.method.name}.build").build
         option, wanted = self.method.count_option, self.cut["n_segments"]
-        is_only_cut = self.is_only_cut and not (self.track or self.prompts or self.cut["min_size"])
-        options = self.build | {"n_segments": wanted, "is_only_cut": is_only_cut}
+        options = self.build | {"n_segments": wanted, "min_size": self.cut["min_size"], "is_only_cut": self.is_only_cut}
         tree = build(tiles, Options(**options))
         if option and wanted and wanted > tree.most_segments > 0 and self.build[option] != wanted:
             return build(tiles, Options(**options | {option: wanted}))

@@ -15,14 +15,16 @@ SLACKS, SLACK = (3.0, 2.0, 1.0), 2.0
 THINNING = 3  # Every so many points are fitted.
 
 
-def keeps_pace(lattice: Lattice, steps: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """Return which points follow the affine motion of most of their owner. The owner 0 is none."""
-    few, lowest = owners[::THINNING].astype(np.int64), int(steps.min())
-    counts = np.bincount(few, minlength=owners.max() + 1)
-    fits, middles = np.zeros((len(counts), 3, 4)), np.cumsum(counts) - counts // 2 - 1
+def keeps_pace(lattice: Lattice, steps: np.ndarray, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """Return which of these `rows` of the lattice follow the affine motion of most of their owner; 0 is no owner."""
+    steps, few = steps.take(rows, axis=0), owners[::THINNING].astype(np.int64)
+    counts, lowest = np.bincount(few, minlength=owners.max(initial=0) + 1), int(steps.min(initial=0))
+    fits, present = np.zeros((len(counts), 3, 4)), np.flatnonzero(counts)
+    middles = (np.cumsum(counts) - counts // 2 - 1)[present]
     for axis, own in enumerate(steps[::THINNING].T):  # The fit starts from each owner's median step.
-        fits[:, axis, 0] = (np.sort(few << 32 | own - lowest)[middles] & 0xFFFFFFFF) + lowest
-    return _fit(lattice, steps, owners.astype(np.int32), fits)
+        if own.any():
+            fits[present, axis, 0] = (np.sort(few << 32 | own - lowest)[middles] & 0xFFFFFFFF) + lowest
+    return _fit(lattice.points.take(rows, axis=0), lattice.stride, steps, owners.astype(np.int32), fits)
 
 
 @helper
@@ -34,8 +36,8 @@ def _deviation(fit: np.ndarray, points: np.ndarray, steps: np.ndarray, row: int)
 
 
 @kernel
-def _fit(lattice: Lattice, steps: np.ndarray, owners: np.ndarray, fits: np.ndarray) -> np.ndarray:
-    points, design, unit = lattice.points, np.ones(4), max(lattice.stride, 2) ** 0.5
+def _fit(points: np.ndarray, stride: int, steps: np.ndarray, owners: np.ndarray, fits: np.ndarray) -> np.ndarray:
+    design, unit = np.ones(4), max(stride, 2) ** 0.5
     for slack in SLACKS:
         normal, sums = np.zeros((len(fits), 4, 4)), np.zeros((len(fits), 3, 4))
         for row in range(0, len(points), THINNING):
@@ -49,7 +51,7 @@ def _fit(lattice: Lattice, steps: np.ndarray, owners: np.ndarray, fits: np.ndarr
                         sums[owner, a, p] += design[p] * steps[row, a]
         for owner in np.flatnonzero(normal[:, 0, 0]):
             for p in range(1, 4):  # A small segment is taken not to turn or stretch.
-                normal[owner, p, p] += normal[owner, 0, 0] * (3 * lattice.stride) ** 2
+                normal[owner, p, p] += normal[owner, 0, 0] * (3 * stride) ** 2
             invert(normal[owner])
             for a in range(3):
                 for p in range(4):

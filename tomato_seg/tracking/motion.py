@@ -17,6 +17,7 @@ PROBES = 20  # Points of a piece that are compared in the search.
 MOST_SWEEPS = 12
 SETTLED = 0.04  # Sweeps end once one lowers the errors by less than this share.
 GUESSES = 8  # At random, in each sweep, for a piece that matches poorly.
+REMEMBERED = 32  # Steps of a piece whose errors are kept, since most come up again. A power of two.
 FARTHEST = 0.2  # Of the longest side.
 SMOOTHNESS = 0.04  # The cost of differing from a neighbour, as a share of the tolerance.
 FAINT = 0.1  # Colours always match if they are nearer than this share of the frame's contrast.
@@ -26,7 +27,8 @@ class Lattice(NamedTuple):
     """Points of a volume, cell after cell."""
 
     points: np.ndarray  # (n, 3)
-    cells: np.ndarray  # of each point
+    pixels: np.ndarray  # the flat index of each
+    cells: np.ndarray  # of each
     around: np.ndarray  # (n, 6): the points that lie half a cell away along each axis
     stride: int
 
@@ -43,10 +45,8 @@ class Lattice(NamedTuple):
         steps = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)]) * (side // 2)
         around = [rows[np.ravel_multi_index(tuple(places + step[:, None]), tuple(sides), "clip")] for step in steps]
         points = places.T * stride + (np.subtract(shape, 1) % stride) // 2
-        return cls(np.ascontiguousarray(points, np.int32), cells[order], np.stack(around, 1).astype(np.int32), stride)
-
-    def read(self, volume: np.ndarray) -> np.ndarray:
-        return _read(volume, self.points)
+        points, pixels = np.ascontiguousarray(points, np.int32), np.ravel_multi_index(tuple(points.T), shape)
+        return cls(points, pixels, cells[order], np.stack(around, 1).astype(np.int32), stride)
 
 
 class Motion(NamedTuple):
@@ -59,19 +59,26 @@ class Motion(NamedTuple):
 
 def find_motion(now: np.ndarray, before: np.ndarray, lattice: Lattice, parts: np.ndarray, steps: np.ndarray) -> Motion:
     """Match two (Z, Y, X, C) frames, given the part of the frame that each point is in, and a guess of its step."""
-    own, old = (frame[tuple(lattice.points[:: len(parts) // 1000 | 1].T)].astype(np.float64) for frame in (now, before))
-    lit = (own.sum(axis=1) > 0) & (old.sum(axis=1) > 0)
-    gain = np.median(own[lit].sum(axis=1) / old[lit].sum(axis=1)) if 2 * lit.sum() > len(lit) else 1.0  # Of exposure.
-    faint = FAINT * np.abs(own - own.mean(axis=0)).sum(axis=1).mean() + 1e-30
+    ratios, faint = _exposure(now, before, lattice.points[:: len(parts) // 1000 | 1].copy())
+    lit = np.sort(ratios[ratios > 0])
+    gain = lit[len(lit) // 2] if 2 * len(lit) > len(ratios) else 1.0
     return Motion(*_match(now, before, np.float32(gain), faint, lattice, parts.astype(np.int32), steps))
 
 
 @kernel
-def _read(volume: np.ndarray, points: np.ndarray) -> np.ndarray:
-    values = np.empty(len(points), volume.dtype)
-    for row in range(len(points)):
-        values[row] = volume[points[row, 0], points[row, 1], points[row, 2]]
-    return values
+def _exposure(now: np.ndarray, before: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return how many times brighter each point has become, or 0; and the difference that is too faint to count."""
+    ratios, means, contrast = np.zeros(len(points)), np.zeros(now.shape[3]), 0.0
+    for row, (z, y, x) in enumerate(points):
+        own = old = 0.0
+        for channel in range(len(means)):
+            own, old = own + now[z, y, x, channel], old + before[z, y, x, channel]
+            means[channel] += now[z, y, x, channel] / len(points)
+        ratios[row] = own / old if old > 0 else 0.0
+    for z, y, x in points:
+        for channel in range(len(means)):
+            contrast += abs(now[z, y, x, channel] - means[channel]) / len(points)
+    return ratios, FAINT * contrast + 1e-30
 
 
 @helper
@@ -123,6 +130,12 @@ def _candidate(trial: int, found: np.ndarray, piece: int, near: np.ndarray, reac
     return z, y, x
 
 
+@helper
+def _key(z: int, y: int, x: int) -> int:
+    """Return one number for a step. It is not negative."""
+    return (z & 0xFFFFF) << 40 | (y & 0xFFFFF) << 20 | x & 0xFFFFF
+
+
 @kernel
 def _match(
     now: np.ndarray,
@@ -147,6 +160,8 @@ def _match(
             step = (0, shift * (k & 1), shift * (~k & 1))
             tolerances[piece] += _distance(now, now, np.float32(1), points, probes[piece, k], step) / count
     dice, total = 1, np.inf
+    # The error of a step that was given up early is a lower bound.
+    tried, sums = np.full((len(probes), REMEMBERED), -1), np.empty((len(probes), REMEMBERED), np.float32)
     for sweep in range(MOST_SWEEPS):
         for turn in range(len(probes)):
             piece, best = len(probes) - 1 - turn if sweep % 2 else turn, np.inf
@@ -160,17 +175,30 @@ def _match(
                 z, y, x = _candidate(trial, found, piece, near, reach, dice)
                 if trial and z == found[piece, 0] and y == found[piece, 1] and x == found[piece, 2]:
                     continue
-                penalty = (abs(z) + abs(y) + abs(x)) / reach[1]  # Of two that look alike, it was the nearer.
+                slot, key = (z * 11 + y * 7 + x) & (REMEMBERED - 1), _key(z, y, x)
+                is_known = tried[piece, slot] == key
+                error = sums[piece, slot] if is_known else np.float32(0)
+                if error >= best:
+                    continue
+                apart = 0
                 for other in near:
-                    apart = abs(z - found[other, 0]) + abs(y - found[other, 1]) + abs(x - found[other, 2])
-                    penalty += (other != piece) * min(apart / (3 * shift), 1.0)
-                cost = penalty = penalty * SMOOTHNESS * tolerance * PROBES
-                for k in range(count):
-                    if cost >= best:
-                        break
-                    cost += _distance(now, before, gain, points, probes[piece, k], (z, y, x))
-                if cost < best:
-                    best, errors[piece] = cost, (cost - penalty) / count
+                    steps_apart = abs(z - found[other, 0]) + abs(y - found[other, 1]) + abs(x - found[other, 2])
+                    apart += (other != piece) * min(steps_apart, 3 * shift)
+                # Of two steps that match alike, the shorter wins.
+                penalty = (
+                    (apart / (3 * shift) + (abs(z) + abs(y) + abs(x)) / reach[1]) * SMOOTHNESS * tolerance * PROBES
+                )
+                if penalty + error >= best:
+                    continue
+                if trial or not is_known:  # The step that a piece has was summed to the end.
+                    error = np.float32(0)
+                    for k in range(count):
+                        error += _distance(now, before, gain, points, probes[piece, k], (z, y, x))
+                        if penalty + error >= best:
+                            break
+                    tried[piece, slot], sums[piece, slot] = key, error
+                if penalty + error < best:
+                    best, errors[piece] = penalty + error, error / count
                     found[piece, 0], found[piece, 1], found[piece, 2] = z, y, x
         last, total = total, (errors / tolerances * counts).sum()
         if total >= (1 - SETTLED) * last:

@@ -138,7 +138,7 @@ def build(tiles: Tiles, options: Options, weights: Callable[[str], np.ndarray] =
         return sized.build(tiles, options)
     start, colors, fills = working_copy(tiles, options)
     plan, is_reduced = start.plan, max(start.plan.block) > 1
-    only_count = options.n_segments if options.is_only_cut else None
+    only_count = options.n_segments if options.is_only_cut and not options.min_size else None
     hierarchy = partial(hierarchy_of, start=start, only_count=only_count, weights=weights, team=tiles.team)
 
     def grouping(patches: Patches, atom_of: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], RegionHierarchy]]:
