@@ -82,15 +82,17 @@ def variants(image, truth):
 
 def nuclei(
     shape, size=20, cover=0.25, vary=0.15, stretch=0.25, dim=0.3, dome=0.4, texture=0.1, spots=0, blur=0.04, noise=0.1,
-    noise_blur=0, spacing=None, seed=0,
+    noise_blur=0, spacing=None, flat=1, glare=0, seed=0,
 ):  # fmt: skip
     """Return a synthetic field of ellipsoids that may touch, and its labels.
 
     `vary`, `stretch`, `dim` and `texture` spread the logarithms of size, axes, brightness and grain. `dome` darkens the
-    rims, and `spots` is the contrast of foci or, below 0, nucleoli.
+    rims, and `spots` is the contrast of foci or, below 0, nucleoli. Along the first axis, `flat` squashes the nuclei,
+    and `glare` is a further blur in sizes.
     """
     rng, ndim = np.random.default_rng(seed), len(shape)
     steps = np.array(spacing or (1,) * ndim, float)
+    steps[0] *= flat
     image, truth, nearest = np.zeros(shape), np.zeros(shape, np.int32), np.ones(shape)
     count = covered = 0
     for _ in range(int(40 * cover * truth.size * steps.prod() / size**ndim)):
@@ -109,6 +111,7 @@ def nuclei(
         image[box][own] = np.exp(rng.normal(0, dim)) * (1 - dome * squared[own])
     inner = grain(rng, shape, size / 14 / steps)
     image = ndimage.gaussian_filter(image * np.exp(texture * inner) * (1 + spots * (inner > 1.3)), blur * size / steps)
+    image = ndimage.gaussian_filter(image, glare * size / steps[0], axes=0)
     return (0.2 + image + noise * grain(rng, shape, noise_blur)).astype(np.float32), truth
 
 
@@ -135,6 +138,8 @@ FIELDS = {
     "3-D": {"shape": (48, 96, 96), "size": 14, "cover": 0.2},
     "3-D, sparse, blurred noise": {"shape": (48, 96, 96), "size": 14, "cover": 0.03, "noise_blur": 1},
     "3-D, spacing 4:1:1": {"shape": (20, 128, 128), "size": 20, "cover": 0.2, "spacing": (4, 1, 1)},
+    "3-D, crowded and flat": {"shape": (24, 80, 80), "size": 18, "cover": 0.5, "flat": 2.5, "glare": 0.15},
+    "3-D, crowded, with glare": {"shape": (48, 64, 64), "size": 18, "cover": 0.5, "glare": 0.3, "noise": 0.05},
 }
 
 

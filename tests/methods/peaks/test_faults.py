@@ -31,7 +31,7 @@ def test_faults_of_the_microscope_cost_little(field, fault):
 
 
 @pytest.mark.parametrize("deviation", [0, 1])
-@pytest.mark.parametrize("shape", [(30, 30), (1200, 1200), (30, 60, 60)])
+@pytest.mark.parametrize("shape", [(30, 30), (1260, 1260), (30, 60, 60)])
 def test_an_empty_field_has_no_objects(shape, deviation):
     assert not peaks(deviation * noise(*shape), channel_axis=None).any()
 
@@ -109,7 +109,7 @@ def test_compressed_glass_holds_no_objects(color, quality):
     assert not peaks(Image.open(file)).any()
 
 
-@pytest.mark.parametrize("ink", [0, 3, 200])
+@pytest.mark.parametrize("ink", [-9999, 0, 3, 200])
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("drawing", ["tile", "bar", "strip"])
 def test_what_is_drawn_on_a_field_hides_only_what_it_covers(field, drawing, sign, ink):

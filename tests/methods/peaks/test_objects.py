@@ -11,9 +11,9 @@ from skimage import data
 
 import tomato_seg as ts
 from scripts.benchmark_peaks import FIELDS, f1_score, nuclei
-from tests.methods.peaks.fields import discs, grainy, noise, peaks
+from tests.methods.peaks.fields import discs, grainy, noise, peaks, two_discs
 from tests.reference import agreement, same_partition, tomato, window_graph
-from tomato_seg.methods.peaks import learned, network, samples
+from tomato_seg.methods.peaks import contrast, learned, network, samples
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 shapes = st.lists(st.integers(1, 24), min_size=1, max_size=3).map(tuple)
@@ -67,7 +67,7 @@ def test_gravel_is_not_taken_for_noise():
 
 @pytest.mark.parametrize("sigma", [0, 1.5])
 @pytest.mark.parametrize("radius", [0.3, 0.45, 0.49])
-@pytest.mark.parametrize("shape", [(512, 512), (100, 100), (200, 300), (1100, 1100), (48, 64, 64)])
+@pytest.mark.parametrize("shape", [(512, 512), (100, 100), (200, 300), (1260, 1260), (48, 64, 64)])
 def test_an_object_that_fills_the_frame_stays_whole(shape, radius, sigma):
     inside = sum((at / size - 0.5) ** 2 for at, size in zip(np.indices(shape), shape, strict=True)) < radius**2
     labels = peaks(ndimage.gaussian_filter(100.0 * inside, 1.5) + 4 * grainy(shape, sigma), channel_axis=None)
@@ -244,15 +244,36 @@ def test_other_methods_refuse_min_score(field, method):
         ts.segment(field[0], method=method, min_score=0.5)
 
 
-@pytest.mark.parametrize("shape", [(200, 230), (30, 70, 80)])
+@pytest.mark.parametrize("shape", [(200, 230), (24, 44, 60)])
 @pytest.mark.parametrize("options", [{}, {"object_size": 50}, {"object_size": 6}, {"height": "both"}], ids=str)
 def test_many_blocks_give_the_same_labels_on_any_threads_and_tiles(shape, options, monkeypatch):
-    monkeypatch.setattr(learned, "SIDES", {2: 70, 3: 48})
+    monkeypatch.setattr(learned, "SIDES", {2: 70, 3: 50})
     image, options = nuclei(shape, size=14)[0], options | {"method": "peaks", "channel_axis": None}
     expected = ts.segment(image, workers=1, **options)
     assert expected.max() > 5
     assert np.array_equal(ts.segment(image, workers=3, **options), expected)
     assert np.array_equal(ts.segment_tiled(image, tile_size=53, **options).compute(), expected)
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("form", ["coins", "tiny", "two levels"])
+def test_a_volume_of_one_slice_is_segmented_as_a_plane(form, axis):
+    image = {"coins": data.coins(), "tiny": nuclei((90, 90), size=6)[0], "two levels": 255 * (two_discs() == 0)}[form]
+    assert np.array_equal(peaks(np.expand_dims(image, axis), channel_axis=None).squeeze(), peaks(image))
+
+
+def test_the_maps_are_unfolded_and_smoothed():
+    squares, weights = noise(3, 8, 5, 7), np.outer([1, 4, 1], [1, 4, 1]) / 36
+    maps = squares.reshape(3, 2, 2, 2, 5, 7).transpose(1, 0, 4, 2, 5, 3).reshape(2, 3, 10, 14)
+    assert np.allclose(
+        network._smoothed(squares), ndimage.correlate(maps, weights[None, None], mode="nearest"), atol=1e-6
+    )
+
+
+def test_the_ground_is_a_median_of_the_known_cells():
+    cells = np.where(noise(2, 3, 40) > 0.5, np.nan, noise(240).reshape(2, 3, 40)[::-1].round(1))
+    expected = [np.nanmedian(cells[..., max(at - 5, 0) : at + 9], axis=-1) for at in range(0, 40, 4)]
+    assert np.allclose(contrast._row_medians(cells, 5), np.stack(expected, axis=1))
 
 
 def test_the_seams_between_blocks_do_not_show(monkeypatch):

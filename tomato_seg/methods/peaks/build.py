@@ -25,6 +25,7 @@ from tomato_seg.methods.peaks.shapes import (
     with_levels,
 )
 from tomato_seg.methods.peaks.size import survey
+from tomato_seg.methods.peaks.volumes import rounding_step
 
 WINDOW = 3
 LARGEST = 100_000  # Object size.
@@ -32,7 +33,7 @@ SOLID = 0.6  # Two levels are shapes, not noise, if this share of the rarer one 
 FULL = 0.9  # A foreground that covers more than this outlines no objects.
 # `tau` and `min_score` for learned heights, and `tau` for logarithmic ones. The smallest object is a share of the box
 # around a typical one.
-CUT, VOLUME_CUT, SMALLEST_SHARE = (0.3, 0.55), (0.06, 0.45), 0.02
+CUT, VOLUME_CUT, SMALLEST_SHARE = (0.3, 0.54), (0.08, 0.5), 0.02
 LOG_TAU, LOG_SMALLEST_SHARE = 0.03, 0.1
 
 
@@ -93,7 +94,7 @@ def _given_foreground(tiles: Tiles, colors: Local, samples: Samples, given: Any,
 
 def _is_ground(area: np.ndarray) -> bool:
     """Return whether an area holds most of the frame, and lies in no more pieces than the rest."""
-    frame = np.concatenate([area.take([0, -1], axis).ravel() for axis in range(area.ndim)])
+    frame = np.concatenate([area.take([0, -1], axis).ravel() for axis, size in enumerate(area.shape) if size > 1])
     own, rest = (connected_pieces(part.astype(np.int32)).max() for part in (area, ~area))
     return bool(frame.mean() > 0.5 and own <= rest)
 
@@ -103,12 +104,18 @@ def _learned(tiles: Tiles, colors: Local, samples: Samples, size: float | None, 
     if size is None:
         size, ready = survey(samples, hints, tiles.team)
         size = tiles.steady.median("size", size)
-    if ready is None or sigma or lattice_for(size, samples.steps).unit != 1:
-        values = lattice_for(size, samples.steps).map(tiles, learned_heights, colors, hints, sigma)
+    steps = samples.steps
+    if len(steps) == 3:
+        sample = sample_for(size, samples)
+        stretch = rounding_step(sample, size, tiles.team) / sample.steps[0]
+        steps = (stretch * steps[0], *steps[1:])
+    lattice = lattice_for(size, tiles.shape, steps)
+    if ready is None or sigma or lattice.unit != 1:
+        values = lattice.map(tiles, learned_heights, colors, hints, sigma)
     else:
         values = tiles.aligned("heights", ready)
-    tau, score = VOLUME_CUT if is_seen_from_each_side(tiles.shape, lattice_for(size, samples.steps)) else CUT
-    defaults = Defaults(tau, _min_size(SMALLEST_SHARE, size, tiles.shape, samples.steps), min_score=score)
+    tau, score = VOLUME_CUT if is_seen_from_each_side(tiles.shape, lattice) else CUT
+    defaults = Defaults(tau, _min_size(SMALLEST_SHARE, size, tiles.shape, steps), min_score=score)
     return Heights(values, {"object_size": float(size), "sigma": sigma, "height": "auto"}, defaults)
 
 
@@ -181,6 +188,11 @@ def _on_grid(tile: Tile, heights: np.ndarray, colors: np.ndarray, window: int) -
     """Return the heights as the sweep takes them, with the brightness by which small objects may merge."""
     grid = Grid.around(tile.box.shape, [window // 2] * heights.ndim)
     flat, brightness = grid.new(np.nan, np.float32), grid.new(VOID, np.float32, 1)
-    grid.view(flat)[...] = heights[tile.own]
-    np.fmin(_mean(colors[:, *tile.own]), VOID, out=grid.view(brightness)[0])
+    own_heights, own_colors = heights[tile.own], colors[:, *tile.own]
+
+    def copy(start: int, stop: int) -> None:
+        grid.view(flat)[start:stop] = own_heights[start:stop]
+        np.fmin(_mean(own_colors[:, start:stop]), VOID, out=grid.view(brightness)[0, start:stop])
+
+    tile.team.split(copy, 0, len(own_heights), cost=own_heights[0].size / 8)
     return HeightTile(flat, brightness, grid, tile.box)

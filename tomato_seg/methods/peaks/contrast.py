@@ -5,14 +5,13 @@ or a bright clump changes only what is next to it. Training uses this same code.
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tomato_seg.image.filters import dilate
 from tomato_seg.image.resize import resize
-from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.threads import Team
 
-f32 = np.float32
+f32, u64 = np.float32, np.uint64
 
 CELL = 8  # Levels are measured on cells this wide, in pixels,
 STEP = 4  # at every so many cells,
@@ -45,37 +44,14 @@ def network_input(colors: np.ndarray, reach: int = REACH) -> np.ndarray:
     return out
 
 
-def _varying_cells(brightness: np.ndarray) -> np.ndarray:
-    """Return the cells that are not constant. The others are fill or saturation, and say nothing about the levels."""
-    differs = np.zeros(brightness.shape, bool)
-    np.not_equal(brightness[:, 1:], brightness[:, :-1], out=differs[:, 1:])
-    differs[..., 1:] |= brightness[..., 1:] != brightness[..., :-1]
-    planes, height, _ = brightness.shape
-    rows = differs.view(np.uint64)  # The eight flags in a cell's row are one number.
-    return rows.reshape(planes, height // CELL, CELL, -1).max(axis=2) > 0
-
-
-def _windows(cells: np.ndarray, reach: int, fill: float) -> np.ndarray:
-    """Return the cells around every `STEP` along a row, on a new last axis, with rows and columns swapped."""
-    padded = np.full((*cells.shape[:-1], cells.shape[-1] + 2 * reach), fill, f32)
-    padded[..., reach:-reach] = cells
-    return sliding_window_view(padded, 2 * reach + STEP, axis=-1)[:, :, ::STEP].swapaxes(1, 2)
-
-
 def _ground(means: np.ndarray, varies: np.ndarray, reach: int) -> np.ndarray:
     """Return the median of the varying cells, along rows and then columns; the plain mean where there is none."""
-    medians = np.where(varies, means, f32(np.nan))
-    for _ in range(2):
-        ranked = np.sort(_windows(medians, reach, np.nan))
-        counts = (ranked == ranked).sum(axis=-1, keepdims=True)
-        medians = np.take_along_axis(ranked, (counts - [1, 0]) // 2, -1).mean(axis=-1)
+    medians = _row_medians(_row_medians(np.where(varies, means, f32(np.nan)), reach), reach)
     return np.where(np.isnan(medians), _shrunk(means, STEP), medians)
 
 
 def _local_mean(cells: np.ndarray, weights: np.ndarray, reach: int) -> np.ndarray:
-    sums = np.concatenate([cells * weights, weights])
-    for _ in range(2):
-        sums = _windows(sums, reach, 0).sum(axis=-1)
+    sums = _row_sums(_row_sums(np.concatenate([cells * weights, weights]), reach), reach)
     return sums[: len(cells)] / sums[len(cells) :]
 
 
@@ -84,15 +60,61 @@ def _shrunk(values: np.ndarray, by: int) -> np.ndarray:
 
 
 @kernel
+def _varying_cells(brightness: np.ndarray) -> np.ndarray:
+    """Return the cells that are not constant. The others are fill or saturation, and say nothing about the levels."""
+    planes, height, width = brightness.shape
+    varies, differs = np.empty((planes, height // CELL, width // CELL), np.bool_), np.empty(width, np.bool_)
+    for plane in range(planes):
+        for row in range(height // CELL):
+            differs[:] = False
+            for y in range(row * CELL, (row + 1) * CELL):
+                here, above = brightness[plane, y], brightness[plane, max(y - 1, 0)]
+                differs[0] |= here[0] != above[0]
+                for x in range(u64(1), u64(width)):
+                    differs[x] |= (here[x] != above[x]) | (here[x] != here[x - u64(1)])
+            for cell, flags in enumerate(differs.view(u64)):  # The eight flags of a cell are one number.
+                varies[plane, row, cell] = flags != 0
+    return varies
+
+
+@helper
+def _window(row: np.ndarray, step: int, reach: int) -> np.ndarray:
+    return row[max(step * STEP - reach, 0) : (step + 1) * STEP + reach]
+
+
+@kernel
+def _row_sums(cells: np.ndarray, reach: int) -> np.ndarray:
+    """Return the sum around every `STEP` along a row, with rows and columns swapped."""
+    sums = np.empty((len(cells), cells.shape[2] // STEP, cells.shape[1]), f32)
+    for plane, step, row in np.ndindex(sums.shape):
+        sums[plane, step, row] = _window(cells[plane, row], step, reach).sum()
+    return sums
+
+
+@kernel
+def _row_medians(cells: np.ndarray, reach: int) -> np.ndarray:
+    """Like `_row_sums`, for the median of the cells that are not NaN. Counting ranks beats a sort of so few."""
+    medians = np.empty((len(cells), cells.shape[2] // STEP, cells.shape[1]), f32)
+    for plane, step, row in np.ndindex(medians.shape):
+        values, known = _window(cells[plane, row], step, reach), 0
+        for at in range(len(values)):
+            known += values[at] == values[at]
+        lower = upper = f32(-np.inf)
+        for value in values:
+            rank = 0
+            for at in range(len(values)):
+                rank += values[at] < value
+            lower = value if (rank <= (known - 1) // 2) & (value > lower) else lower
+            upper = value if (rank <= known // 2) & (value > upper) else upper
+        medians[plane, step, row] = (lower + upper) / f32(2) if known else np.nan
+    return medians
+
+
+@kernel
 def _write_contrasts(contrast: np.ndarray, deviation: np.ndarray, top: np.ndarray, out: np.ndarray) -> None:
     for plane in range(len(out)):
-        values, deviations, tops, compressed, linear = (
-            contrast[plane],
-            deviation[plane],
-            top[plane],
-            out[plane, 0],
-            out[plane, 1],
-        )
+        values, deviations, tops = contrast[plane], deviation[plane], top[plane]
+        compressed, linear = out[plane, 0], out[plane, 1]
         for at in range(len(values)):
             ratio = min(abs(values[at]) / (f32(2) * deviations[at]), f32(400))
             # An eighth root is nearly a logarithm, and vectorises.

@@ -19,6 +19,7 @@ def working_shape(shape: Sequence[int], steps: Sequence[float], unit: float) -> 
 class Lattice(NamedTuple):
     """Lengths are in pixels of the image's finest axis."""
 
+    size: float  # of a typical object
     steps: tuple[float, ...]  # of a pixel along each axis
     unit: float  # of a working pixel, to which a block is resampled
     margin: float  # around a block

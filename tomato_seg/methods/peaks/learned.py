@@ -1,6 +1,5 @@
 """Heights from the network, for a block of a plane or of a volume."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from tomato_seg.image.filters import blur
 from tomato_seg.image.resize import resize
 from tomato_seg.image.tiles import Tile
 from tomato_seg.methods.peaks.lattice import Lattice, working_shape
-from tomato_seg.methods.peaks.network import predict
+from tomato_seg.methods.peaks.volumes import from_three_sides, slice_by_slice
 from tomato_seg.runtime.threads import Team
 
 f32 = np.float32
@@ -20,7 +19,8 @@ RESAMPLED = {2: (16, 28), 3: (18, 22)}
 SIDES, MARGINS = {2: 640, 3: 256}, {2: 36, 3: 24}  # Of blocks, in working pixels.
 LONGEST_STEP = 8  # Slices are never interpolated more finely than this.
 THINNEST = 12  # A volume is seen from the side only if it is this many working pixels deep.
-BATCH = 1 << 17  # Pixels that the network takes at once.
+INSIDE, INSIDE_VOLUME = 0.53, 0.48  # The chance at which an object begins.
+FILL = 8  # A fill has its one value in at least this many pixels of a sample.
 GLASS = 0.03  # A block of a photograph in which no colour varies by more than this share is empty.
 
 
@@ -35,12 +35,18 @@ class Hints(NamedTuple):
         return self.black is not None and high - low <= GLASS * (high - self.black)
 
 
-def lattice_for(size: float, steps: tuple[float, ...]) -> Lattice:
-    """Return the scale at which the network sees objects of this size best."""
-    ndim = max(len(steps), 2)
+def lattice_for(size: float, shape: tuple[int, ...], steps: tuple[float, ...]) -> Lattice:
+    """Return the scale at which the network sees objects of this size best. A single slice counts as a plane."""
+    ndim = 3 if len(shape) == 3 and min(shape) > 1 else 2
     (smallest, largest), (enlarged, reduced) = AS_GIVEN[ndim], RESAMPLED[ndim]
     unit = max(size / enlarged, 0.5) if size < smallest else size / reduced if size > largest else 1.0
-    return Lattice(tuple(min(step, LONGEST_STEP * unit) for step in steps), unit, MARGINS[ndim] * unit, SIDES[ndim])
+    steps = tuple(
+        min(step, LONGEST_STEP * unit) if count > 1 else unit for step, count in zip(steps, shape, strict=True)
+    )
+    side = (
+        SIDES[ndim] / min(max(unit, 1), 2) if ndim == 2 else SIDES[ndim]
+    )  # A reduced image needs enough for the threads.
+    return Lattice(size, steps, unit, MARGINS[ndim] * unit, round(side))
 
 
 def is_seen_from_each_side(shape: tuple[int, ...], lattice: Lattice) -> bool:
@@ -58,12 +64,19 @@ def learned_heights(tile: Tile, colors: np.ndarray, lattice: Lattice, hints: Hin
         return np.full(tile.box.shape, np.nan, f32)
     if len(varying) == 1:  # One stain that was saved in one colour.
         colors = varying[0][None]
+    colors = _with_fills_near(colors)
     colors = blur(colors, [0, *(sigma / step for step in lattice.steps)], tile.team)
     working = working_shape(shape, lattice.steps, lattice.unit)
     volume = resize(colors, working).reshape(len(colors), *(1, 1, *working)[-3:])
-    maps = _from_each_side(volume, hints.dark_objects, tile.team).reshape(2, *working)
-    inside, heights = resize(maps, shape)[:, *tile.own]
-    return np.where((inside > 0.5) & ~is_missing[tile.own], heights, f32(np.nan))
+    if is_seen_from_each_side(shape, lattice):
+        maps, level = (
+            from_three_sides(volume, lattice.size / lattice.unit, hints.dark_objects, tile.team),
+            INSIDE_VOLUME,
+        )
+    else:
+        maps, level = slice_by_slice(volume, int(np.argmin(volume.shape[1:])), hints.dark_objects, tile.team), INSIDE
+    chance, heights = resize(maps.reshape(2, *working), shape)[:, *tile.own]
+    return np.where((chance > level) & ~is_missing[tile.own], heights, f32(np.nan))
 
 
 def _filled(colors: np.ndarray, is_missing: np.ndarray, team: Team) -> np.ndarray:
@@ -74,28 +87,17 @@ def _filled(colors: np.ndarray, is_missing: np.ndarray, team: Team) -> np.ndarra
     return np.where(is_missing, np.where(np.isnan(near), usual, near), colors)
 
 
+def _with_fills_near(colors: np.ndarray) -> np.ndarray:
+    """Move a lone value far beyond all others closer to them. A scale bar or a fill would outshine its neighbours."""
+    sample = colors[..., ::3, ::3].ravel()
+    is_low, is_high = sample == sample.min(), sample == sample.max()
+    if max(np.count_nonzero(is_low), np.count_nonzero(is_high)) < FILL or not len(rest := sample[~(is_low | is_high)]):
+        return colors
+    low, high = rest.min(), rest.max()
+    return colors.clip(2 * low - high, 2 * high - low) if low < high else colors
+
+
 def _is_glass(colors: np.ndarray, hints: Hints) -> bool:
     shape = [-(-size // 4) for size in colors.shape[1:]]
     means = (resize(channel, shape) for channel in colors)
     return hints.black is not None and all(hints.is_glass(one.min(), one.max()) for one in means)
-
-
-def _from_each_side(volume: np.ndarray, dark_objects: bool | None, team: Team) -> np.ndarray:
-    """Return the network's maps for the slices across all three axes, or across the thinnest alone.
-
-    They are multiplied, since one view takes the glare above a nucleus for an object, and the top of one for a peak.
-    """
-    shape = volume.shape[1:]
-    axes = (1, 2, 3) if min(shape) >= THINNEST else (1 + int(np.argmin(shape)),)
-    product = np.ones((2, *shape), f32)
-    for axis in axes:
-        planes, maps = np.moveaxis(volume, axis, 1), np.moveaxis(product, axis, 1)
-        count = max(BATCH // math.prod(planes.shape[2:]), 1)
-
-        def multiply(start: int, planes: np.ndarray = planes, maps: np.ndarray = maps, count: int = count) -> None:
-            maps[:, start : start + count] *= predict(planes[:, start : start + count], dark_objects)
-
-        team.map(multiply, range(0, planes.shape[1], count))
-    if len(axes) == 3:
-        product[0], product[1] = np.sqrt(product[0]), blur(np.cbrt(product[1]), [1.0] * 3, team)
-    return product

@@ -15,7 +15,7 @@ from tomato_seg.image.filters import blur
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.tiles import Local, Tile, Tiles
 
-WHOLE = 1 << 20  # An image of up to this many values is its own sample,
+WHOLE = 3 << 19  # An image of up to this many values is its own sample,
 PART = 1 << 19  # and a larger one gives this many.
 OVERVIEW = 1 << 16
 ZOOM = 4  # Each level's pixels are this much wider than the last one's.

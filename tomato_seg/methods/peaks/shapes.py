@@ -46,7 +46,7 @@ class Recipe(NamedTuple):
     def lattice(self, steps: tuple[float, ...]) -> Lattice:
         unit = max(self.size // ACROSS, 1)
         margin = FARTHEST * self.size + blur_reach(ROUNDING * self.size) + blur_reach(self.sigma) + 2
-        return Lattice(steps, unit, margin, 1024 if len(steps) < 3 else 384)
+        return Lattice(self.size, steps, unit, margin, 1024 if len(steps) < 3 else 384)
 
 
 def sample_for(size: float, samples: Samples) -> Sample:

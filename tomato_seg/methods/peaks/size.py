@@ -1,14 +1,14 @@
 """How wide a typical object is, by the network's own account."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from tomato_seg.core.forest import tally
-from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.one_tile import OneTile
 from tomato_seg.image.pixels import as_pixels
 from tomato_seg.image.resize import resize
+from tomato_seg.image.runs import Runs
 from tomato_seg.methods.peaks.lattice import working_shape
 from tomato_seg.methods.peaks.learned import Hints, lattice_for, learned_heights
 from tomato_seg.methods.peaks.samples import Sample, Samples, rounded
@@ -19,6 +19,7 @@ CORE, SURE = 0.5, 0.78  # The heights above which lie the inner half of an objec
 SPECK = 5  # Smaller cores than this do not count against a level.
 LEVELS = 3
 PLANES = 5  # Of a volume.
+SIDE = 256  # Blocks that serve only the survey are small, so that many threads share them.
 SPREAD = 3  # The size is at most this many times that of the small objects, so that these stay visible.
 CLEAR = 0.5  # A level is trusted if it is sure of this share of its objects.
 SHARP = 0.08  # With ten pixels to an object, an outline bends by this share of the range at least.
@@ -36,17 +37,23 @@ def survey(samples: Samples, hints: Hints, team: Team) -> Survey:
         sample = samples[level]
         if level and max(sample.values.shape[1:]) < 12:
             break
-        planes = [_heights(plane, hints, team) for plane in _planes(sample)]
-        if level == 0 and sample.is_whole and len(sample.steps) < 3:
-            kept = planes[0]
-        widths, clarity = _sure_widths(planes)
+        planes = _planes(sample)
+        is_kept = level == 0 and sample.is_whole and len(planes) == 1 and min(planes[0].steps) == 1
+        heights = [_heights(plane, hints, is_kept, team) for plane in planes]
+        kept = heights[0].reshape(sample.values.shape[1:]) if is_kept else kept
+        widths, clarity = _sure_widths(heights)
         if (evidence := clarity * len(widths)) > best:
-            small, typical = np.quantile(widths, [0.2, 0.5]) * np.sqrt(np.prod(sample.steps[-2:]))
+            small, typical = _quantiles(widths, 0.2, 0.5) * math.sqrt(math.prod(planes[0].steps))
             if level == 0 or _has_outlines(sample, typical):
                 size, best = rounded(min(typical, SPREAD * small)), evidence
                 if clarity >= CLEAR:
                     break
     return Survey(size, kept)
+
+
+def _quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
+    """Equal to `np.quantile`, whose overhead shows on a small image."""
+    return np.interp(np.multiply(shares, len(values) - 1), np.arange(len(values)), np.sort(values))
 
 
 def _has_outlines(sample: Sample, size: float) -> bool:
@@ -61,23 +68,28 @@ def _planes(sample: Sample) -> list[Sample]:
     """Return a few slices of a volume, or else the sample."""
     if len(sample.steps) < 3:
         return [sample]
-    slabs = np.array_split(np.arange(sample.values.shape[1]), min(PLANES, sample.values.shape[1]))
-    return [Sample(sample.values[:, slab[len(slab) // 2]], sample.steps[1:], False) for slab in slabs]
+    shape = sample.values.shape[1:]
+    axis = int(np.argmin(shape)) if min(shape) < PLANES else 0
+    steps, slabs = sample.steps[:axis] + sample.steps[axis + 1 :], min(PLANES, shape[axis])
+    middles = [slab[len(slab) // 2] for slab in np.array_split(np.arange(shape[axis]), slabs)]
+    return [Sample(sample.values.take(middle, 1 + axis), steps, sample.is_whole) for middle in middles]
 
 
-def _heights(sample: Sample, hints: Hints, team: Team) -> np.ndarray:
+def _heights(sample: Sample, hints: Hints, is_kept: bool, team: Team) -> np.ndarray:
     tiles = OneTile(as_pixels(np.broadcast_to(False, sample.values.shape[1:]), channel_axis=None), team)
-    lattice = lattice_for(UNKNOWN, tuple(step / min(sample.steps) for step in sample.steps))
-    return lattice.map(tiles, learned_heights, sample.values, hints)
+    lattice = lattice_for(UNKNOWN, tiles.shape, tuple(step / min(sample.steps) for step in sample.steps))
+    return (lattice if is_kept else lattice._replace(side=SIDE)).map(tiles, learned_heights, sample.values, hints)
 
 
 def _sure_widths(planes: list[np.ndarray]) -> tuple[np.ndarray, float]:
     """Return the width of each sure object in pixels, and their share of all. A single one leaves some doubt."""
-    areas, total = [], 0.5
-    for heights in planes:
-        cores = connected_pieces((heights > CORE).astype(np.int32)).ravel()
-        sizes = tally(cores, int(cores.max()) + 1)
-        areas.append(sizes[np.unique(cores[heights.ravel() > SURE])])
-        total += np.count_nonzero(sizes[1:] >= SPECK)
-    sure = np.concatenate(areas)
-    return 2 * np.sqrt(4 / np.pi * sure), len(sure) / total
+    areas, is_sure = map(np.concatenate, zip(*map(_cores, planes), strict=True))
+    sure = areas[is_sure]
+    return 2 * np.sqrt(4 / np.pi * sure), len(sure) / (np.count_nonzero(areas >= SPECK) + 0.5)
+
+
+def _cores(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the area of each connected piece above `CORE`, and whether its peak is sure."""
+    runs = Runs.of(heights > CORE).pieces()
+    is_sure = np.logical_or.reduceat((heights > SURE).ravel(), runs.starts[:-1])
+    return np.bincount(runs.labels, np.diff(runs.starts))[1:], np.bincount(runs.labels, is_sure)[1:] > 0
