@@ -7,11 +7,11 @@ from .api import segment_tiled as segment_tiled
 from .cells.growing import grow as grow
 from .core.graph import cluster_graph as cluster_graph
 from .files.georeference import Georeference as Georeference
-from .files.lazy import read_lazily as read_lazily
 from .files.masks import read_labels as read_labels
 from .files.masks import read_mask as read_mask
 from .files.picture import Picture as Picture
 from .files.read import read_image as read_image
+from .files.read import read_lazily as read_lazily
 from .files.read import scene_names as scene_names
 from .files.write import write_labels as write_labels
 from .files.write import write_picture as write_picture

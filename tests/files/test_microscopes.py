@@ -4,6 +4,7 @@ import shutil
 import struct
 from pathlib import Path
 
+import imagecodecs
 import mrcfile
 import numpy as np
 import pytest
@@ -183,3 +184,9 @@ def test_an_mrc_file_needs_no_stamp_of_its_byte_order_or_format(tmp_path, start,
         file.seek(start)
         file.write(bytes(216 - start))
     assert_array_equal(ts.read_image(tmp_path / "a.rec").data, VALUES[0, 0, :, 0])
+
+
+def test_an_old_nd2_file_is_not_taken_for_one_jpeg_2000_image(tmp_path, rgb):
+    (tmp_path / "a.nd2").write_bytes(imagecodecs.jpeg2k_encode(rgb) + b"LABORATORY IMAGING ND BOX MAP 00" + bytes(8))
+    with pytest.raises(ValueError, match=r"ND2.*export it"):
+        ts.read_image(tmp_path / "a.nd2")

@@ -61,8 +61,8 @@ def lazy_picture(stored: Stored, channels: Sequence[int] | None = None) -> Pictu
     return replace(pixel, data=data, mask=None)  # type: ignore[arg-type]
 
 
-def outline(stored: Stored) -> Picture:
-    """Return all of an open image's picture but its values: `data` has only a shape, a type and chunks."""
+def picture_without_values(stored: Stored) -> Picture:
+    """Return the picture of an open image, of whose `data` only the shape, the type and the chunks may be used."""
     if stored.windows is None:
         shape = stored.header.shape
         whole = cache(lambda: stored.decode().reshape(shape))  # Called only to look at a doubtful alpha.

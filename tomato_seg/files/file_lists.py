@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.files.axes import ChannelAxis, name_axes
-from tomato_seg.files.decode import decode_picture, lazy_picture, masked_data, outline
+from tomato_seg.files.decode import decode_picture, lazy_picture, masked_data, picture_without_values
 from tomato_seg.files.formats import open_scene, open_scenes
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.messages import UnreadableImageError
@@ -69,7 +69,7 @@ def gather(files: np.ndarray, along: str | None, opening: Opening) -> Stored:
         with opening(path) as stored:
             if "?" in stored.header.axes:
                 raise ValueError(f"the file does not say what the axes of its shape {stored.header.shape} are")
-            pictures.append(outline(stored))
+            pictures.append(picture_without_values(stored))
     first = pictures[0]
     own = "T" * first.is_series + "ZYX"[first.is_series - len(first.shape) :]
     along = _checked_letters(along or _usual_letter(first, own) * files.ndim, files.ndim, own)

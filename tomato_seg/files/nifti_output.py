@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from isal import igzip
 
-from tomato_seg.files.picture import Picture
+from tomato_seg.files.picture import Picture, result_axes
 from tomato_seg.runtime.extras import needs_extra
 from tomato_seg.runtime.lengths import converted
 
@@ -20,18 +20,15 @@ def save_nifti(draft: Path, name: str, array: np.ndarray, like: Picture | None, 
 
     like = like or Picture(array)
     grid = like.scanner_grid
-    axes = "TYX" if array.ndim == 3 and like.is_series else "TZYX"[-array.ndim :]
     if grid and array.shape != like.shape:
         raise ValueError(f"a result of shape {array.shape} does not fit the grid of an image of shape {like.shape}")
-    if like.spacing is not None and len(like.spacing) != len(axes.removeprefix("T")):
-        raise ValueError(f"a result with axes {axes} does not fit the input's spacing {like.spacing}")
+    axes, sizes = result_axes(array.ndim, like)
     order = grid.axes if grid else "XYZT"
     values = array.transpose([axes.index(axis) for axis in order if axis in axes])
     values = values.reshape([array.shape[axes.index(axis)] if axis in axes else 1 for axis in order])
     values = values if order[3] in axes else values[..., 0]
 
     unit = like.unit if like.unit in _UNITS else "mm"
-    sizes = dict(zip(axes.removeprefix("T"), like.spacing or (), strict=False))
     zooms = [converted(sizes.get(axis, 1.0), like.unit, unit) for axis in "XYZ"]
     version = nibabel.Nifti2Image if max(values.shape) > _LONGEST_SIDE else nibabel.Nifti1Image
     image = version(values, grid.affine if grid else np.diag([*zooms, 1]), dtype=values.dtype)

@@ -10,6 +10,7 @@ from tomato_seg.files.georeference import Georeference
 from tomato_seg.files.position import ScannerGrid, check_same_grid
 
 GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F"}  # Of Pillow.
+_LEFT_OPEN = {"color_space": "auto", "channel_axis": "auto", "spacing": None, "value_range": None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,19 +76,12 @@ class Picture:
 
     def layout(self, **given: Any) -> dict[str, Any]:
         """Return the options that are `given`, with this picture's own for those that are left open."""
-        for name, unset in {
-            "color_space": "auto",
-            "channel_axis": "auto",
-            "spacing": None,
-            "value_range": None,
-        }.items():
+        for name, unset in _LEFT_OPEN.items():
             value = given.get(name, unset)
             if isinstance(value, str | None) and value == unset:
                 given[name] = getattr(self, name)
-        mask, is_volume = (
-            given.get("mask"),
-            len(self.shape) == 3 and given["channel_axis"] == self.channel_axis != "auto",
-        )
+        mask = given.get("mask")
+        is_volume = len(self.shape) == 3 and given["channel_axis"] == self.channel_axis != "auto"
         check_same_grid("the mask", mask, self, self.shape)
         if is_volume and isinstance(mask, np.ndarray) and mask.shape == self.shape[1:]:
             given["mask"] = np.broadcast_to(np.ma.filled(mask, 0), self.shape)  # A plane serves every slice.
@@ -100,6 +94,15 @@ class Picture:
             return
         for index, data in enumerate(self.data):
             yield replace(self, data=data, mask=None if self.mask is None else self.mask[index], is_series=False)
+
+
+def result_axes(ndim: int, like: Picture) -> tuple[str, dict[str, float]]:
+    """Return the letters of a result's axes in time and space, and the input's voxel size by letter."""
+    axes = "TYX" if ndim == 3 and like.is_series else "TZYX"[-ndim:]
+    space = axes.removeprefix("T")
+    if like.spacing is not None and len(like.spacing) != len(space):
+        raise ValueError(f"a result with axes {axes} does not fit the input's spacing {like.spacing}")
+    return axes, dict(zip(space, like.spacing or (), strict=False))
 
 
 def without_pillow(image: Any) -> Any:

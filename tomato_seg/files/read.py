@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tomato_seg.files.axes import ChannelAxis, name_axes
-from tomato_seg.files.decode import decode_picture
+from tomato_seg.files.decode import decode_picture, lazy_picture
 from tomato_seg.files.file_lists import Opening, as_grid, gather
 from tomato_seg.files.formats import is_one_image, open_scene, open_scenes
 from tomato_seg.files.header import Stored
@@ -71,8 +71,44 @@ def read_image(
     >>> ts.read_image(["dapi.tif", "gfp.tif"], axes="CYX").data.shape
     (30, 40, 2)
     """
-    with open_with_axes(path, axes, channel_axis, scene) as stored:
+    with _open_with_axes(path, axes, channel_axis, scene) as stored:
         return decode_picture(stored, channels)
+
+
+def read_lazily(
+    path: Files,
+    *,
+    channels: Sequence[int] | None = None,
+    axes: str | None = None,
+    channel_axis: ChannelAxis = "auto",
+    scene: int | str | None = None,
+) -> Picture:
+    """Open an image for `segment_tiled`, which then decodes it a tile at a time.
+
+    Parameters
+    ----------
+    path : str, path or list of them
+        TIFF, Zarr, `.npy`, a map in JPEG 2000, or most formats of microscopes and scanners. A file that cannot be
+        decoded in parts is read whole.
+    channels, axes, channel_axis, scene
+        As for `read_image`.
+
+    Returns
+    -------
+    Picture
+        A slice of its `data` gives that part as `read_image` would, as a masked array where pixels are missing.
+
+    Examples
+    --------
+    >>> import tomato_seg as ts
+    >>> import numpy as np, tifffile
+    >>> tifffile.imwrite("slide.tif", np.zeros((600, 800, 3), np.uint8), tile=(256, 256))
+    >>> slide = ts.read_lazily("slide.tif")
+    >>> slide.shape, slide.data[:100, 700:].shape
+    ((600, 800), (100, 100, 3))
+    """
+    with _open_with_axes(path, axes, channel_axis, scene) as stored:
+        return lazy_picture(stored, channels)
 
 
 def scene_names(path: FilePath) -> list[str]:
@@ -130,7 +166,7 @@ def open_image(
         yield name_axes(open_scene(scenes, scene), axes, channel_axis)
 
 
-def open_with_axes(
+def _open_with_axes(
     path: Files, axes: str | None, channel_axis: ChannelAxis, scene: int | str | None
 ) -> AbstractContextManager[Stored]:
     """Open an image for the public readers, whose `axes` name the levels of a list too."""

@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 from isal import isal_zlib
 
-from tomato_seg.files.picture import Picture
+from tomato_seg.files.picture import Picture, result_axes
 from tomato_seg.runtime.lengths import METRES, converted
 
 _NODATA_ZERO = (42113, "s", 0, "0", True)
@@ -35,11 +35,7 @@ def save_tiff(
     """
     like = like or Picture(array)
     ndim = array.ndim - is_rgb
-    axes = "TYX" if ndim == 3 and like.is_series else "TZYX"[-ndim:]
-    spatial = axes.removeprefix("T")
-    if like.spacing is not None and len(like.spacing) != len(spatial):
-        raise ValueError(f"a result with axes {axes} does not fit the input's spacing {like.spacing}")
-    sizes = dict(zip(spatial, like.spacing or (), strict=False))
+    axes, sizes = result_axes(ndim, like)
     axes += "S" * is_rgb
 
     tags = []

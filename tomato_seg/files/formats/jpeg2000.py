@@ -14,6 +14,7 @@ from tomato_seg.files.samples import Encoding
 
 _SIZE_MARKER, _CODING_MARKER = b"\xff\x4f\xff\x51", b"\xff\x52\0"
 _MAP_BOXES = (b"uuid" + bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03"), b"gml.root-instance")  # GeoJP2 and GML.
+_OLD_ND2 = b"LABORATORY IMAGING ND BOX MAP"
 _MODELS = {12: "cmyk", 17: "bands"}  # By the number of the colour space; the others decode to RGB.
 _OPACITIES = {1: False, 2: True}  # By the type of a channel: whether the colours are premultiplied.
 
@@ -22,6 +23,8 @@ _OPACITIES = {1: False, 2: True}  # By the type of a channel: whether the colour
 def open_file(path: Path) -> Iterator[list[Scene]]:
     """Open a `.jp2` file or a bare codestream."""
     content = path.read_bytes()
+    if _OLD_ND2 in content[-40:]:  # The decoder would give its first plane alone.
+        raise NotImplementedError("an ND2 file of the old kind; export it as OME-TIFF")
     start = content.index(_SIZE_MARKER)
     right, bottom, left, top, samples, depth = struct.unpack_from(">8x4I16xHB", content, start)
     boxes = _header_boxes(content[:start])
