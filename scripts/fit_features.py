@@ -63,7 +63,7 @@ def tokens_of(start: Start, cache: Path | None) -> Maps:
     if cache and (file := cache / f"{hashlib.sha256(colors.tobytes()).hexdigest()[:16]}.npz").exists():
         tokens, *places = np.load(file).values()
     else:
-        tokens, places = find_tokens(load_network("dinov2"), colors, colors[0] < VOID, start.plan.block)
+        tokens, places = find_tokens(load_network("dinov2"), colors, colors[0] < VOID, start.plan.block, TEAM)
         tokens = tokens.reshape(*tokens.shape[:2], -1).astype(np.float16)
         if cache:
             np.savez(file, tokens, *places)

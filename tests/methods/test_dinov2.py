@@ -18,6 +18,7 @@ import tomato_seg as ts
 from tomato_seg.image.luv import to_srgb
 from tomato_seg.methods.regions.features import dinov2
 from tomato_seg.methods.regions.features.download import REPOSITORY, WEIGHTS
+from tomato_seg.runtime.threads import Team
 
 needs_real_network = pytest.mark.skipif(
     not os.environ.get("CI") and not try_to_load_from_cache(REPOSITORY, WEIGHTS),
@@ -62,8 +63,17 @@ def plain_tokens(folder, picture):
 def test_the_graph_is_the_transformer(tiny_dinov2, monkeypatch, gpus, error):
     monkeypatch.setattr(dinov2, "gpu_providers", lambda: gpus)
     picture = np.random.default_rng(0).random((20, 20, 3), np.float32)
-    ours, expected = dinov2.Network.read(tiny_dinov2).tokens(picture)[..., -384:], plain_tokens(tiny_dinov2, picture)
+    ours, expected = (
+        dinov2.Network.read(tiny_dinov2).tokens(picture, Team(1))[..., -384:],
+        plain_tokens(tiny_dinov2, picture),
+    )
     assert np.linalg.norm(ours - expected) < error * np.linalg.norm(expected)
+
+
+def test_the_tokens_do_not_depend_on_the_thread_count(tiny_dinov2):
+    network, picture = dinov2.Network.read(tiny_dinov2), np.random.default_rng(0).random((60, 44, 3), np.float32)
+    with Team(3) as team:
+        assert np.array_equal(network.tokens(picture, team), network.tokens(picture, Team(1)))
 
 
 @needs_real_network
@@ -72,7 +82,7 @@ def test_the_real_network_gives_what_transformers_does(monkeypatch):
     y, x = np.mgrid[:42, :70]
     picture = np.stack([y / 42, x / 70, (y // 9 + x // 11) % 2], -1).astype(np.float32)
     with pytest.warns(UserWarning, match="Duplicate provider"):
-        tokens = dinov2.Network.read(dinov2.model_folder("dinov2")).tokens(picture)[..., -384:]
+        tokens = dinov2.Network.read(dinov2.model_folder("dinov2")).tokens(picture, Team(1))[..., -384:]
     from_transformers = [
         [0.6944, 0.7219, 1.5056, -3.8244],
         [-2.8216, 3.705, -0.2655, -4.7084],

@@ -44,6 +44,7 @@ ARRAYS = {
     "masked": np.ma.masked_equal(np.where(noise(120, 160) > 1.3, -9999, DEPTH), -9999),
     "flow": np.dstack([5.0 * (THINGS == 2), 0 * X]) + 0.2 * noise(120, 160, 2),
     "beside noise": np.dstack([1e-3 * DEPTH, 1e3 * noise(120, 160)]),
+    "beside an empty channel": np.dstack([DEPTH, np.nan * X]),
     "network": noise(3, 64)[THINGS[1::3, 1::3]] + 0.3 * noise(40, 53, 64),
 }
 
@@ -109,6 +110,8 @@ def test_volumes_and_series_take_arrays():
         (np.zeros((0, 4)), "the image's 2 axes"),
         (np.zeros((2, 120, 160)), "channels first"),
         (np.zeros((384, 16, 16)), "channels first"),
+        (DEPTH.T, "turned"),
+        (np.zeros((40, 30, 2)), "turned"),
         (np.zeros((4, 4), complex), "real numbers"),
         (True, "a folder"),
     ],

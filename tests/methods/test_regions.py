@@ -29,7 +29,9 @@ def assert_connected(labels, count):
 
 
 def is_nested(fine, coarse):
-    return np.unique(np.stack([fine.ravel(), coarse.ravel()]), axis=1).shape[1] == len(np.unique(fine))
+    above = np.zeros(fine.max() + 1, coarse.dtype)
+    above[fine] = coarse
+    return np.array_equal(above[fine], coarse)
 
 
 def shapes(scale=1):
@@ -176,6 +178,12 @@ def test_a_narrow_numpy_integer_is_a_count(photo):
     assert regions(photo, max_segments=np.uint8(200), n_segments=np.uint8(200)).max() == 200
 
 
+@pytest.mark.parametrize("count", [2001, 10**6])
+def test_a_count_beyond_the_pixels_gives_each_its_own_segment(photo, count):
+    with pytest.warns(UserWarning, match="nearest count is 2000"):
+        assert regions(photo[:40, :50], n_segments=count).max() == 2000
+
+
 def test_textures_of_one_mean_colour_are_told_apart():
     truth = np.kron([[0, 1]], np.ones((200, 150), int))
     image = np.random.default_rng(0).normal(0, np.array([2, 30])[truth])
@@ -190,6 +198,13 @@ def test_many_bands_and_volumes():
     z, y, x = np.ogrid[-24:24:2, -24:24, -24:24]
     ball = (z**2 + y**2 + x**2 < 16**2).astype(int)
     assert agreement(regions(ball + rng.normal(0, 0.1, ball.shape), channel_axis=None, spacing=(2, 1, 1)), ball) > 0.99
+
+
+@pytest.mark.parametrize("options", [{}, {"n_segments": 200}, {"object_size": 20}], ids=str)
+@pytest.mark.parametrize("scale", [1, 5])
+def test_a_volume_of_one_slice_is_a_plane(photo, scale, options):
+    plane = photo.repeat(scale, axis=0).repeat(scale, axis=1)
+    assert np.array_equal(regions(plane[None], channel_axis=-1, **options)[0], regions(plane, **options))
 
 
 def test_enlarging_a_photograph_changes_little(any_photo):

@@ -5,6 +5,7 @@ from skimage import data
 
 import tomato_seg as ts
 from tests.methods.test_regions import assert_connected, regions, shapes
+from tomato_seg.methods.regions import build
 from tomato_seg.methods.regions.hierarchy import _stays
 
 
@@ -39,6 +40,16 @@ def test_the_panels_of_a_screenshot_are_straight_and_hold_their_text(size):
 def test_a_single_cut_is_that_of_the_whole_tree(any_photo, count):
     tree = ts.build_hierarchy(any_photo, method="regions", max_segments=count)
     assert np.array_equal(regions(any_photo, n_segments=count, max_segments=count), tree.cut(n_segments=count))
+
+
+@pytest.mark.parametrize("short", [0.7, 1])
+def test_stopping_early_for_one_cut_changes_nothing(photo, monkeypatch, short):
+    """At full size some superpixels fall to pieces, so stopping at the very count is too early."""
+    monkeypatch.setattr(build, "SHORT", short)
+    large = np.random.default_rng(0).normal(photo.repeat(5, 0).repeat(5, 1), 20).clip(0, 255).astype(np.uint8)
+    assert np.array_equal(
+        regions(large, n_segments=900), ts.build_hierarchy(large, method="regions").cut(n_segments=900)
+    )
 
 
 @pytest.mark.parametrize("noise", [0, 1])

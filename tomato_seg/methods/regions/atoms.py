@@ -1,43 +1,33 @@
 """The fine start: the basins of ToMATo on minus the colour gradient, with the small ones joined to a neighbour."""
 
 import math
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg.core.forest import NOWHERE, find, follow, pointer
-from tomato_seg.density.samples import CHUNK, VOID, squared_distances
+from tomato_seg.core.forest import NOWHERE, follow, pointer
+from tomato_seg.density.samples import VOID, squared_distances
 from tomato_seg.image.grid import Grid
-from tomato_seg.methods.regions.borders import list_faces
+from tomato_seg.image.runs import RECENT
+from tomato_seg.methods.regions.basins import COLOR, TIE, Sums, join_small
+from tomato_seg.methods.regions.borders import find_faces
 from tomato_seg.methods.regions.filters import Filtered, blur, offsets_of
-from tomato_seg.methods.regions.rows import add_to_row, columns, get_row
+from tomato_seg.methods.regions.rows import add_to_row, columns
 from tomato_seg.runtime.jit import helper, kernel
-from tomato_seg.runtime.lanes import COUNTING, LANES, filled, load, store, where
+from tomato_seg.runtime.lanes import COUNTING, LANES, any_lane, filled, load, store, where
 from tomato_seg.runtime.threads import Team
 
 f32, u32 = np.float32, np.uint32
 LEAP = f32(8**2)  # A pixel climbs to no neighbour that differs this much more than the one most like it,
 NOISE = f32(0.3**2)  # unless by less than this,
 CLIFF = f32(0.6**2)  # and never to one that differs this much. All are squared, and in spreads.
-TIE = f32(1e-3)  # Slopes decide between equally like neighbours, so that neither rounding nor a mirror does.
 FLAT = 0.0001  # A climb that rises less than this stays in its cell of a lattice, so that flat areas are split evenly.
 CELLS = 750
 SMALL = 1 / 8000  # A basin under this share of the image joins the neighbour most like it,
-STANDS_OUT = f32(1)  # unless that is this many spreads away
-SPECK = 6  # and it has this many pixels.
-BLEND = f32(1.2)  # So does one of up to half a cell, if the colour changes across it by this many times that distance.
-
-
-class Sums(NamedTuple):
-    """The first columns of an atom, as sums over its pixels. The channels of its colour follow."""
-
-    size: Any
-    edges: Any
-    energy: Any
-    squares: Any  # of the colour
-
-
-COLOR = len(Sums._fields)
+SPECK = 6  # unless it stands out and has this many pixels.
+SMALLEST_SHARE, MOST_SHARES = 1 << 13, 16  # Pixels for a thread of `split_labels`; each scans all labels.
 
 
 class Atoms(NamedTuple):
@@ -62,7 +52,9 @@ class Atoms(NamedTuple):
 def find_atoms(image: Filtered, grid: Grid, team: Team, segments: int, spare: float, compactness: float) -> Atoms:
     """Return the atoms: `spare` times as many as `segments`, or more, if the pixels allow it."""
     slopes, offsets = blur(image.edges, grid, team, 1)[0], offsets_of(grid, 1)
-    pixels, wanted = np.count_nonzero(slopes < VOID), segments * spare
+    pixels = int(np.count_nonzero(slopes < VOID))
+    segments = min(segments, pixels)
+    wanted = segments * spare
     cell = pixels / max(segments if compactness else max(1.5 * wanted, min(CELLS, pixels / 27)), 1)
     wall, small = FLAT + compactness**2, max(int(SMALL * pixels), 4)
     while True:
@@ -71,14 +63,29 @@ def find_atoms(image: Filtered, grid: Grid, team: Team, segments: int, spare: fl
         climb = slopes, image.colors, cells, f32(wall), np.append(-offsets[offsets > 0], offsets[offsets > 0]), links
         peaks = np.concatenate(team.split(_climb, grid.start, grid.stop, *climb, cost=0.5))
         basins = follow(links, peaks, team)
-        sums, pairs = team.run(
-            lambda: _sum_basins(basins, len(peaks), image),  # noqa: B023
-            lambda: _touching(basins, grid.start, grid.stop, offsets),  # noqa: B023
-        )
-        groups, sums, homes = _join_small(sums, cells[peaks], pairs, small, min(small, SPECK), cell, f32(wall**2))
+        sums = np.zeros((len(peaks), COLOR + len(image.colors)), f32)
+        split_labels(_sum_basins, basins, image, sums=sums, team=team)
+        pairs = np.concatenate(team.split(_touching, grid.start, grid.stop, basins, offsets))
+        groups, sums, homes = join_small(sums, cells[peaks], pairs, small, min(small, SPECK), cell, f32(wall**2))
         if len(sums) >= wanted or not pixels or cell < 0.5:
             return Atoms(regroup(basins, groups, team), sums, homes, slopes, min(small, SPECK), len(pairs))
         cell, wall = cell / 1.5, float(VOID)
+
+
+def split_labels(add: Callable[..., None], labels: np.ndarray, *args: Any, sums: np.ndarray, team: Team) -> None:
+    """Run `add(low, high, labels, *args, sums)` on ranges of labels.
+
+    One thread adds all pixels of a label, in their order, so the sums have the same bits for any number of threads.
+    """
+    count = max(min(team.workers, len(labels) // SMALLEST_SHARE, MOST_SHARES), 1)
+    ranges = pairwise(len(sums) * part // count for part in range(count + 1))
+    team.map(lambda own: add(*own, labels, *args, sums), ranges)
+
+
+@helper
+def has_any(labels: np.ndarray, at: int, low: int, high: int) -> bool:
+    """Return whether any of the lanes of labels at a position is in a range."""
+    return any_lane((load(labels, at) >= low) & (load(labels, at) < high))
 
 
 def regroup(labels: np.ndarray, groups: np.ndarray, team: Team) -> np.ndarray:
@@ -145,110 +152,36 @@ def _climb(
 
 
 @helper
-def _add_pixels(labels: np.ndarray, image: Filtered, channels: int, sums: np.ndarray) -> None:
+def _add_pixels(low: int, high: int, labels: np.ndarray, image: Filtered, channels: int, sums: Any) -> None:
     colors, edges, energy = image.colors, image.edges[0], image.energy[0]
-    for at in range(len(labels)):
-        if labels[at] != NOWHERE:
-            basin, squares = u32(labels[at]), f32(0)
-            for channel in range(channels):
-                sums[basin, COLOR + channel] += colors[channel, at]
-                squares += colors[channel, at] ** 2
-            add_to_row(sums, basin, Sums(size=f32(1), edges=edges[at], energy=energy[at], squares=squares))
+    for first in range(0, len(labels) - LANES, LANES):
+        for at in range(np.uint64(first), np.uint64(first + LANES * has_any(labels, first, low, high))):
+            if low <= labels[at] < high:
+                basin, squares = u32(labels[at]), f32(0)
+                for channel in range(channels):
+                    color = colors[channel, at]
+                    sums[basin, COLOR + channel] += color
+                    squares += color * color
+                add_to_row(sums, basin, Sums(size=f32(1), edges=edges[at], energy=energy[at], squares=squares))
 
 
 @kernel
-def _sum_basins(labels: np.ndarray, count: int, image: Filtered) -> np.ndarray:
-    sums = np.zeros((count, COLOR + len(image.colors)), f32)
+def _sum_basins(low: int, high: int, labels: np.ndarray, image: Filtered, sums: np.ndarray) -> None:
     if len(image.colors) == 3:  # A constant count unrolls the loop.
-        _add_pixels(labels, image, 3, sums)
+        _add_pixels(low, high, labels, image, 3, sums)
     else:
-        _add_pixels(labels, image, len(image.colors), sums)
-    return sums
+        _add_pixels(low, high, labels, image, len(image.colors), sums)
 
 
 @kernel
-def _touching(labels: np.ndarray, start: int, stop: int, offsets: np.ndarray) -> np.ndarray:
+def _touching(start: int, stop: int, labels: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Return the pairs of labels that touch, with most of the repeats left out."""
-    pairs, count = np.empty((np.count_nonzero(offsets) * (stop - start) + 1, 2), np.int32), np.uint64(0)
-    recent, faces = np.full(4096, -1), np.empty(CHUNK + 1, u32)
-    for low in range(start, stop, CHUNK):
-        for offset in offsets:
-            for near in list_faces(labels, low, min(low + CHUNK, stop), offset, faces):
-                a, b = min(labels[near], labels[u32(near + offset)]), max(labels[near], labels[u32(near + offset)])
-                key, slot = np.int64(a) << 32 | b, np.uint64((a * 61 + b) & 4095)
-                pairs[count, 0], pairs[count, 1] = a, b
-                count += np.uint64((recent[slot] != key) & (a != NOWHERE))
-                recent[slot] = key
-    return pairs[:count]
-
-
-@kernel
-def _join_small(
-    sums: np.ndarray, cells: np.ndarray, pairs: np.ndarray, small: int, least: int, cell: float, wall: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the atom of each basin, and the sums and cell of each atom."""
-    count = len(sums)
-    parent, means = np.arange(count, dtype=np.int32), np.empty((count, sums.shape[1] - COLOR + 1), f32)
-    while len(pairs):
-        for basin in range(count):
-            own = get_row(sums, basin, Sums)
-            for channel in range(means.shape[1] - 1):
-                means[basin, channel] = sums[basin, COLOR + channel] / own.size
-            means[basin, -1] = np.sqrt(TIE) * own.edges / own.size
-        nearest, before, blends = _nearest(means, cells, pairs, wall), sums[:, :COLOR].copy(), np.zeros(count, np.bool_)
-        for basin in range(count):
-            distance, other = np.sqrt(np.int32(nearest[basin] >> 32).view(f32)), np.int32(nearest[basin])
-            own = get_row(before, basin, Sums)
-            # The mixed pixels along a strong edge are no thing of their own, as a thin line is.
-            is_blend = own.size < cell / 2 and _is_steep(own, max(distance, STANDS_OUT))
-            if is_blend or own.size < (small if distance < STANDS_OUT else least):
-                a, b = u32(find(parent, basin)), u32(find(parent, other))
-                if a != b:
-                    a, b = (a, b) if sums[a, 0] < sums[b, 0] else (b, a)
-                    parent[a], blends[b] = b, blends[a] or blends[b] or is_blend
-                    for column in range(sums.shape[1]):
-                        sums[b, column] += sums[a, column]
-        pairs, small = _unsettled(parent, sums, pairs, least, blends), least
-    roots = np.flatnonzero(parent == np.arange(count))
-    numbers = np.empty(count, np.int32)
-    for atom, root in enumerate(roots):
-        numbers[root] = atom
-    for basin in range(count):
-        numbers[basin] = numbers[find(parent, basin)]
-    return numbers, sums[roots], cells[roots]
-
-
-@helper
-def _is_steep(own: Sums, distance: float) -> bool:
-    return (own.edges / own.size) ** 2 > BLEND * distance
-
-
-@helper
-def _nearest(means: np.ndarray, cells: np.ndarray, pairs: np.ndarray, wall: float) -> np.ndarray:
-    """Return for each basin the bits of the squared distance to the most similar neighbour, above its number."""
-    nearest = np.arange(len(means)) | 0x7F800000 << 32
-    for k in range(len(pairs)):
-        a, b = u32(pairs[k, 0]), u32(pairs[k, 1])
-        squared = wall if cells[a] != cells[b] else f32(0)
-        for channel in range(means.shape[1]):
-            squared += (means[a, channel] - means[b, channel]) ** 2
-        bits = np.int64(f32(squared).view(np.int32)) << 32
-        nearest[a], nearest[b] = min(nearest[a], bits | b), min(nearest[b], bits | a)
-    return nearest
-
-
-@helper
-def _unsettled(parent: np.ndarray, sums: np.ndarray, pairs: np.ndarray, least: int, blends: np.ndarray) -> np.ndarray:
-    """Return, in place, the pairs of groups of which one is under the `least` size, or has just joined a blend.
-
-    Two blends are no such pair, or they would grow along their edge and never join a side.
-    """
-    for basin in range(len(parent)):
-        parent[basin] = find(parent, basin)
-    count = np.uint64(0)
-    for k in range(len(pairs)):
-        a, b = u32(parent[u32(pairs[k, 0])]), u32(parent[u32(pairs[k, 1])])
+    near, far = find_faces(labels, start, stop, offsets)
+    pairs, recent, count = np.empty((len(near) + 1, 2), np.int32), np.full(RECENT, -1), np.uint64(0)
+    for face in range(len(near)):
+        a, b = min(labels[near[face]], labels[far[face]]), max(labels[near[face]], labels[far[face]])
+        key, slot = np.int64(a) << 32 | b, np.uint64((a * 61 + b) & (RECENT - 1))
         pairs[count, 0], pairs[count, 1] = a, b
-        are_steep = _is_steep(get_row(sums, a, Sums), STANDS_OUT) & _is_steep(get_row(sums, b, Sums), STANDS_OUT)
-        count += np.uint64((a != b) & ((min(sums[a, 0], sums[b, 0]) < least) | (blends[a] | blends[b]) & ~are_steep))
+        count += np.uint64((recent[slot] != key) & (a != NOWHERE))
+        recent[slot] = key
     return pairs[:count]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from os import PathLike, fspath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from tomato_seg.methods.regions import REGIONS
 from tomato_seg.methods.regions.atoms import Atoms, find_atoms, regroup
 from tomato_seg.methods.regions.enlarge import Cells, enlarge, settle
 from tomato_seg.methods.regions.features.maps import Maps
-from tomato_seg.methods.regions.features.source import Source, open_features
 from tomato_seg.methods.regions.features.voting import atom_vectors, usual_tau, vote_again, with_features
 from tomato_seg.methods.regions.filters import REACH, Filtered
 from tomato_seg.methods.regions.hierarchy import RegionHierarchy, Votes
@@ -35,12 +34,17 @@ from tomato_seg.methods.regions.sums import RegionGraph, measure
 from tomato_seg.methods.regions.superpixels import FEWEST, Graph, Superpixels, atom_graph, grow_superpixels
 from tomato_seg.methods.regions.tree import PATIENCE, Pieces, grow_tree
 from tomato_seg.methods.regions.working import ColorAxes, block_for
+from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
+
+if TYPE_CHECKING:
+    from tomato_seg.methods.regions.features.source import Source
 
 WORKING_BYTES = 100  # Per pixel of the working copy.
 SIGMA = 1.0
 SPARE = 1.3  # Enlarging loses some atoms.
 MANY = 1500  # Among more segments than this, the widest of the usual atoms would be a giant.
+SHORT = 0.7  # For a single cut, superpixels stop at this share of its count. Some fall to pieces at full size.
 COMPACT_SEGMENTS = 300  # The cells that `compactness` lays out if no count is given.
 
 
@@ -69,7 +73,8 @@ class Plan(NamedTuple):
                 f'method="regions" needs a working copy of shape {grid.shape} here, which does not fit in memory; '
                 "crop the image to its valid pixels, or ask for fewer segments"
             )
-        sigmas = axis_sigmas(sigma, np.multiply(spacing, block).tolist())
+        widths = np.multiply(spacing, block)  # That of a single slice must not count as the finest.
+        sigmas = axis_sigmas(sigma, np.where(np.equal(shape, 1), widths.max(), widths).tolist())
         given = {name: value for name, value in {"max_segments": segments, "compactness": compactness}.items() if value}
         if isinstance(options.features, str | PathLike):
             given["features"] = fspath(options.features)
@@ -88,14 +93,14 @@ class Start(NamedTuple):
     maps: Maps | None  # of the `features`
 
     @classmethod
-    def of(cls, means: np.ndarray, scale: Scale, plan: Plan, team: Team, features: Source | None = None) -> "Start":
+    def of(cls, means: np.ndarray, scale: Scale, plan: Plan, team: Team, features: "Source | None") -> "Start":
         axes = ColorAxes.of(means, scale, team)
-        maps = None if features is None else features.maps(plan.grid.view(means), plan.block)
+        maps = None if features is None else features.maps(plan.grid.view(means), plan.block, team)
         colors = axes.normalize(means, team)
         image = Filtered.of(maps.guiding(colors, plan.grid) if maps else colors, plan.sigmas, plan.grid, team)
         spare = SPARE if max(plan.block) > 1 else 1
         atoms = find_atoms(image, plan.grid, team, plan.segments, spare, plan.compactness)
-        return cls(plan, means, axes, image, atoms, atom_graph(atoms, image, plan.grid), maps)
+        return cls(plan, means, axes, image, atoms, atom_graph(atoms, image, plan.grid, team), maps)
 
     @property
     def min_size(self) -> int:
@@ -103,9 +108,9 @@ class Start(NamedTuple):
         pixels = math.prod(self.plan.block)
         return self.atoms.min_size if pixels == 1 else max(self.atoms.min_size * pixels // 2, 1)
 
-    def superpixels(self, scorer: np.ndarray, team: Team) -> Superpixels:
+    def superpixels(self, scorer: np.ndarray, team: Team, enough: int = 0) -> Superpixels:
         compactness = self.plan.compactness
-        fewest = min(FEWEST, self.plan.segments // 2) if compactness else FEWEST
+        fewest = max(min(FEWEST, self.plan.segments // 2) if compactness else FEWEST, enough)
         return grow_superpixels(self.graph, self.atoms.cells, scorer, team, fewest=fewest, compactness=compactness)
 
     def measure(self, superpixels: Superpixels, team: Team) -> RegionGraph:
@@ -117,7 +122,11 @@ class Start(NamedTuple):
 
 def working_copy(tiles: Tiles, options: Options) -> tuple[Start, Local, Any]:
     """Return the atoms of the working copy, the colours at full size, and the fill values that were set aside."""
-    features = open_features(options.features, tiles.layout, tiles.shape)
+    features = None
+    if options.features is not None:
+        from tomato_seg.methods.regions.features.source import open_features
+
+        features = open_features(options.features, tiles.layout, tiles.shape)
     with tiles.progress.part(0, 0.15):
         scale = balanced_scale(tiles)
         fills, pixels, valid = set_fills_aside(tiles)  # In the working copy they would change every cue.
@@ -138,7 +147,7 @@ def build(tiles: Tiles, options: Options, weights: Callable[[str], np.ndarray] =
         return sized.build(tiles, options)
     start, colors, fills = working_copy(tiles, options)
     plan, is_reduced = start.plan, max(start.plan.block) > 1
-    only_count = options.n_segments if options.is_only_cut and not options.min_size else None
+    only_count = (options.n_segments or 0) if options.is_only_cut and not options.min_size else 0
     hierarchy = partial(hierarchy_of, start=start, only_count=only_count, weights=weights, team=tiles.team)
 
     def grouping(patches: Patches, atom_of: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], RegionHierarchy]]:
@@ -172,14 +181,23 @@ def _enlarge(tile: Tile, colors: np.ndarray, cells: Cells) -> np.ndarray:
 
 def without_crumbs(patches: Patches, atom_of: np.ndarray, start: Start) -> tuple[np.ndarray, Pieces]:
     """Return the group of each connected patch of the enlarged atoms once the small ones are absorbed, and those."""
-    colors = np.pad(start.atoms.colors, ((1, 1), (0, 0)), constant_values=100)  # Nothing is like a fill.
-    summed = (colors * COLOR_STEPS).astype(np.int64).take(atom_of, axis=0) * patches.sums
-    groups = patches._replace(sums=np.hstack([patches.sums, summed])).absorb_small(start.min_size, grow=True)
-    by_size = np.argsort(patches.sizes, kind="stable")
-    origins = np.empty(groups.max() + 1, np.int32)
-    origins[groups[by_size]] = atom_of[by_size]  # The largest patch of a group is written last.
+    colors = np.pad(start.atoms.colors, ((1, 1), (1, 0)), constant_values=100)  # Nothing is like a fill.
+    pixel = (colors * COLOR_STEPS).astype(np.int64)  # What one pixel of each atom adds to the sums.
+    pixel[:, 0] = 1
+    groups = patches._replace(sums=pixel.take(atom_of, axis=0) * patches.sums).absorb_small(start.min_size, grow=True)
+    origins = atom_of.take(_largest(groups, patches.sizes))
     whole = patches.grouped(groups)
     return groups, Pieces(origins[1:] - 1, whole.pairs - 1, whole.sizes[1:].copy())
+
+
+@kernel
+def _largest(groups: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the largest member of each group, or the last of those."""
+    largest = np.full(groups.max() + 1, -1)
+    for member, group in enumerate(groups):
+        if largest[group] < 0 or sizes[member] >= sizes[largest[group]]:
+            largest[group] = member
+    return largest
 
 
 def hierarchy_of(
@@ -187,7 +205,7 @@ def hierarchy_of(
     grid: Grid,
     pieces: Pieces,
     start: Start,
-    only_count: int | None,
+    only_count: int,
     weights: Callable[[str], np.ndarray],
     team: Team,
 ) -> RegionHierarchy:
@@ -195,11 +213,14 @@ def hierarchy_of(
 
     If it will only be cut to a count that superpixels reach, the merges above them are left in no order.
     """
-    superpixels = start.superpixels(weights("superpixels"), team)
+    enough = int(SHORT * only_count)
+    superpixels = start.superpixels(weights("superpixels"), team, enough)
     grow = partial(grow_tree, count=len(superpixels.of_atom), pieces=pieces, even=len(superpixels.merges.kept))
-    tree = grow(superpixels.merges) if (only_count or 0) >= len(superpixels.names) else None
+    tree = grow(superpixels.merges) if only_count >= len(superpixels.names) else None
     votes, tau, maps = [], float(weights("plain_tau")), start.maps
-    if tree is None or np.count_nonzero(tree.links.level >= 1) > (only_count or 0):
+    if tree is None or np.count_nonzero(tree.links.level >= 1) > only_count:
+        if enough and enough == len(superpixels.names):  # They stopped too early.
+            return hierarchy_of(basins, grid, pieces, start, 0, weights, team)
         graph = start.measure(superpixels, team)
         votes = team.map(partial(merge_regions, graph), weights("plain"))
         if maps:

@@ -9,7 +9,7 @@ from tomato_seg.core.forest import NOWHERE
 from tomato_seg.density.samples import CHUNK, VOID, run
 from tomato_seg.image.grid import Grid, as_three, row_start
 from tomato_seg.methods.regions.atoms import Atoms
-from tomato_seg.methods.regions.borders import list_faces
+from tomato_seg.methods.regions.borders import faces_in
 from tomato_seg.methods.regions.filters import offsets_of
 from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.lanes import LANES, any_lane, filled, load, store, where
@@ -73,7 +73,7 @@ def _settle(
     room = np.empty(CHUNK + 1, np.uint32)
     for low in range(start, stop, CHUNK):
         for offset in offsets:
-            faces = list_faces(labels, low, min(low + CHUNK, stop), offset, room)
+            faces = room[: faces_in(labels, low, min(low + CHUNK, stop), offset, room, 0)]
             if len(colors) == 3:  # A constant count unrolls the loop.
                 _move(faces, offset, labels, colors, 3, means, out)
             else:

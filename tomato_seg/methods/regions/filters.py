@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ class Filtered(NamedTuple):
         return cls(colors, fine, slope(fine, grid, team, 1), energy, blur(energy, grid, team, 1, 2, 4))
 
 
+@lru_cache(maxsize=16)
 def offsets_of(grid: Grid, stride: int) -> np.ndarray:
     """Return the flat offset of `stride` pixels along each of three axes; 0 along an axis that the image lacks."""
     offsets = [min(stride, size - 1) * step for size, step in zip(grid.shape, grid.steps, strict=True)]

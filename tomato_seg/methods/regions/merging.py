@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tomato_seg.methods.regions.cues import N_CUES, Traits, describe, remember, update_profile
-from tomato_seg.methods.regions.features.cues import FeatureSums, add_row, describe_features
-from tomato_seg.methods.regions.rows import add_to_row, columns, get_row, set_row
+from tomato_seg.methods.regions.features.cues import FeatureSums, describe_features
+from tomato_seg.methods.regions.rows import add_row, add_to_row, columns, get_row, set_row
 from tomato_seg.methods.regions.scorer import log_odds
 from tomato_seg.methods.regions.sums import NORMAL, BorderSums, Context, RegionGraph, RegionSums
 from tomato_seg.runtime.jit import helper, kernel
@@ -133,8 +133,7 @@ def _size(regions: np.ndarray, region: int) -> float:
 def _absorb(
     regions: np.ndarray, small: int, large: int, between: BorderSums, cost: float, pixels: float, profiles: np.ndarray
 ) -> None:
-    for column in range(regions.shape[1]):
-        regions[large, column] += regions[small, column]
+    add_row(regions, small, regions, large)
     lost = RegionSums(0, 0, 0, 0, perimeter=-2 * between.length, outline=-2 * between.light_slope, frame=0)
     add_to_row(regions, large, lost)
     inner_cost = get_row(profiles, large, Traits).inner_cost
@@ -244,8 +243,8 @@ def _merge(
         _absorb(regions, small, large, get_row(borders, border, BorderSums), costs[border], pixels, profiles)
         changed[large] = step
         if features is not None:
-            add_row(features.vectors, small, large)
-            add_row(features.squares, small, large)
+            add_row(features.vectors, small, features.vectors, large)
+            add_row(features.squares, small, features.squares, large)
 
         pending = _tidy(small, heads, following, ends, waiting)
         for at in range(pending):
@@ -257,9 +256,9 @@ def _merge(
             sign = np.float32(-1 if (twin ^ end) & 1 else 1)
             for column in range(borders.shape[1]):
                 borders[twin >> 1, column] += borders[end >> 1, column] * (sign if column >= NORMAL else f32(1))
-            add_row(votes, end >> 1, twin >> 1)
+            add_row(votes, end >> 1, votes, twin >> 1)
             if features is not None:
-                add_row(features.along, end >> 1, twin >> 1)
+                add_row(features.along, end >> 1, features.along, twin >> 1)
             _remove(end >> 1, ends, queue)
             waiting[at] = twin
         if _size(regions, large) > GROWTH * rescored_at[large]:

@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from tomato_seg.runtime.jit import helper
 
 
 def _addresses(context: Any, builder: Any, kinds: Any, values: Any, count: int) -> Iterator[Any]:
@@ -26,27 +30,45 @@ def _flattened(builder: Any, value: Any, kind: Any) -> Iterator[tuple[Any, Any]]
         yield value, kind
 
 
-def _writer(adds: bool) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        numbers = list(_flattened(builder, values[2], signature.args[2]))
-        addresses = _addresses(context, builder, signature.args, values, len(numbers))
-        for number, address in zip(numbers, addresses, strict=True):
-            value = context.cast(builder, *number, signature.args[0].dtype)
-            builder.store(builder.fadd(builder.load(address), value) if adds else value, address)
-
-    return emit
+def _packed(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
+    """Return the tuple that is the third argument as a vector, and a pointer to as many cells of the row."""
+    numbers, dtype = list(_flattened(builder, values[2], signature.args[2])), signature.args[0].dtype
+    vector = ir.VectorType(context.get_value_type(dtype), len(numbers))(None)
+    for column, number in enumerate(numbers):
+        vector = builder.insert_element(vector, context.cast(builder, *number, dtype), cgutils.int32_t(column))
+    first, *_ = _addresses(context, builder, signature.args, values, len(numbers))
+    return vector, builder.bitcast(first, vector.type.as_pointer())
 
 
 @intrinsic
 def set_row(_: Any, table: Any, row: Any, fields: Any) -> Any:
     """Write a tuple to the start of a row."""
-    return types.none(table, row, fields), _writer(adds=False)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        numbers = list(_flattened(builder, values[2], fields))
+        addresses = _addresses(context, builder, signature.args, values, len(numbers))
+        for number, address in zip(numbers, addresses, strict=True):
+            builder.store(context.cast(builder, *number, table.dtype), address)
+
+    return types.none(table, row, fields), emit
 
 
 @intrinsic
 def add_to_row(_: Any, table: Any, row: Any, fields: Any) -> Any:
-    """Add a tuple to the start of a row of floats."""
-    return types.none(table, row, fields), _writer(adds=True)
+    """Add a tuple to the start of a row of contiguous floats, as one vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector, address = _packed(context, builder, signature, values)
+        builder.store(builder.fadd(builder.load(address, align=1), vector), address, align=1)
+
+    return (types.none(table, row, fields), emit) if table.layout == "C" else None
+
+
+@helper
+def add_row(values: np.ndarray, source: int, sums: np.ndarray, target: int) -> None:
+    """Add a row of `values` to one of `sums`."""
+    for column in range(sums.shape[1]):
+        sums[np.uint64(target), column] += values[np.uint64(source), column]
 
 
 @intrinsic

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.core.forest import NOWHERE
-from tomato_seg.density.samples import CHUNK, VOID
+from tomato_seg.density.samples import VOID, squared_distance
 from tomato_seg.image.grid import Grid
-from tomato_seg.methods.regions.atoms import Atoms
-from tomato_seg.methods.regions.borders import find_border, list_faces, new_index
+from tomato_seg.methods.regions.atoms import Atoms, has_any, split_labels
+from tomato_seg.methods.regions.borders import Faces, find_faces, sum_by_pair
 from tomato_seg.methods.regions.codes import (
     COLORS,
     SPOTS,
@@ -20,8 +20,10 @@ from tomato_seg.methods.regions.codes import (
 )
 from tomato_seg.methods.regions.features.cues import FeatureSums
 from tomato_seg.methods.regions.filters import Filtered, blur, offsets_of, slope
-from tomato_seg.methods.regions.rows import add_to_row, columns
+from tomato_seg.methods.regions.rows import add_to_row, columns, set_row
+from tomato_seg.methods.regions.working import extended_axes
 from tomato_seg.runtime.jit import kernel
+from tomato_seg.runtime.lanes import LANES
 from tomato_seg.runtime.threads import Team
 
 f32, u32 = np.float32, np.uint32
@@ -105,8 +107,9 @@ def measure(labels: np.ndarray, atoms: Atoms, image: Filtered, grid: Grid, team:
     middle = blur(image.fine, grid, team, 2)
     coarse = blur(middle, grid, team, 4)
     sloped = (middle[:1], 2), (middle[1:], 2), (coarse[:1], 4), (coarse[1:], 4), (image.nearby, 4)
-    palette, fine_texture, coarse_texture, spots, *slopes = team.run(
+    palette, context, fine_texture, coarse_texture, spots, *slopes = team.run(
         lambda: fit_palette(atoms.colors, atoms.sums[:, 0]),
+        lambda: _context(atoms, _layout(grid.view(coarse))),
         lambda: texture_codes(image.colors[0], grid.start, one, 0.04),
         lambda: texture_codes(middle[0], grid.start, two, 0.04),
         lambda: spot_codes(image.fine[0], middle[0]),
@@ -114,16 +117,17 @@ def measure(labels: np.ndarray, atoms: Atoms, image: Filtered, grid: Grid, team:
     )
     codes = color_codes(image.fine, palette, team), fine_texture, coarse_texture, spots
     count = int(labels.max()) + 1
-    regions, (borders, pairs, frames), layout = team.run(
-        lambda: _sum_regions(labels, count, image, codes),
-        lambda: _sum_borders(labels, count, atoms.most_borders, one, image, Slopes(*slopes)),
-        lambda: _layout(grid.view(coarse)),
-    )
+    regions = np.zeros((count, COLOR + len(image.fine)))
+    split_labels(_sum_regions, labels, image, codes, sums=regions, team=team)
+    faces = find_faces(labels, 0, grid.stop, one)
+    values = np.empty((len(faces.near), STEP + len(image.fine)), f32)
+    team.split(_measure_faces, 0, len(values), faces, labels, one, image, Slopes(*slopes), values, cost=16)
+    borders, pairs = sum_by_pair(labels, *faces, values, min(atoms.most_borders, count * count // 2))
     own, along = columns(regions, RegionSums), columns(borders, BorderSums)
-    own.frame[:] = frames
-    for total, values in ((own.perimeter, along.length), (own.outline, along.light_slope)):
-        total[:] = np.bincount(pairs.ravel(), values.repeat(2), count)
-    return RegionGraph(regions.astype(f32), borders, pairs, np.array(_context(atoms, layout), f32), grid.ndim)
+    own.frame[:] = _count_frames(labels, faces, count)
+    for total, parts in ((own.perimeter, along.length), (own.outline, along.light_slope)):
+        total[:] = np.bincount(pairs.ravel(), parts.repeat(2), count)
+    return RegionGraph(regions.astype(f32), borders, pairs, np.array(context, f32), extended_axes(grid.shape))
 
 
 def _context(atoms: Atoms, layout: float) -> Context:
@@ -147,61 +151,71 @@ def _layout(colors: np.ndarray) -> float:
 
 
 @kernel
-def _sum_regions(labels: np.ndarray, count: int, image: Filtered, codes: tuple[np.ndarray, ...]) -> np.ndarray:
-    colors, energy = image.fine, image.energy[0]
-    sums = np.zeros((count, COLOR + len(colors)))
-    for at in range(len(labels)):
-        if labels[at] == NOWHERE:
-            continue
-        region, squares = u32(labels[at]), f32(0)
-        for channel in range(len(colors)):
-            sums[region, COLOR + channel] += colors[channel, at]
-            squares += colors[channel, at] ** 2
-        add_to_row(sums, region, (1, energy[at], colors[0, at] ** 2, squares))
-        for kind in range(len(codes)):
-            sums[region, u32(HISTOGRAM + BINS[kind] + codes[kind][at])] += 1
-    return sums
+def _sum_regions(
+    low: int, high: int, labels: np.ndarray, image: Filtered, codes: tuple[Any, ...], sums: np.ndarray
+) -> None:
+    colors, energy, (color, fine, coarse, spots) = image.fine, image.energy[0], codes
+    for first in range(0, len(labels) - LANES, LANES):
+        for at in range(np.uint64(first), np.uint64(first + LANES * has_any(labels, first, low, high))):
+            if low <= labels[at] < high:
+                region, squares = u32(labels[at]), f32(0)
+                for channel in range(len(colors)):
+                    sums[region, COLOR + channel] += colors[channel, at]
+                    squares += colors[channel, at] ** 2
+                add_to_row(sums, region, (1, energy[at], colors[0, at] ** 2, squares))
+                sums[region, u32(HISTOGRAM + BINS[0] + color[at])] += 1
+                sums[region, u32(HISTOGRAM + BINS[1] + fine[at])] += 1
+                sums[region, u32(HISTOGRAM + BINS[2] + coarse[at])] += 1
+                sums[region, u32(HISTOGRAM + BINS[3] + spots[at])] += 1
 
 
 @kernel
-def _sum_borders(
-    labels: np.ndarray, count: int, most: int, offsets: np.ndarray, image: Filtered, slopes: Slopes
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the sums over the faces of each border, its regions, and each region's faces against the void."""
-    colors, fine, edges, nearby = image.colors, image.fine, image.edges[0], image.nearby[0]
-    most = min(most, count * count // 2)
-    borders, pairs = np.zeros((most, STEP + len(fine)), f32), np.empty((most, 2), np.int32)
-    frames, faces, index, found = np.zeros(count), np.empty(CHUNK + 1, u32), new_index(most), 0
-    for low in range(0, len(labels), CHUNK):
-        for axis, offset in enumerate(offsets):
-            for near in list_faces(labels, low, min(low + CHUNK, len(labels) - offset), offset, faces):
-                far = u32(near + offset)
-                if min(labels[near], labels[far]) == NOWHERE:
-                    frames[max(labels[near], labels[far])] += 1
-                    continue
-                border = np.uint64(find_border(index, pairs, found, labels[near], labels[far]))
-                found = max(found, int(np.int64(border)) + 1)
-                sign, jump = f32(1 if labels[near] < labels[far] else -1), f32(0)
-                before = near if labels[u32(near - offset)] == NOWHERE else u32(near - offset)
-                after = far if labels[u32(far + offset)] == NOWHERE else u32(far + offset)
-                for channel in range(len(fine)):
-                    jump += (colors[channel, far] - colors[channel, near]) ** 2
-                    borders[border, STEP + channel] += sign * (fine[channel, after] - fine[channel, before])
-                borders[border, NORMAL + axis] += sign
-                half = f32(0.5)
-                face = BorderSums(
-                    first_cost=f32(0),
-                    gaps=f32(0),
-                    minor_cost=f32(0),
-                    length=f32(1),
-                    sharpness=np.sqrt(np.sqrt(jump)),
-                    slope=half * (edges[near] + edges[far]),
-                    light_slope=half * (slopes.light[near] + slopes.light[far]),
-                    hue_slope=half * (slopes.hue[near] + slopes.hue[far]),
-                    wide_light_slope=half * (slopes.wide_light[near] + slopes.wide_light[far]),
-                    wide_hue_slope=half * (slopes.wide_hue[near] + slopes.wide_hue[far]),
-                    energy_nearby=half * (nearby[near] + nearby[far]),
-                    energy_slope=half * (slopes.energy[near] + slopes.energy[far]),
-                )
-                add_to_row(borders, border, face)
-    return borders[:found].copy(), pairs[:found].copy(), frames
+def _count_frames(labels: np.ndarray, faces: Faces, count: int) -> np.ndarray:
+    """Return each region's faces against the void."""
+    frames = np.zeros(count)
+    for face in range(len(faces.near)):
+        a, b = labels[faces.near[face]], labels[faces.far[face]]
+        if min(a, b) == NOWHERE:
+            frames[max(a, b)] += 1
+    return frames
+
+
+@kernel
+def _measure_faces(
+    start: int,
+    stop: int,
+    faces: Faces,
+    labels: np.ndarray,
+    offsets: np.ndarray,
+    image: Filtered,
+    slopes: Slopes,
+    out: np.ndarray,
+) -> None:
+    """Write what each face between two regions adds to their border."""
+    fine, edges, nearby, half = image.fine, image.edges[0], image.nearby[0], f32(0.5)
+    for face in range(np.uint64(start), np.uint64(stop)):
+        near, far = faces.near[face], faces.far[face]
+        if min(labels[near], labels[far]) == NOWHERE:
+            continue
+        offset, sign = np.int64(far) - np.int64(near), f32(1 if labels[near] < labels[far] else -1)
+        before = near if labels[u32(near - offset)] == NOWHERE else u32(near - offset)
+        after = far if labels[u32(far + offset)] == NOWHERE else u32(far + offset)
+        for channel in range(len(fine)):
+            out[face, STEP + channel] = sign * (fine[channel, after] - fine[channel, before])
+        for axis in range(3):
+            out[face, NORMAL + axis] = sign * (offsets[axis] == offset)
+        own = BorderSums(
+            first_cost=f32(0),
+            gaps=f32(0),
+            minor_cost=f32(0),
+            length=f32(1),
+            sharpness=np.sqrt(np.sqrt(squared_distance(image.colors, near, far))),
+            slope=half * (edges[near] + edges[far]),
+            light_slope=half * (slopes.light[near] + slopes.light[far]),
+            hue_slope=half * (slopes.hue[near] + slopes.hue[far]),
+            wide_light_slope=half * (slopes.wide_light[near] + slopes.wide_light[far]),
+            wide_hue_slope=half * (slopes.wide_hue[near] + slopes.wide_hue[far]),
+            energy_nearby=half * (nearby[near] + nearby[far]),
+            energy_slope=half * (slopes.energy[near] + slopes.energy[far]),
+        )
+        set_row(out, face, own)

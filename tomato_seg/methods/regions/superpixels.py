@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomato_seg.core.forest import NOWHERE
 from tomato_seg.core.persistence import falling_order
-from tomato_seg.density.samples import CHUNK
+from tomato_seg.density.samples import squared_distance
 from tomato_seg.image.grid import Grid
-from tomato_seg.methods.regions.atoms import COLOR, Atoms, Sums
-from tomato_seg.methods.regions.borders import find_border, list_faces, new_index
+from tomato_seg.methods.regions.atoms import Atoms
+from tomato_seg.methods.regions.basins import COLOR, Sums
+from tomato_seg.methods.regions.borders import Faces, find_faces, sum_by_pair
 from tomato_seg.methods.regions.filters import Filtered, offsets_of
 from tomato_seg.methods.regions.merging import TINY, Merges
-from tomato_seg.methods.regions.rows import add_to_row, columns, get_row, set_row
+from tomato_seg.methods.regions.rows import add_row, columns, get_row, set_row
 from tomato_seg.methods.regions.scorer import log_odds
-from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
 f32, u32 = np.float32, np.uint32
@@ -88,10 +88,11 @@ class Superpixels(NamedTuple):
     names: np.ndarray  # the atom that stands for each superpixel in `merges`
 
 
-def atom_graph(atoms: Atoms, image: Filtered, grid: Grid) -> Graph:
-    graph = Graph(atoms.sums, np.zeros((atoms.most_borders, 4), f32), np.empty((atoms.most_borders, 2), np.int32))
-    count = _sum_borders(grid.start, grid.stop, atoms.labels, image, offsets_of(grid, 1), graph)
-    return Graph(atoms.sums, graph.borders[:count], graph.pairs[:count])
+def atom_graph(atoms: Atoms, image: Filtered, grid: Grid, team: Team) -> Graph:
+    faces = find_faces(atoms.labels, grid.start, grid.stop, offsets_of(grid, 1))
+    values = np.empty((len(faces.near), len(BorderSums._fields)), f32)
+    team.split(_measure_faces, 0, len(values), faces, image, values, cost=3)
+    return Graph(atoms.sums, *sum_by_pair(atoms.labels, *faces, values, atoms.most_borders))
 
 
 def grow_superpixels(
@@ -121,12 +122,12 @@ def grow_superpixels(
         limit = f32(GIANT * pixels / len(names))
         choices, prices = _cheapest(graph, costs, cells, straying, limit, doubt)
         joins = min(int(SHARE * len(names)) + 1, len(names) - fewest)
-        absorbed, kept, paid, groups = _join(graph, choices, prices, falling_order(-prices), limit, joins)
+        absorbed, kept, paid, groups, left = _join(graph, choices, prices, falling_order(-prices), limit, joins)
         if not len(absorbed):
             break
-        rounds.append((names[absorbed], names[kept], paid))
-        names, cells, of_atom = np.delete(names, absorbed), np.delete(cells, absorbed), groups[of_atom]
-        graph = Graph(*_contract(graph, groups, len(names)))
+        rounds.append((names.take(absorbed), names.take(kept), paid))
+        names, cells, of_atom = names.take(left), cells.take(left), groups.take(of_atom)
+        graph = _contract(graph, groups, len(names))
     absorbed, kept, paid = map(np.concatenate, zip(*rounds, strict=True))
     # The square keeps these levels under those at which objects merge.
     levels = (
@@ -135,41 +136,13 @@ def grow_superpixels(
     return Superpixels(Merges(absorbed, kept, levels), of_atom, names)
 
 
-@helper
-def _add_faces(
-    labels: np.ndarray,
-    image: Filtered,
-    channels: int,
-    faces: np.ndarray,
-    offset: int,
-    graph: Graph,
-    index: np.ndarray,
-    count: int,
-) -> int:
-    colors, edges, nearby = image.colors, image.edges[0], image.nearby[0]
-    for near in faces:
-        far = u32(near + offset)
-        if min(labels[near], labels[far]) != NOWHERE:
-            border = find_border(index, graph.pairs, count, labels[near], labels[far])
-            count, squared = max(count, border + 1), f32(0)
-            for channel in range(channels):
-                squared += (colors[channel, near] - colors[channel, far]) ** 2
-            face = BorderSums(f32(1), np.sqrt(np.sqrt(squared)), edges[near] + edges[far], nearby[near] + nearby[far])
-            add_to_row(graph.borders, border, face)
-    return count
-
-
 @kernel
-def _sum_borders(start: int, stop: int, labels: np.ndarray, image: Filtered, offsets: np.ndarray, graph: Graph) -> int:
-    index, faces, count = new_index(len(graph.pairs)), np.empty(CHUNK + 1, u32), 0
-    for low in range(start, stop, CHUNK):
-        for offset in offsets:
-            found = list_faces(labels, low, min(low + CHUNK, stop), offset, faces)
-            if len(image.colors) == 3:  # A constant count unrolls the loop.
-                count = _add_faces(labels, image, 3, found, offset, graph, index, count)
-            else:
-                count = _add_faces(labels, image, len(image.colors), found, offset, graph, index, count)
-    return count
+def _measure_faces(start: int, stop: int, faces: Faces, image: Filtered, out: np.ndarray) -> None:
+    colors, edges, nearby = image.colors, image.edges[0], image.nearby[0]
+    for face in range(np.uint64(start), np.uint64(stop)):
+        near, far = faces.near[face], faces.far[face]
+        jump = np.sqrt(np.sqrt(squared_distance(colors, near, far)))
+        set_row(out, face, BorderSums(f32(1), jump, edges[near] + edges[far], nearby[near] + nearby[far]))
 
 
 @kernel
@@ -275,7 +248,8 @@ def _cheapest(
 def _join(
     graph: Graph, choices: np.ndarray, prices: np.ndarray, order: np.ndarray, limit: float, joins: int
 ) -> tuple[np.ndarray, ...]:
-    """Make up to `joins` merges, cheapest first. Return their two regions and costs, and each region's new number.
+    """Make up to `joins` merges, cheapest first. Return their two regions and costs, each region's new number,
+    and the regions that are left.
 
     A region that has grown is not absorbed in the same round, since its costs are out of date.
     """
@@ -289,26 +263,18 @@ def _join(
             parent[small], absorbed[count], kept[count], paid[count] = large, small, large, prices[k]
             sizes[large] += sizes[small]
             count += 1
-    numbers, left = np.empty_like(parent), 0
+    numbers, left, size = np.empty_like(parent), np.empty(len(parent), np.intp), 0
     for region in range(len(parent)):
-        numbers[region] = left
-        left += parent[region] == region
-    return absorbed[:count], kept[:count], paid[:count], numbers[parent]
+        numbers[region], left[size] = size, region
+        size += parent[region] == region
+    return absorbed[:count], kept[:count], paid[:count], numbers[parent], left[:size]
 
 
 @kernel
-def _contract(graph: Graph, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _contract(graph: Graph, groups: np.ndarray, count: int) -> Graph:
     """Return the graph of `count` groups of regions."""
     sums = np.zeros((count, graph.sums.shape[1]), f32)
     for region in range(len(groups)):
-        for column in range(sums.shape[1]):
-            sums[u32(groups[region]), column] += graph.sums[region, column]
-    borders, pairs = np.zeros_like(graph.borders), np.empty_like(graph.pairs)
-    index, found = new_index(len(pairs)), 0
-    for old in range(len(pairs)):
-        a, b = groups[u32(graph.pairs[old, 0])], groups[u32(graph.pairs[old, 1])]
-        if a != b:
-            border = find_border(index, pairs, found, a, b)
-            add_to_row(borders, border, get_row(graph.borders, old, BorderSums))
-            found = max(found, border + 1)
-    return sums, borders[:found], pairs[:found]
+        add_row(graph.sums, region, sums, groups[region])
+    borders, pairs = sum_by_pair(groups, graph.pairs[:, 0], graph.pairs[:, 1], graph.borders, len(graph.pairs))
+    return Graph(sums, borders, pairs)

@@ -37,9 +37,14 @@ def grow_tree(merges: Merges, count: int, pieces: Pieces, even: int) -> Tree:
     steps = meeting_steps(merges, count + 1, pieces.origins.take(pieces.pairs))  # One more stands for fill values.
     order = falling_order(-steps.astype(np.float32))
     levels = np.concatenate([[TINY], merges.levels, [1]])[steps[order] + 1]
-    pairs, reached = pieces.pairs.take(order, axis=0), pieces.sizes.copy()
-    link, level, turn, absorbed, kept = _join(pairs, levels, np.count_nonzero(steps < even), reached)
-    return Tree(MergeTree(link, level, turn, pieces.sizes), Merges(absorbed, kept, level[absorbed]), reached)
+    return join_in_order(pieces.pairs.take(order, axis=0), levels, pieces.sizes, int((steps < even).sum()))
+
+
+def join_in_order(pairs: np.ndarray, levels: np.ndarray, sizes: np.ndarray, even: int) -> Tree:
+    """Return the tree that joins touching `pairs` at their rising `levels`. The smaller side of a merge ends there."""
+    reached = sizes.copy()
+    link, level, turn, absorbed, kept = _join(pairs, levels, even, reached)
+    return Tree(MergeTree(link, level, turn, sizes), Merges(absorbed, kept, level[absorbed]), reached)
 
 
 @kernel

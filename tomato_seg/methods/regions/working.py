@@ -21,9 +21,14 @@ WORKING_PIXELS = {1: 150_000, 2: 150_000, 3: 1_000_000}
 MOST_CHANNELS = 8
 
 
+def extended_axes(shape: Sequence[int]) -> int:
+    """Return the number of axes, of which a volume of one slice has two."""
+    return 2 if len(shape) == 3 and shape[0] == 1 else len(shape)
+
+
 def block_for(shape: Sequence[int], spacing: Sequence[float], valid_share: float, segments: int) -> tuple[int, ...]:
     """Return the block, as near a cube as may be, whose means have the working size and room for `segments`."""
-    pixels = max(WORKING_PIXELS[len(shape)], 100 * segments) / (valid_share or 1)
+    pixels = max(WORKING_PIXELS[extended_axes(shape)], 100 * segments) / (valid_share or 1)
     block = [1] * len(shape)
     while True:
         open_axes = [axis for axis in range(len(shape)) if shape[axis] >= 32 * (block[axis] + 1)]

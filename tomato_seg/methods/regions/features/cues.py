@@ -59,9 +59,3 @@ def describe_features(
         out[cue] = seen[cue]
     for column in range(along.shape[1]):
         out[N_CONTRASTS + column] = along[border, column] / length
-
-
-@helper
-def add_row(sums: np.ndarray, source: int, target: int) -> None:
-    for column in range(sums.shape[1]):
-        sums[target, column] += sums[source, column]

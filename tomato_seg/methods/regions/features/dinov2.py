@@ -2,7 +2,7 @@
 
 import json
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.methods.regions.features.download import CONFIG, FILES, REPOSITORY, WEIGHTS, model_folder
-from tomato_seg.methods.regions.features.transformer import build_graph
+from tomato_seg.methods.regions.features.transformer import FIRST_INPUTS, LAYER_INPUTS, build_stages
 from tomato_seg.runtime.extras import needs_extra
 from tomato_seg.runtime.onnx import gpu_providers, open_network
+from tomato_seg.runtime.threads import Team
 
 with needs_extra("deep"):
     from safetensors import SafetensorError
@@ -20,12 +21,14 @@ with needs_extra("deep"):
 
 PATCHES = 730  # Whatever the size of the picture.
 DEPTHS = (4, 8, 10, 12)  # The layers whose tokens are used.
+PARTS = 4  # Each part of the tokens is rounded to 8 bits on its own, so their count must not depend on the threads.
 MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], "f")  # Of the colours it was trained on.
 _LOADING = Lock()
 
 
 class Network(NamedTuple):
-    session: Any
+    stages: list[Any]  # sessions of onnxruntime
+    parts: int  # of the tokens
     side: int  # of a patch, in pixels
     first: np.ndarray  # the class token, with its position
     positions: np.ndarray  # (rows, columns, width), with the bias of the patches' embedding
@@ -36,29 +39,37 @@ class Network(NamedTuple):
         if config["model_type"] != "dinov2":
             raise ValueError(f"its type is {config['model_type']}")
         weights = {name: array.astype(np.float32, copy=False) for name, array in load_file(folder / WEIGHTS).items()}
-        depths = [math.ceil(depth * config["num_hidden_layers"] / DEPTHS[-1]) for depth in DEPTHS]
-        session = open_network(build_graph(weights, config, depths, False), gpus) if (gpus := gpu_providers()) else None
-        if session is None or session.get_providers()[0] not in gpus:  # A build for GPUs may find none.
-            session = open_network(build_graph(weights, config, depths, True))
+        gpus = gpu_providers()
+        stages = [open_network(model, gpus) for model in build_stages(weights, config, False)] if gpus else []
+        if not (is_on_gpu := bool(stages) and stages[0].get_providers()[0] in gpus):  # A build for GPUs may find none.
+            stages = [open_network(model) for model in build_stages(weights, config, True)]
         positions = weights["embeddings.position_embeddings"][0]
         count = math.isqrt(len(positions) - 1)
         return cls(
-            session,
+            stages,
+            1 if is_on_gpu else PARTS,
             config["patch_size"],
             positions[0] + weights["embeddings.cls_token"][0, 0],
             positions[1:].reshape(count, count, -1) + weights["embeddings.patch_embeddings.projection.bias"],
         )
 
-    def tokens(self, picture: np.ndarray) -> np.ndarray:
+    def tokens(self, picture: np.ndarray, team: Team) -> np.ndarray:
         """Return (rows, columns, values) for (height, width, 3) sRGB from 0 to 1, whose sides are whole patches."""
         rows, columns = (size // self.side for size in picture.shape[:2])
         patches = ((picture - MEAN) / DEVIATION).reshape(rows, self.side, columns, self.side, 3)
         patches = patches.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
         down, across = (_bicubic(len(self.positions), count) for count in (rows, columns))
         offsets = (across @ np.tensordot(down, self.positions, 1)).reshape(rows * columns, -1)
-        inputs = {"patches": np.insert(patches, 0, 0, axis=0), "offsets": np.vstack([self.first, offsets])}
-        tokens = self.session.run(None, {name: values[None] for name, values in inputs.items()})[0]
-        return tokens[0, 1:].reshape(rows, columns, -1)
+        inputs = np.insert(patches, 0, 0, axis=0)[None], np.vstack([self.first, offsets])[None]
+        parts = zip(*(np.array_split(own, min(self.parts, own.shape[1]), axis=1) for own in inputs), strict=True)
+        feeds, states = [dict(zip(FIRST_INPUTS, part, strict=True)) for part in parts], []
+        for stage in self.stages:
+            normed, *onward = zip(*team.map(partial(stage.run, None), feeds), strict=True)
+            states.append(normed)
+            shared = [np.concatenate(own, axis=2) for own in onward[2:]]
+            feeds = [dict(zip(LAYER_INPUTS, (*own, *shared), strict=True)) for own in zip(*onward[:2], strict=True)]
+        used = (states[math.ceil(depth * (len(states) - 1) / DEPTHS[-1])] for depth in DEPTHS)
+        return np.concatenate([np.concatenate(own, axis=1) for own in used], axis=2)[0, 1:].reshape(rows, columns, -1)
 
 
 def load_network(source: str) -> Network:

@@ -42,6 +42,12 @@ def channels_last(array: Any, shape: tuple[int, ...]) -> Any:
             f"features of shape {array.shape} seem to have their channels first, for an image of shape {shape}; "
             "give np.moveaxis(features, 0, -1)"
         )
+    sides = array.shape[: len(shape)]
+    if distortion(sides[::-1]) < 0.05 and distortion(sides) > 0.2:
+        raise ValueError(
+            f"features of shape {array.shape} seem to be turned, for an image of shape {shape}; "
+            "transpose or rotate them to match it, or resize them if they are only stretched"
+        )
     return array
 
 
@@ -62,7 +68,10 @@ def sample(array: Any, places: Places, valid: np.ndarray) -> tuple[np.ndarray, P
 
 def summarize(values: np.ndarray, places: Places, colors: np.ndarray) -> Maps | None:
     """Return the maps of (*cells, channels) `values` for a working copy's `colors`, or None if they are constant."""
-    known = (~np.isnan(values) if values.shape[-1] <= FEW else np.isfinite(values)).all(axis=-1)  # A sky may be at inf.
+    known = ~np.isnan(values) if values.shape[-1] <= FEW else np.isfinite(values)  # A sky may be at inf.
+    if not (is_given := known.reshape(-1, known.shape[-1]).any(axis=0)).all():  # An empty channel hides no other.
+        return summarize(values[..., is_given], places, colors) if is_given.any() else None
+    known = known.all(axis=-1)
     vectors = _components(_standardized(values, known), known) if known.any() else None
     if vectors is None:
         return None

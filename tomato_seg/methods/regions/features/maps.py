@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import map_coordinates
-from scipy.sparse import csr_array
+import scipy  # Its parts load on first use, so a call without features does not wait for them.
 
 from tomato_seg.density.samples import VOID
 from tomato_seg.image.contacts import pair_keys
@@ -40,7 +39,9 @@ class Maps(NamedTuple):
         cells = np.ravel_multi_index(np.ix_(*cells_at(self.places, shape)), shape)[valid]
         vectors = self.vectors.reshape(-1, self.vectors.shape[-1])
         shares = 1 / np.bincount(cells)[cells].astype(np.float32)
-        weights = csr_array((shares, (labels[valid], cells)), (labels.max() + 1, len(vectors))).power(power)
+        weights = scipy.sparse.csr_array((shares, (labels[valid], cells)), (labels.max() + 1, len(vectors))).power(
+            power
+        )
         means = weights @ vectors / weights.sum(axis=1)[:, None]
         return unit(means) if self.kind == "dinov2" else means
 
@@ -67,7 +68,7 @@ def cells_at(places: Places, shape: Sequence[int]) -> list[np.ndarray]:
 def interpolate(values: np.ndarray, spots: Places) -> np.ndarray:
     """Return a map's values at `spots`, whose coordinates run from 0 to 1."""
     at = np.broadcast_arrays(*(along * size - 0.5 for along, size in zip(spots, values.shape, strict=True)))
-    return map_coordinates(values, at, order=1, mode="nearest")
+    return scipy.ndimage.map_coordinates(values, at, order=1, mode="nearest")
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

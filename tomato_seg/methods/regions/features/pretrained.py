@@ -9,13 +9,14 @@ from tomato_seg.image.luv import to_srgb
 from tomato_seg.image.scale import RAW_SPAN
 from tomato_seg.methods.regions.features.dinov2 import DEPTHS, Network, patch_counts
 from tomato_seg.methods.regions.features.maps import Maps, Places, unit
+from tomato_seg.runtime.threads import Team
 
 EMBEDDING = 64  # The first columns of the head give a patch's vector,
 PARTS = 3  # and the others the edges in this many parts of each of its sides.
 
 
 def find_tokens(
-    network: Network, colors: np.ndarray, valid: np.ndarray, spacing: Sequence[float]
+    network: Network, colors: np.ndarray, valid: np.ndarray, spacing: Sequence[float], team: Team
 ) -> tuple[np.ndarray, Places]:
     """Return (rows, columns, layers, width) tokens of length 1 for the box around the valid Luv or grey `colors`."""
     rows, columns = (np.flatnonzero(valid.any(axis=axis)) for axis in (1, 0))
@@ -25,7 +26,7 @@ def find_tokens(
     planes = (np.where(inside, plane[box], plane[box].mean(where=inside)) for plane in colors)
     resized = np.array([Image.fromarray(plane).resize((width, height), Image.Resampling.BICUBIC) for plane in planes])
     picture = to_srgb(resized) if len(resized) == 3 else (resized / RAW_SPAN).clip(0, 1).repeat(3, axis=0)
-    tokens = network.tokens(np.moveaxis(picture, 0, -1))
+    tokens = network.tokens(np.moveaxis(picture, 0, -1), team)
     sides = zip(valid.shape, box, strict=True)
     places = [(np.arange(count) + 0.5 - part.start) / (part.stop - part.start) for count, part in sides]
     return unit(tokens.reshape(*tokens.shape[:2], len(DEPTHS), -1)), places

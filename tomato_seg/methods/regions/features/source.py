@@ -15,13 +15,14 @@ from tomato_seg.methods.regions.features.given import channels_last, sample, sum
 from tomato_seg.methods.regions.features.maps import Maps
 from tomato_seg.methods.regions.features.voting import WEIGHTS
 from tomato_seg.methods.regions.scorer import fitted
+from tomato_seg.runtime.threads import Team
 
 
 class GivenArray(NamedTuple):
     array: Any
     shape: tuple[int, ...]  # of the image
 
-    def maps(self, colors: np.ndarray, block: Sequence[int]) -> Maps | None:
+    def maps(self, colors: np.ndarray, block: Sequence[int], team: Team) -> Maps | None:
         sides = zip(colors.shape[1:], block, self.shape, strict=True)
         places = [(np.arange(count) + 0.5) * side / size for count, side, size in sides]
         return summarize(*sample(self.array, places, colors[0] < VOID), colors)
@@ -31,13 +32,13 @@ class Pretrained(NamedTuple):
     network: Any
     spacing: tuple[float, ...]
 
-    def maps(self, colors: np.ndarray, block: Sequence[int]) -> Maps | None:
+    def maps(self, colors: np.ndarray, block: Sequence[int], team: Team) -> Maps | None:
         from tomato_seg.methods.regions.features.pretrained import find_tokens, read_tokens
 
         valid, head = colors[0] < VOID, fitted("head", WEIGHTS)
         if not valid.any():
             return None
-        tokens, places = find_tokens(self.network, colors, valid, np.multiply(self.spacing, block).tolist())
+        tokens, places = find_tokens(self.network, colors, valid, np.multiply(self.spacing, block).tolist(), team)
         if tokens[0, 0].size != len(head) - 1:  # Nothing was fitted to a DINOv2 of another width.
             return summarize(tokens[:, :, -1], places, colors)
         return read_tokens(tokens, places, head)
@@ -46,10 +47,8 @@ class Pretrained(NamedTuple):
 Source = GivenArray | Pretrained
 
 
-def open_features(features: Any, layout: Pixels, shape: tuple[int, ...]) -> Source | None:
+def open_features(features: Any, layout: Pixels, shape: tuple[int, ...]) -> Source:
     """Return the source of the maps, or raise an error if it does not suit the image."""
-    if features is None:
-        return None
     if isinstance(features, PathLike):
         features = FEATURES.checked(fspath(features))
     if isinstance(features, Picture):

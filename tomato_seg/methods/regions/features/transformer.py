@@ -1,6 +1,9 @@
-"""DINOv2's vision transformer as a graph for onnxruntime, built from the weights that `transformers` reads."""
+"""DINOv2's vision transformer as graphs for onnxruntime, built from the weights that `transformers` reads.
 
-from collections.abc import Mapping, Sequence
+It is cut into stages at each attention, the only step that mixes tokens. Threads can then share the tokens of a stage.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,8 @@ with needs_extra("deep"):
     from onnx import TensorProto, helper, numpy_helper
 
 RUNTIME = "com.microsoft"  # The domain of onnxruntime's own operators.
+FIRST_INPUTS = "patches", "offsets"  # Rows of pixels, and what to add to their embeddings.
+LAYER_INPUTS = "tokens", "queries", "keys", "values"  # The last two are those of all tokens.
 LARGEST_WEIGHT = 63  # With all 8 bits, sums of two products overflow on processors without VNNI.
 
 
@@ -46,35 +51,46 @@ class _Graph:
         whole = np.rint(weight / steps).astype(np.int8)
         return self.node("DynamicQuantizeMatMul", tokens, whole, steps, "", bias, domain=RUNTIME)
 
-    def layer(self, tokens: str, name: str) -> str:
-        seen = self.norm(tokens, f"{name}.norm1")
-        parts = [self.linear(seen, f"{name}.attention.attention.{part}") for part in ("query", "key", "value")]
-        mixed = self.node("MultiHeadAttention", *parts, num_heads=self.config["num_attention_heads"], domain=RUNTIME)
+    def attention_inputs(self, tokens: str, name: str) -> list[str]:
+        """Return a layer's queries, and its keys and values with an axis for the heads before that of the tokens."""
+        seen, heads = self.norm(tokens, f"{name}.norm1"), np.array([0, 0, self.config["num_attention_heads"], -1])
+        query, *others = (self.linear(seen, f"{name}.attention.attention.{part}") for part in ("query", "key", "value"))
+        return [query, *(self.node("Transpose", self.node("Reshape", own, heads), perm=[0, 2, 1, 3]) for own in others)]
+
+    def rest_of_layer(self, name: str) -> str:
+        heads = self.config["num_attention_heads"]
+        mixed = self.node("MultiHeadAttention", *LAYER_INPUTS[1:], num_heads=heads, domain=RUNTIME)
         change = self.linear(mixed, f"{name}.attention.output.dense", self.weights[f"{name}.layer_scale1.lambda1"])
-        tokens = self.node("Add", tokens, change)
+        tokens = self.node("Add", LAYER_INPUTS[0], change)
         hidden = self.node("Gelu", self.linear(self.norm(tokens, f"{name}.norm2"), f"{name}.mlp.fc1"), domain=RUNTIME)
         change = self.linear(hidden, f"{name}.mlp.fc2", self.weights[f"{name}.layer_scale2.lambda1"])
         return self.node("Add", tokens, change)
 
+    def embedding(self) -> str:
+        kernel = self.weights["embeddings.patch_embeddings.projection.weight"]
+        return self.node(
+            "Add", self.node("MatMul", FIRST_INPUTS[0], kernel.reshape(len(kernel), -1).T), FIRST_INPUTS[1]
+        )
 
-def build_graph(
-    weights: Mapping[str, np.ndarray], config: Mapping[str, Any], depths: Sequence[int], is_rounded: bool
-) -> bytes:
-    """Return a model that gives the tokens after each of `depths` layers, under the final normalisation.
+    def model(self, *ends: Sequence[str]) -> bytes:
+        """Return the graph with these inputs and outputs."""
+        inputs, outputs = (
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in own] for own in ends
+        )
+        whole = helper.make_graph(self.nodes, "dinov2", inputs, outputs, self.constants)
+        versions = [helper.make_opsetid("", 17), helper.make_opsetid(RUNTIME, 1)]
+        return helper.make_model(whole, opset_imports=versions, ir_version=8).SerializeToString()
 
-    It takes `patches` as rows of pixels, and the `offsets` to add to their embeddings. If `is_rounded`, the layers
-    multiply 8-bit integers, which is faster on a processor.
+
+def build_stages(weights: Mapping[str, np.ndarray], config: Mapping[str, Any], is_rounded: bool) -> Iterator[bytes]:
+    """Yield a model for the embedding, and one for each layer.
+
+    Each gives its tokens under the final normalisation, and then the `LAYER_INPUTS` of the next one, if there is one.
+    If `is_rounded`, the layers multiply 8-bit integers, which is faster on a processor.
     """
-    graph = _Graph(weights, config, is_rounded)
-    kernel = weights["embeddings.patch_embeddings.projection.weight"]
-    states = [graph.node("Add", graph.node("MatMul", "patches", kernel.reshape(len(kernel), -1).T), "offsets")]
-    for layer in range(max(depths)):
-        states.append(graph.layer(states[-1], f"encoder.layer.{layer}"))
-    result = graph.node("Concat", *(graph.norm(states[depth], "layernorm") for depth in depths), axis=2)
-    *inputs, output = (
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "tokens", None])
-        for name in ("patches", "offsets", result)
-    )
-    whole = helper.make_graph(graph.nodes, "dinov2", inputs, [output], graph.constants)
-    versions = [helper.make_opsetid("", 17), helper.make_opsetid(RUNTIME, 1)]
-    return helper.make_model(whole, opset_imports=versions, ir_version=8).SerializeToString()
+    layers = config["num_hidden_layers"]
+    for done in range(layers + 1):
+        graph = _Graph(weights, config, is_rounded)
+        tokens = graph.rest_of_layer(f"encoder.layer.{done - 1}") if done else graph.embedding()
+        onward = [tokens, *graph.attention_inputs(tokens, f"encoder.layer.{done}")] if done < layers else []
+        yield graph.model(LAYER_INPUTS if done else FIRST_INPUTS, [graph.norm(tokens, "layernorm"), *onward])

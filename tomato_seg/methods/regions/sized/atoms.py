@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tomato_seg.methods.regions.nearest import NO_NEIGHBOR, neighbor_key, of_key
 from tomato_seg.methods.regions.sized.graph import Regions, join_regions, pooled_variance, squared_distance, unite
 from tomato_seg.runtime.jit import helper, kernel
 
 SPECK = 4  # A region of this many pixels may stay small,
 STANDS_OUT = 50  # if its squared distance from each neighbour is this many times the variance within the two.
-NO_NEIGHBOR = np.int64(0x7F80_0000 << 32)  # Infinity, as `_key` has it.
 
 
 class Atoms(NamedTuple):
@@ -33,12 +33,6 @@ def measure_steps(colors: np.ndarray, valid: np.ndarray, shape: np.ndarray, stri
     return steps
 
 
-@helper
-def _key(distance: np.float32, neighbor: int) -> np.int64:
-    """Return a number that orders neighbours by their distance, and equally near ones by their place."""
-    return np.int64(np.float32(distance).view(np.int32)) << 32 | neighbor
-
-
 @kernel
 def find_atoms(colors: np.ndarray, steps: np.ndarray, strides: np.ndarray, enough: float, rounds: int) -> Atoms:
     """Grow regions until they have `enough` pixels, or for so many rounds."""
@@ -47,12 +41,12 @@ def find_atoms(colors: np.ndarray, steps: np.ndarray, strides: np.ndarray, enoug
     for axis, stride in enumerate(strides):
         own, before, after = steps[axis], nearest[: count - stride], nearest[stride:]
         for at in range(len(before)):
-            before[at] = min(before[at], _key(own[at], at + stride))
+            before[at] = min(before[at], neighbor_key(own[at], at + stride))
         for at in range(len(after)):
-            after[at] = min(after[at], _key(own[at], at))
+            after[at] = min(after[at], neighbor_key(own[at], at))
     for at in range(count):
         if nearest[at] < NO_NEIGHBOR:
-            unite(labels, at, nearest[at] & 0xFFFF_FFFF)
+            unite(labels, at, of_key(nearest[at])[1])
     regions = join_regions(Regions(colors, np.ones(count, np.float32), np.zeros(count, np.float32)), labels)
 
     pairs, size = np.empty((steps.size + 1, 2), np.uint32), np.uint64(0)
@@ -83,11 +77,10 @@ def _join_nearest(regions: Regions, pairs: np.ndarray, enough: float) -> np.ndar
     for pair in range(len(pairs)):
         a, b = pairs[pair, 0], pairs[pair, 1]
         squared = squared_distance(regions.means, a, b)
-        nearest[a], nearest[b] = min(nearest[a], _key(squared, b)), min(nearest[b], _key(squared, a))
+        nearest[a], nearest[b] = min(nearest[a], neighbor_key(squared, b)), min(nearest[b], neighbor_key(squared, a))
     for a in range(count):
         if nearest[a] < NO_NEIGHBOR and regions.sizes[a] < enough:
-            b = np.uint32(nearest[a])
-            squared = np.int32(nearest[a] >> 32).view(np.float32)
+            squared, b = of_key(nearest[a])
             if (regions.sizes[a] < SPECK) | (squared <= STANDS_OUT * pooled_variance(regions, a, b)):
                 unite(parent, a, b)
     return parent

@@ -4,7 +4,6 @@ A block finds its atoms together with a margin, and reports their pieces inside 
 nearly always find the same atoms there. Where an atom goes on across the seam the step is 0, which joins its pieces.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 from tomato_seg.image.blocks import reduced_shape
 from tomato_seg.image.box import Box
 from tomato_seg.image.contacts import connected_pieces
+from tomato_seg.image.grid import Grid
 from tomato_seg.methods.regions.sized.atoms import find_atoms, measure_steps
 from tomato_seg.methods.regions.sized.graph import Borders, Regions, join_borders
 from tomato_seg.methods.regions.sized.plan import Plan
@@ -82,7 +82,7 @@ def total_coverage(blocks: Sequence[Block], plan: Plan) -> np.ndarray:
 
 
 def _strides(shape: Sequence[int]) -> np.ndarray:
-    return np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    return np.array(Grid.plain(shape).steps)
 
 
 @kernel

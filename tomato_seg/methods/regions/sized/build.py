@@ -6,28 +6,27 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from tomato_seg.core.forest import tally
-from tomato_seg.core.tree import MergeTree
 from tomato_seg.files.memory import TRIFLE, available_bytes
 from tomato_seg.image.balance import balanced_scale
 from tomato_seg.image.colors import load_colors
+from tomato_seg.image.filters import blur, blur_reach
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Options
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.image.scale import Scale
-from tomato_seg.image.smoothing import axis_sigmas, smoothing_reach
+from tomato_seg.image.smoothing import axis_sigmas
 from tomato_seg.image.tiles import Tile, Tiles
 from tomato_seg.methods.regions import REGIONS
 from tomato_seg.methods.regions.hierarchy import RegionHierarchy
-from tomato_seg.methods.regions.merging import Merges
 from tomato_seg.methods.regions.sized.atoms import SPECK
 from tomato_seg.methods.regions.sized.bands import band_colors
 from tomato_seg.methods.regions.sized.blocks import Block, regions_of, stitch, survey, total_coverage
 from tomato_seg.methods.regions.sized.contrast import with_contrast
-from tomato_seg.methods.regions.sized.merging import join_pieces, merge_atoms, replay
+from tomato_seg.methods.regions.sized.merging import join_pieces, merge_atoms
 from tomato_seg.methods.regions.sized.plan import Plan
+from tomato_seg.methods.regions.tree import join_in_order
 from tomato_seg.runtime.checks import check_number
 
 OPTIONS = ("object_size", "sigma", "max_segments")
@@ -61,7 +60,7 @@ def build(tiles: Tiles, options: Options) -> Any:
         return np.split(atom_of + 1, firsts[1:-1]), hierarchy
 
     with tiles.progress.part(0.1, 1):
-        halo = np.add(plan.margin, list(map(smoothing_reach, sigmas))).tolist()
+        halo = np.add(plan.margin, list(map(blur_reach, sigmas))).tolist()
         step = partial(_survey, scale=scale, sigmas=sigmas, plan=plan)
         return tiles.group_blocks(step, grouping, block=plan.block, halo=halo)
 
@@ -76,12 +75,11 @@ def _check_memory(plan: Plan, tiles: Tiles) -> None:
 def _survey(tile: Tile, pixels: Pixels, scale: Scale, sigmas: list[float], plan: Plan) -> Any:
     valid = np.ones(pixels.shape, bool) if pixels.valid is None else pixels.valid.copy()
     colors = _colors(tile, pixels, valid, scale)
+    if any(sigmas):
+        colors[~valid] = np.nan
+        colors = blur(colors, [*sigmas, 0], tile.team)
     if pixels.valid is not None:
         colors[~valid] = 0
-    if any(sigmas):
-        radii, axes = list(map(smoothing_reach, sigmas)), range(len(sigmas))
-        blur = partial(ndimage.gaussian_filter, sigma=sigmas, radius=radii, axes=axes)
-        np.divide(blur(colors), blur(valid[..., None].astype(np.float32)), out=colors, where=valid[..., None])
     return survey(colors, valid, tile.box, tile.outer, plan)
 
 
@@ -97,19 +95,16 @@ def _hierarchy(
     labels: np.ndarray, pairs: np.ndarray, costs: np.ndarray, sizes: np.ndarray, **about: Any
 ) -> RegionHierarchy:
     """Return the hierarchy of `labels`, which count the atoms from 1."""
-    odds, reached = np.sqrt(costs), sizes.copy()  # They grow about as the width of the segments.
-    absorbed, kept, across = replay(pairs, reached)
-    link, level = np.arange(len(sizes), dtype=np.int32), np.full(len(sizes), np.inf)
-    turn = link.copy()
-    link[absorbed], level[absorbed], turn[absorbed] = across, odds / (1 + odds), np.arange(len(pairs))
+    odds = np.sqrt(costs)  # They grow about as the width of the segments.
+    tree = join_in_order(pairs, odds / (1 + odds), sizes, len(pairs))
     labels -= 1
     return RegionHierarchy(
-        merges=MergeTree(link, level, turn, sizes),
+        merges=tree.links,
         grid=Grid.plain(labels.shape),
         _basins=labels.ravel(),
         _method=REGIONS,
-        _history=Merges(absorbed, kept, level[absorbed]),
-        _reached=reached,
+        _history=tree.history,
+        _reached=tree.reached,
         has_pixel_heights=False,
         default_tau=TAU,
         default_min_size=SPECK,

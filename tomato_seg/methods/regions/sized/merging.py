@@ -6,7 +6,6 @@ from itertools import count
 
 import numpy as np
 
-from tomato_seg.core.forest import find
 from tomato_seg.methods.regions.sized.graph import (
     AREA,
     CONTRAST,
@@ -100,20 +99,3 @@ def _round(regions: Regions, borders: Borders, limit: float, object_pixels: floa
     for region, taken in enumerate(cheapest):
         is_used[region] = taken >= 0 and unite(parent, borders.pairs[taken, 0], borders.pairs[taken, 1])
     return parent, cheapest[is_used], least[is_used]
-
-
-@kernel
-def replay(pairs: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return the region that ends at each merge, the one that takes it in, and the atom that it touches there.
-
-    The smaller side is the one that ends. `sizes` become those of the regions at their end.
-    """
-    parent = np.arange(len(sizes), dtype=np.int32)
-    absorbed, kept, across = pairs[:, 0].copy(), pairs[:, 1].copy(), pairs[:, 1].copy()
-    for step in range(len(pairs)):
-        small, large = find(parent, pairs[step, 0]), find(parent, pairs[step, 1])
-        if sizes[small] > sizes[large]:
-            small, large, across[step] = large, small, pairs[step, 0]
-        parent[small], absorbed[step], kept[step] = large, small, large
-        sizes[large] += sizes[small]
-    return absorbed, kept, across

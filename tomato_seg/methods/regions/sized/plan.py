@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tomato_seg.methods.regions.working import extended_axes
+
 ATOMS_PER_OBJECT = 10  # A region stops growing at this part of an object.
 MARGIN = 4  # Widths of such a region.
 LARGEST_ATOM = {1: 400, 2: 400, 3: 100}  # Pixels, by dimension; this bounds the margins.
@@ -23,11 +25,12 @@ class Plan(NamedTuple):
 
     @classmethod
     def of(cls, object_size: float, shape: Sequence[int], spacing: Sequence[float], fewest_atoms: int) -> "Plan":
-        widths = np.clip(object_size * min(spacing) / np.array(spacing), 1, shape)
-        most = min(LARGEST_ATOM[len(shape)], math.prod(shape) / (4 * fewest_atoms))
+        axes = extended_axes(shape)
+        widths = np.clip(object_size * min(spacing[-axes:]) / np.array(spacing), 1, shape)
+        most = min(LARGEST_ATOM[axes], math.prod(shape) / (4 * fewest_atoms))
         atom_size = float(min(widths.prod() / ATOMS_PER_OBJECT, most))
-        margin = np.ceil(MARGIN * _sides(widths, max(atom_size, 4)))
-        block = 2 ** np.rint(np.log2(_sides(widths, BLOCK_PIXELS[len(shape)])))
+        margin = np.ceil(MARGIN * _sides(widths, max(atom_size, 4), axes))
+        block = 2 ** np.rint(np.log2(_sides(widths, BLOCK_PIXELS[axes], axes)))
         faces = (widths / widths.prod()).astype(np.float32)
         return cls(widths, faces, atom_size, tuple(map(int, block)), tuple(map(int, margin)))
 
@@ -56,6 +59,6 @@ class Plan(NamedTuple):
         return math.ceil(math.log(max(self.atom_size, 1), 3)) + 1
 
 
-def _sides(widths: np.ndarray, pixels: float) -> np.ndarray:
+def _sides(widths: np.ndarray, pixels: float, axes: int) -> np.ndarray:
     """Return the sides of a box of so many pixels that has an object's shape."""
-    return widths * (pixels / widths.prod()) ** (1 / len(widths))
+    return widths * (pixels / widths.prod()) ** (1 / axes)
