@@ -1,5 +1,6 @@
 """ND2, LIF, CZI and MRC. The first two are laid out here byte by byte, since no library writes them."""
 
+import gzip
 import shutil
 import struct
 from pathlib import Path
@@ -190,3 +191,14 @@ def test_an_old_nd2_file_is_not_taken_for_one_jpeg_2000_image(tmp_path, rgb):
     (tmp_path / "a.nd2").write_bytes(imagecodecs.jpeg2k_encode(rgb) + b"LABORATORY IMAGING ND BOX MAP 00" + bytes(8))
     with pytest.raises(ValueError, match=r"ND2.*export it"):
         ts.read_image(tmp_path / "a.nd2")
+
+
+def test_a_wrong_bit_in_a_size_or_a_place_does_not_ask_for_gigabytes(tmp_path):
+    content = bytearray((DATA / "mosaic.czi").read_bytes())
+    content[content.index(b"X\0\0\0", content.index(b"ZISRAWDIRECTORY")) + 7] ^= 1
+    (tmp_path / "a.czi").write_bytes(content)
+    mrcfile.write(tmp_path / "a.mrc", VALUES[0, 0, 0])
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"\x08\0\x10\0" + (tmp_path / "a.mrc").read_bytes()[4:]))
+    for name, cause in ("a.czi", "another place"), ("a.gz", "too short"):
+        with pytest.raises(ValueError, match=cause):
+            ts.read_lazily(tmp_path / name, scene=0)

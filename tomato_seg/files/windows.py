@@ -13,6 +13,7 @@ import numpy as np
 
 Slices = tuple[slice, ...]
 GZIP_START = b"\x1f\x8b"
+_BEST_GZIP_RATIO = 1032
 SAMPLED_AT_ONCE = 1 << 26  # Values.
 LARGEST_CHUNK = 1 << 27  # Bytes. Every window has to decode the whole of each strip or tile that it touches.
 
@@ -133,6 +134,8 @@ def stored_array(
     if not _is_gzipped(path):
         windows = mapped(path, offset, shape, dtype, order)
         return windows.__array__, windows
+    if math.prod(shape) * dtype.itemsize > _BEST_GZIP_RATIO * path.stat().st_size:
+        raise EOFError(f"it is too short for the shape {shape}")
 
     def decode() -> np.ndarray:
         from isal import igzip

@@ -3,6 +3,7 @@
 czifile was rewritten in 2026, for Python 3.12 and later. Subblocks are what both of its generations offer.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -22,6 +23,7 @@ from tomato_seg.files.windows import Slices, Windows, shape_of
 _AXES = "TCZYX"
 _IS_OLD = not hasattr(czifile, "CziSegment")
 _JPEG, _ZSTD, _ZSTD_WITH_HEADER = 1, 5, 6
+_SPARSE = 10  # An image this many times as large as its tiles may be damaged.
 
 
 class _Block(NamedTuple):
@@ -75,6 +77,8 @@ def _open_image(path: Path, blocks: list[_Block], notes: ElementTree.Element) ->
     stops = starts + [block.shape[:-1] for block in blocks]
     samples = min(max(block.shape[-1] for block in blocks), 3)  # A fourth is only padding.
     shape, dtype = (*stops.max(axis=0).tolist(), samples), np.result_type(*{block.dtype for block in blocks})
+    if math.prod(shape) > _SPARSE * sum(math.prod(block.shape) for block in blocks):
+        _check_places(path, [blocks[number] for number in {*starts.argmin(axis=0), *stops.argmax(axis=0)}])
     windows = Windows(
         shape, dtype, partial(_read, path, blocks, starts, stops, dtype), (*blocks[0].shape[:-1], samples)
     )
@@ -100,6 +104,17 @@ def _open_image(path: Path, blocks: list[_Block], notes: ElementTree.Element) ->
     return Stored(header, windows.__array__, windows)
 
 
+def _check_places(path: Path, blocks: list[_Block]) -> None:
+    """Each subblock repeats its entry of the directory, where one wrong bit can make the image gigabytes wide."""
+    with czifile.CziFile(str(path)) as file:
+        if any(_block(_segment(file, block).directory_entry).start != block.start for block in blocks):
+            raise ValueError("its directory puts a tile in another place than the tile itself does")
+
+
+def _segment(file: Any, block: _Block) -> Any:
+    return (czifile.Segment(file._fh, block.position) if _IS_OLD else czifile.CziSegment(file, block.position)).data()
+
+
 def _read(
     path: Path, blocks: list[_Block], starts: np.ndarray, stops: np.ndarray, dtype: np.dtype, slices: Slices
 ) -> np.ndarray:
@@ -118,9 +133,7 @@ def _read(
 
 def _decode(file: Any, block: _Block) -> np.ndarray:
     """Return a subblock as grey or RGB. The old czifile lacks Zstandard, ZEN's default, and swaps JPEG's colours."""
-    segment = (
-        czifile.Segment(file._fh, block.position) if _IS_OLD else czifile.CziSegment(file, block.position)
-    ).data()
+    segment = _segment(file, block)
     if block.compression not in (_JPEG, _ZSTD, _ZSTD_WITH_HEADER):
         letters = (segment.directory_entry.axes if _IS_OLD else segment.directory_entry.dims)[:-1]
         order = sorted(range(len(letters)), key=lambda place: _AXES.find(letters[place]))

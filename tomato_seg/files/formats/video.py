@@ -81,7 +81,8 @@ def _frame_times(stream: Any, container: str, first: int | None) -> np.ndarray:
     if container == "matroska":  # It has no count of frames, and the duration as text.
         hours, minutes, seconds = map(float, stream.metadata.get("DURATION", "0:0:0").split(":"))
         stated = (3600 * hours + 60 * minutes + seconds) / stream.time_base
-    if len(times) < (stream.frames or np.inf) and end + 2 * end / max(len(times), 1) < stated:
+    slack = (1.5 if container == "matroska" else 2) * end / max(len(times), 1)  # The last frame may state no length.
+    if len(times) < (stream.frames or np.inf) and end + slack < stated:
         raise EOFError(f"it breaks off after {len(times)} frames")
     ordered = np.sort(times)
     return ordered if container == "avi" or first is None else ordered[ordered >= first]
