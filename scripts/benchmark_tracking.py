@@ -1,7 +1,8 @@
 """Score and time `track` beside laptrack on generated time lapses, and print a Markdown table.
 
 It needs: pip install laptrack. Both get the same labels. laptrack links centroids, with gap closing and splitting, and
-its cutoff is the best of a few for each time lapse, chosen by looking at the answers. Times are CPU time on one thread.
+its cutoff is the best of a few for each time lapse, chosen by looking at the answers. Times are medians of three calls
+in turn, in CPU time on one thread.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from time_lapses import KINDS, Links, score, time_lapses
 import tomato_seg as ts
 
 CUTOFFS = (0.7, 1.4, 2.8)  # Widths of a nucleus.
+REPEATS = 3
 
 
 def ours(labels, spacing):
@@ -57,11 +59,14 @@ def from_labels(lapses, length):
     for kind, lapse in lapses:
         _, _, labels, truth = zip(*lapse.frames(length), strict=True)
         labels = np.stack(labels)
-        if not rows:
-            ours(labels, lapse.spacing)  # Loads the kernels.
-        runs = [ours(labels, lapse.spacing), *(with_laptrack(labels, lapse.spacing, c * lapse.width) for c in CUTOFFS)]
-        own, *others = ([*score(truth, lapse.parents, *run[:2]), *run[2:]] for run in runs)
-        rows[kind] += [own, min(others, key=lambda row: row[1] + row[2])]
+        others = [with_laptrack(labels, lapse.spacing, cutoff * lapse.width) for cutoff in CUTOFFS]
+        scores = [score(truth, lapse.parents, *run[:2]) for run in (ours(labels, lapse.spacing), *others)]
+        best = np.argmin([own.missed + own.false for own in scores[1:]])
+        times = [
+            (ours(labels, lapse.spacing)[2:], with_laptrack(labels, lapse.spacing, CUTOFFS[best] * lapse.width)[2:])
+            for _ in range(REPEATS)
+        ]
+        rows[kind] += np.hstack([[scores[0], scores[best + 1]], np.median(times, axis=0)])
     rows["all"] = sum(rows.values())
     print(
         "| Kind | Links | Kept | laptrack | Errors | laptrack | Divisions found | laptrack | Speed-up | Linking alone |"

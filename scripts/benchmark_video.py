@@ -1,4 +1,4 @@
-"""Score `track=True` on moving scenes made of BSDS500, or time it at 720p and 1080p; print a Markdown table."""
+"""Score `track=True` on moving scenes made of BSDS500, or time it at three sizes; print a Markdown table."""
 
 import argparse
 import time
@@ -9,34 +9,47 @@ import numpy as np
 
 import tomato_seg as ts
 
+CASES = {
+    "`regions`": {"method": "regions"},
+    "`modes`": {"method": "modes"},
+    "300 superpixels": {"method": "regions", "n_segments": 300},
+}
+
 
 def quality(folder, split, count):
-    print("| Method | Pixels that keep their id | Untracked | IoU at first | After 40 frames | Covering | Untracked |")
+    print("| Options | Pixels that keep their id | Untracked | IoU at first | After 40 frames | Covering | Untracked |")
     print("| --- " * 7 + "|")
-    rows = {"regions": [], "modes": []}
+    rows = {name: [] for name in CASES}
     for frames in map(list, scenes.scenes(folder, split, count, 41)):
-        for method, own in rows.items():
+        for name, own in rows.items():
             clip = [frame.image for frame in frames]
-            both = [ts.segment(clip, axes="TYXC", method=method, track=track, workers=1) for track in (True, False)]
+            both = [ts.segment(clip, axes="TYXC", track=track, workers=1, **CASES[name]) for track in (True, False)]
             own.append(
                 [scenes.kept(labels, frames) for labels in both]
                 + [scenes.object_iou(both[0], frames, time) for time in (0, 40)]
                 + [scenes.covering(labels, frames) for labels in both]
             )
-    for method, own in rows.items():
-        print(f"| `{method}` | {' | '.join(f'{mean:.3f}' for mean in np.mean(own, axis=0))} |")
+    for name, own in rows.items():
+        print(f"| {name} | {' | '.join(f'{mean:.3f}' for mean in np.mean(own, axis=0))} |")
 
 
 def speed(folder, split, is_cpu):
+    """Each time is the median of three clips, with the untracked and the tracked call in turn."""
     clock, workers = (time.process_time, 1) if is_cpu else (time.perf_counter, None)
-    print("| Method | Size | Frames a second | Tracked | Added time |\n" + "| --- " * 5 + "|")
-    for shape in ((720, 1280), (1080, 1920)):
-        clip = [frame.image for frame in next(scenes.scenes(folder, split, 1, 14, shape))]
-        for method in ("regions", "modes"):
-            streams = [ts.segment_stream(clip, method=method, track=own, workers=workers) for own in (False, True)]
-            stamps = [clock() for _ in clip for stream in streams if next(stream)]
-            alone, tracked = np.median(np.diff(stamps)[3:].reshape(-1, 2), axis=0)
-            print(f"| `{method}` | {shape[0]}p | {1 / alone:.0f} | {1 / tracked:.0f} | {tracked / alone - 1:.0%} |")
+
+    def seconds(clip, **options):
+        start = clock()
+        ts.segment(clip, axes="TYXC", workers=workers, **options)
+        return (clock() - start) / len(clip)
+
+    print("| Options | Size | Frames a second | Tracked | Added time |\n" + "| --- " * 5 + "|")
+    for shape in ((320, 480), (720, 1280), (1080, 1920)):
+        clips = [np.stack([frame.image for frame in own]) for own in scenes.scenes(folder, split, 3, 12, shape)]
+        for name, options in CASES.items():
+            seconds(clips[0][:2], track=True, **options)  # Loads the kernels.
+            times = [[seconds(clip, track=track, **options) for track in (False, True)] for clip in clips]
+            alone, tracked = np.median(times, axis=0)
+            print(f"| {name} | {shape[0]}p | {1 / alone:.0f} | {1 / tracked:.0f} | {tracked / alone - 1:.0%} |")
 
 
 def main():

@@ -90,7 +90,7 @@ def segment(
     """
     image = with_axes(image, axes)
     frames = segment_frames(image, Settings.of(locals(), is_only_cut=True), Progress(progress))
-    return joined([frame.cut.labels for frame in frames], image)
+    return joined((frame.cut.labels for frame in frames), image)
 
 
 class Segmented(NamedTuple):

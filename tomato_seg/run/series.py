@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,6 +88,15 @@ def each_steady_frame(image: Any, settings: Settings, progress: Progress) -> Ite
         before = sketch
 
 
-def joined(results: list[Any], image: Any) -> Any:
-    """Return the arrays of the time points as one."""
-    return np.stack(results) if is_series(image) else results[0]
+def joined(results: Iterable[Any], image: Any) -> Any:
+    """Return the arrays of the time points as one. Those of an iterator are never all held twice."""
+    each = iter(results)
+    if not is_series(image):
+        (only,) = each
+        return only
+    if not isinstance(first := next(each), np.ndarray):
+        return np.stack([first, *each])  # They are lazy.
+    whole = np.empty((frame_count(image), *first.shape), first.dtype)
+    for index, own in enumerate(chain([first], each)):
+        whole[index] = own
+    return whole

@@ -8,23 +8,32 @@ import numpy as np
 from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.tracking.objects import LOOKS, ORIENTATION, SIZE
 
-# Each estimate is a weighted mean, at one of these places. Positions have a variance along z and one in the plane.
-STEADY, LOOSE = 0, 2  # Variances in squared widths of an object: around a track's course, and around the flow alone.
-CHANGE, GROWTH = 4, 8  # Variances of the change of the four looks, and the mean change of the size.
-DISTURBED = 9  # The shares of whole objects, and of clipped ones, that change far more.
-SHRINKAGE, SEPARATION = 11, 12  # Logarithms, in mitosis: both daughters' size over the mother's, and their separation.
-MISS, BIRTH, MITOSIS, SPLIT, MERGE = range(13, 18)  # Rates for each object and time point.
+# Each estimate is a weighted mean. These are their places in an array, and the rows of the table below.
+STEADY, LOOSE, CHANGE, GROWTH, DISTURBED = 0, 2, 4, 8, 9
+SHRINKAGE, SEPARATION, MISS, BIRTH, MITOSIS, SPLIT, MERGE = range(11, 18)
 
 # Each one's value before anything is seen, for how many observations that counts, and what is left of an observation
 # after one time point.
 PRIOR, PRIOR_WEIGHT, MEMORY = np.array(
     [
-        *[(0.1, 0.5, 0.7)] * 2,
-        *[(0.15, 0.5, 0.7)] * 2,
-        *[(0.01, 2, 0.7), (0.01, 2, 0.7), (0.0004, 2, 0.7), (0.02, 2, 0.7), (0, 10, 0.7)],
-        *[(0.05, 30, 0.8), (0.5, 10, 0.8)],
-        *[(-0.05, 3, 0.95), (0.3, 3, 0.95)],
-        *[(0.03, 50, 0.9), (0.01, 50, 0.9), (0.01, 200, 0.95), (0.01, 100, 0.95), (0.01, 100, 0.95)],
+        (0.1, 0.5, 0.7),  # STEADY: the variance around a track's course, in squared widths of an object: along z,
+        (0.1, 0.5, 0.7),  # and in the plane
+        (0.15, 0.5, 0.7),  # LOOSE: the same around the flow alone, for a track that leaves its course
+        (0.15, 0.5, 0.7),
+        (0.01, 2, 0.7),  # CHANGE: the variance of the change of an object's size,
+        (0.01, 2, 0.7),  # elongation,
+        (0.0004, 2, 0.7),  # hollowness,
+        (0.02, 2, 0.7),  # and orientation
+        (0, 10, 0.7),  # GROWTH: the mean change of the size
+        (0.05, 30, 0.8),  # DISTURBED: the share that change far more than that, of whole objects,
+        (0.5, 10, 0.8),  # and of clipped ones
+        (-0.05, 3, 0.95),  # SHRINKAGE: the logarithm of both daughters' size over their mother's
+        (0.3, 3, 0.95),  # SEPARATION: that of the daughters' separation
+        (0.03, 50, 0.9),  # MISS: the chance, for each object and time point, that it is not seen
+        (0.01, 50, 0.9),  # BIRTH: that it is new
+        (0.01, 200, 0.95),  # MITOSIS: that it divides
+        (0.01, 100, 0.95),  # SPLIT: that the segmenter splits it
+        (0.01, 100, 0.95),  # MERGE: that the segmenter merges it with another
     ]
 ).T
 PRIOR_TOTALS = np.array([PRIOR * PRIOR_WEIGHT, PRIOR_WEIGHT])

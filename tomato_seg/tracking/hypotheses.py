@@ -17,15 +17,17 @@ from tomato_seg.tracking.objects import ELONGATION, HOLLOWNESS, LOOKS, ORIENTATI
 from tomato_seg.tracking.tracks import have_just_parted
 
 LEAST_ODDS, MOST_ODDS = 0.01, 1e14
-SURE = 0.6  # What has a typical link this likely is in no pair, unless the other one is doubtful.
+SURE = 0.6  # A track or an object is doubtful until its ordinary links are this likely.
 TURNS = 0.07  # The chance that a track leaves its course.
-WIDE_CHANGE = (0.15, 0.1, 0.01, 0.3)  # Variances that a disturbance adds to the changes of the looks,
-PAIR_WIDENING, DISTURBED_WIDENING, CLIPPED_WIDENING = 0.05, 1.0, 2.0  # and how many times each case adds them.
-SMALL_NOISE = 0.5  # The looks of an object vary with this power of its smallness.
-# Deviations of logarithms in a division: of the parts' sizes from each other, and of their separation if they touch;
-UNEVEN, GAP = 0.2, 0.1
-# in a mitosis, of the daughters' separation, of their size together, and of their elongations from each other.
-PARTING, SHRINKING, UNLIKE = 0.45, 0.25, 0.2
+WIDE_CHANGE = (0.15, 0.1, 0.01, 0.3)  # Variances that are added to those of the changes of the looks:
+PAIR_WIDENING, DISTURBED_WIDENING, CLIPPED_WIDENING = 0.05, 1.0, 2.0  # so many times, in each of these cases.
+SMALL_NOISE = 0.5  # The variance of an object's looks grows with this power of one over its size.
+# The next five are deviations of logarithms.
+UNEVEN = 0.2  # Of the ratio of two parts' sizes.
+GAP = 0.1  # Of the separation of the parts of a split, which touch.
+PARTING = 0.45  # Of the separation of two daughters.
+SHRINKING = 0.25  # Of their size together, over their mother's.
+UNLIKE = 0.2  # Of the ratio of their elongations.
 MITOSIS_DOUBT = 3.0  # Daughters lie around a point that varies this much more than an object's position does.
 MITOSIS_BIAS, SPLIT_BIAS, MERGE_BIAS = 4.0, 1.0, 2.0  # Make up for the crudeness of these models.
 STAYS_MERGED = 0.4  # The chance that two tracks which were just one object are so again.
@@ -108,7 +110,11 @@ def weigh(
     values: np.ndarray,
     field: Field,
 ) -> np.ndarray:
-    """Return the hypotheses that are worth a thought. `candidates` has rows of `expected` for each single object."""
+    """Return the hypotheses whose odds are not negligible. `candidates` has rows of `expected` for each single object.
+
+    The odds are a prior times the density of the object's place and looks. That is a mixture: the track keeps its
+    course (`steady`) or not (`loose`), and its looks change as usual (`alike`) or are disturbed (`unlike`).
+    """
     found, count, spreads = np.zeros(len(objects) * candidates.shape[1], HYPOTHESIS), 0, field.spreads
     for j in range(len(objects)):
         target, split, mitosis = objects[j], 1.0, 0.0

@@ -30,13 +30,15 @@ class Linked(NamedTuple):
     links: Links
     hosts: dict[int, int]  # the label that holds each track, by its serial
     origins: dict[int, int]  # of the tracks that have just split from another
-    couples: list[tuple[int, int]]  # tracks with one host
+    couples: list[tuple[int, int]]  # two tracks in one label
 
     def shapes(self, *serials: int) -> np.ndarray:
         return self.links.shapes.take(np.searchsorted(self.links.tracks["serial"], serials))
 
 
 class Waiting(NamedTuple):
+    """The labels of a time point that has been linked, but has no ids yet."""
+
     volume: np.ndarray
     limit: int  # its labels are below this
     basins: np.ndarray | None
@@ -52,8 +54,8 @@ class ObjectTracker:
         self._given_spacing, self._team = spacing, Team(1)
         self._window: deque[Linked] = deque(maxlen=2 * LONGEST_GAP + 1)
         self._waiting: deque[Waiting] = deque()
-        self._ids: dict[int, int] = {}  # by serial
-        self._mothers: dict[int, int] = {}  # the ids of those of daughters that have no id yet
+        self._ids: dict[int, int] = {}  # by serial; 0 for a track that is to get a new one
+        self._mothers: dict[int, int] = {}  # the mother's id, by the serial of each daughter that has no id yet
 
     def add(self, labels: Any, basins: np.ndarray | None = None) -> None:
         """Link the next time point. With the `basins` of its hierarchy, its segments may be joined and parted."""

@@ -11,7 +11,7 @@ import numpy as np
 from tomato_seg.image.measure.runs import end_of_run
 from tomato_seg.runtime.jit import helper, kernel
 
-# What does not change as an object moves. The size is a logarithm, and the orientation takes all the last places.
+# An object's looks do not change as it moves. The size is a logarithm, and the orientation takes all the last places.
 SIZE, ELONGATION, HOLLOWNESS, ORIENTATION = range(4)
 LOOKS = ORIENTATION + 6
 PRESENT, CLIPPED = 1, 3

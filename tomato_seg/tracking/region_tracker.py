@@ -51,7 +51,8 @@ class RegionTracker:
         """Return the labels of the next frame."""
         past, colors, segments = self._past, _colors(pixels), cut.labels.take(basin_pixels(tree))
         if past and past.colors.shape != colors.shape:
-            raise ValueError(f"all frames must have one shape, and now comes {pixels.data.shape}")
+            shapes = " and then ".join(str(own.squeeze().shape) for own in (past.colors, colors))
+            raise ValueError(f"all frames must have one shape, not {shapes}")
         basins = tree.basins.flatten()
         owners, doubts, ids = np.zeros_like(segments), np.zeros(len(segments)), np.zeros(1, np.int32)
         if past and len(past.ids) > 1 and segments.any():

@@ -10,7 +10,7 @@ from tomato_seg.tracking.objects import LOOKS, OBJECT, between
 LONGEST_GAP = 2  # A track ends once it has not been seen on its own for more time points than this.
 LOOKS_GAIN, TREND_GAIN = 0.4, 0.35  # The share of the newest time point in a track's averages.
 
-# Each has an `OBJECT` beside it, in another array: what it last looked like, where it is now thought to be.
+# A track's shape is an `OBJECT` in another array: as it last looked, and where it is now thought to be.
 TRACK = np.dtype(
     [
         ("serial", "i8"),
