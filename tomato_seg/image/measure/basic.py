@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from tomato_seg.image.measure import VALUES_AT_ONCE, Segments
-from tomato_seg.image.measure.runs import end_of_run
 from tomato_seg.image.measure.tile import Part, Table, Tile, Totals, added, axes_pattern, highest, lowest, per_axis
 from tomato_seg.image.pixels import Pixels
+from tomato_seg.image.runs import list_changes
 from tomato_seg.runtime.jit import kernel
 
 HEADER = ",area" + "".join(map(axes_pattern, ("centroid", "bbox_start", "bbox_stop"))) + "(,mean_{channel})*"
@@ -45,7 +45,10 @@ def columns(totals: Totals) -> Table:
 
 
 def segment_means(segments: Segments, pixels: Pixels) -> np.ndarray:
-    """Return the mean of each channel over each segment's valid pixels; NaN where there are none."""
+    """Return the mean of each channel over each segment's valid pixels; NaN where there are none.
+
+    The row of the background means nothing.
+    """
     with np.errstate(invalid="ignore"):
         return np.divide(*_channel_sums(segments, pixels))
 
@@ -58,19 +61,21 @@ def _channel_sums(segments: Segments, pixels: Pixels) -> tuple[np.ndarray, np.nd
         stop = min(start + step, len(rows))
         values, valid = pixels.rows(start, stop)
         owners = rows[start:stop] if valid is None else rows[start:stop] * valid
-        _add_values(owners.ravel(), values.astype(dtype, order="C").reshape(-1, pixels.channels), sums, counts)
+        _add_values(owners.ravel(), np.require(values, dtype, ["C", "W"]).reshape(-1, pixels.channels), sums, counts)
     return sums, np.broadcast_to(counts[:, None], sums.shape)
 
 
 @kernel
 def _add_values(owners: np.ndarray, values: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
-    start = 0
-    while start < len(owners):
-        label, stop = owners[start], end_of_run(owners, start)
-        counts[label] += stop - start
-        for channel in range(values.shape[1]):
+    stops, start = np.empty(len(owners) + 1, np.uint32), np.uint64(0)
+    count = list_changes(owners[1:], owners, 1, stops, 0)
+    stops[count] = len(owners)
+    for stop in stops[: count + 1]:
+        label = np.uint32(owners[start])
+        counts[label] += np.int64(stop - start)
+        for channel in range(values.shape[1] if label else 0):
             total = 0
-            for value in values[start:stop, channel]:
-                total += value
+            for at in range(start, np.uint64(stop)):
+                total += values[at, channel]
             sums[label, channel] += total
-        start = stop
+        start = np.uint64(stop)

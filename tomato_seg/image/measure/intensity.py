@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tomato_seg.core.hierarchy import frozen
 from tomato_seg.image.measure.tile import Part, Rows, Table, Tile, Totals, highest, lowest
 from tomato_seg.runtime.jit import helper, kernel
 
@@ -18,10 +19,10 @@ def parts(tile: Tile) -> dict[str, Part]:
     if not tile.channels:
         raise ValueError('measure="intensity" needs an image')
     found, histograms = [], []
-    for values in _planes(tile):
-        found.append(tile.each_label(_statistics, np.empty(6), values, tile.areas))
-        histograms.append(_histogram(tile, values))
-    counts, means, squares, lows, highs, medians = np.stack(found, axis=-1).swapaxes(0, 1)
+    for values in _channel_groups(tile):
+        found.append(tile.each_label(_statistics, np.empty((6, values.shape[-1])), values, tile.areas))
+        histograms += [_histogram(tile, values, channel) for channel in range(values.shape[-1])]
+    counts, means, squares, lows, highs, medians = np.concatenate(found, axis=-1).swapaxes(0, 1)
     return {
         "squares": Part(np.stack([counts, means, squares], axis=-1), _pooled_squares),
         "min": Part(lows, lowest),
@@ -36,17 +37,19 @@ def columns(totals: Totals) -> Table:
     return {column: own for name in _NAMES for column, own in totals.per_channel(name, values[name]).items()}
 
 
-def _planes(tile: Tile) -> Iterator[np.ndarray]:
-    """Yield each channel in one of a few types that hold it exactly, with NaN in its gaps."""
+def _channel_groups(tile: Tile) -> Iterator[np.ndarray]:
+    """Yield (planes, rows, columns, channels) in one of a few types that hold the values exactly, with NaN for gaps."""
     for pixels in tile.channels:
-        for channel in np.moveaxis(pixels.data, -1, 0):
-            if pixels.valid is None and channel.dtype == np.uint16:  # What cameras give is worth a kernel of its own.
-                yield channel.reshape(tile.segments.volume.shape)
-                continue
-            values = channel.astype(np.float32 if np.can_cast(channel.dtype, np.float32) else np.float64, order="C")
-            if pixels.valid is not None:
-                values[~pixels.valid] = np.nan
-            yield values.reshape(tile.segments.volume.shape)
+        data, valid = pixels.data.reshape(*tile.segments.volume.shape, -1), pixels.valid
+        if valid is None and data.dtype == np.uint16 and data.flags.c_contiguous:  # What cameras give needs no copy.
+            yield frozen(data)
+            continue
+        for channel in np.split(data, pixels.channels, axis=-1):
+            kind = np.uint16 if valid is None and np.can_cast(data.dtype, np.uint16) else np.float32
+            values = channel.astype(kind if np.can_cast(data.dtype, kind) else np.float64, order="C")
+            if valid is not None:
+                values[~valid.reshape(values.shape)] = np.nan
+            yield frozen(values)
 
 
 def _pooled_squares(values: list[np.ndarray], rows: Rows) -> np.ndarray:
@@ -57,12 +60,13 @@ def _pooled_squares(values: list[np.ndarray], rows: Rows) -> np.ndarray:
     return np.add.reduceat(squares + counts * apart**2, rows.starts)
 
 
-def _histogram(tile: Tile, values: np.ndarray) -> Histogram:
+def _histogram(tile: Tile, values: np.ndarray, channel: int) -> Histogram:
     """Count the values of the segments that reach into other tiles; a median of medians would not be exact."""
     spans, starts = tile.runs
-    buffer, found = np.empty(tile.areas[tile.shared].max(initial=0)), [(tile.labels[:0], np.empty(0), np.empty(0, int))]
+    buffer = np.empty(tile.areas[tile.shared].max(initial=0), values.dtype)
+    found = [(tile.labels[:0], np.empty(0), np.empty(0, int))]
     for label in tile.shared:
-        own = buffer[: _gather(spans[starts[label] : starts[label + 1]], values, buffer)]
+        own = buffer[: _gather(spans[starts[label] : starts[label + 1]], values, channel, buffer)]
         levels, counts = np.unique(own, return_counts=True)
         found.append((np.full(len(levels), tile.segments.ids[label]), levels, counts))
     return _joined(found)
@@ -87,13 +91,13 @@ def _medians(values: list[tuple[np.ndarray, list[Histogram]]], rows: Rows) -> np
 
 
 @kernel
-def _gather(spans: np.ndarray, values: np.ndarray, buffer: np.ndarray) -> np.int64:
+def _gather(spans: np.ndarray, values: np.ndarray, channel: int, buffer: np.ndarray) -> np.int64:
     """Copy the values of these runs but NaN into `buffer`, and return how many they are."""
     count = np.uint64(0)
     for run in range(len(spans)):
         z, y = np.uint64(spans[run, 0]), np.uint64(spans[run, 1])
         for x in range(np.uint64(spans[run, 2]), np.uint64(spans[run, 3])):
-            buffer[count] = value = values[z, y, x]
+            buffer[count] = value = values[z, y, x, np.uint64(channel)]
             count += np.uint64(value == value)
     return np.int64(count)
 
@@ -106,25 +110,31 @@ def _statistics(
     largest = 0
     for label in range(start, stop):
         largest = max(largest, areas[label])
-    buffer, bins = np.empty(largest), np.empty(_BINS, np.int64)
+    buffer, bins = np.empty(largest, values.dtype), np.empty(_BINS, np.int64)
     for label in range(start, stop):
-        count = _gather(spans[starts[label] : starts[label + 1]], values, buffer)
-        row = out[label]
-        row[3] = row[4] = row[5] = np.nan
-        if not count:
-            continue
-        total, low, high = 0.0, np.inf, -np.inf
-        for at in range(count):
-            value = buffer[at]
-            total, low, high = total + value, value if value < low else low, value if value > high else high
-        mean, squares, scale = total / count, 0.0, min((_BINS - 1) / (high - low), 1e300)
-        for at in range(_BINS):
-            bins[at] = 0
-        for at in range(count):
-            squares += (buffer[at] - mean) ** 2
-            bins[np.uint8((buffer[at] - low) * scale)] += 1
-        row[0], row[1], row[2], row[3], row[4] = count, mean, squares, low, high
-        row[5] = _median(buffer, count, bins, low, scale)
+        for channel in range(values.shape[-1]):  # In turn, while the label's pixels are in the cache.
+            count = _gather(spans[starts[label] : starts[label + 1]], values, channel, buffer)
+            if count:
+                _describe(buffer, count, bins, out[label, :, channel])
+            else:
+                out[label, 3, channel] = out[label, 4, channel] = out[label, 5, channel] = np.nan
+
+
+@helper
+def _describe(values: np.ndarray, count: int, bins: np.ndarray, out: np.ndarray) -> None:
+    total, least, most = 0, values[0], values[0]  # In the values' own type, since integers vectorise.
+    for at in range(count):
+        value = values[at]
+        total, least, most = total + value, value if value < least else least, value if value > most else most
+    low, high = np.float64(least), np.float64(most)
+    mean, squares, scale = total / count, 0.0, min((_BINS - 1) / (high - low), 1e300)
+    for at in range(_BINS):
+        bins[at] = 0
+    for at in range(count):
+        squares += (values[at] - mean) ** 2
+        bins[np.uint8((values[at] - low) * scale)] += 1
+    out[0], out[1], out[2], out[3], out[4] = count, mean, squares, low, high
+    out[5] = _median(values, count, bins, low, scale)
 
 
 @helper
@@ -146,7 +156,7 @@ def _median(values: np.ndarray, count: int, bins: np.ndarray, low: float, scale:
     lower = values[middle] if count % 2 else -np.inf
     for at in range(0 if count % 2 else middle):
         lower = max(lower, values[at])
-    return (lower + values[middle]) / 2
+    return (np.float64(lower) + values[middle]) / 2
 
 
 @helper

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tomato_seg.image.measure import Segments
-from tomato_seg.image.measure.runs import Runs, extents, runs_by_label
+from tomato_seg.image.measure.runs import LabelRuns, extents
 from tomato_seg.image.pixels import Pixels
 from tomato_seg.runtime.threads import Team
 
@@ -50,16 +50,11 @@ class Tile:
         labels = np.ascontiguousarray(around.volume.reshape(around.shape)[self._inner])
         self.segments = Segments(labels.reshape((1, 1, *labels.shape)[-3:]), around.ids, labels.shape)
         self.start, self.whole = np.array(start or [0] * labels.ndim), tuple(whole or labels.shape)
-        self.areas, *self.extents = extents(self.segments.volume, len(around.ids))
+        self.runs = LabelRuns.of(self.segments.volume, len(around.ids))
+        self.areas, *self.extents = extents(*self.runs)
         self.present = np.flatnonzero(self.areas[1:]) + 1  # Parts have a row for each of these indices.
         self.labels = around.ids[self.present]
         self.shared = self.present[np.isin(self.labels, shared)] if len(shared) else self.present[:0]
-        self._runs: Runs | None = None
-
-    @property
-    def runs(self) -> Runs:
-        self._runs = self._runs or Runs(*runs_by_label(self.segments.volume, len(self.around.ids)))
-        return self._runs
 
     def padded(self) -> np.ndarray:
         """Return the labels of the box with a whole `MARGIN`, which is 0 beyond the image."""
