@@ -18,6 +18,7 @@ SHARPENING = 2.0
 ACROSS = 16  # Flatness is measured with this many pixels to an object, at most.
 BLURRED = 1.25  # Blur makes objects look this much deeper than they are.
 FLATTEST = 4
+AGREED = 0.3  # The side views count only if they confirm this share of what all slices show.
 
 
 def rounding_step(sample: Sample, size: float, team: Team) -> float:
@@ -56,10 +57,14 @@ def from_three_sides(colors: np.ndarray, size: float, dark_objects: bool | None,
     Those of the three axes are multiplied, since one view takes the top of a nucleus for a peak.
     """
     colors = _without_glare(colors, size, team)
-    maps = slice_by_slice(colors, 0, dark_objects, team)
-    for axis in (1, 2):
-        maps *= slice_by_slice(colors, axis, dark_objects, team)
-    maps[0], maps[1] = np.sqrt(maps[0]), blur(np.cbrt(maps[1]), [1.0] * 3, team)
+    front, maps = (slice_by_slice(colors, axis, dark_objects, team) for axis in (0, 1))
+    maps *= front
+    maps *= slice_by_slice(colors, 2, dark_objects, team)
+    maps[0], maps[1] = np.sqrt(maps[0]), np.cbrt(maps[1])
+    # Objects that run through the whole stack are mere stripes from the side.
+    if np.count_nonzero(maps[1] > 0.5) < AGREED * len(front[1]) * np.count_nonzero(front[1].mean(axis=0) > 0.5):
+        maps = front
+    maps[1] = blur(maps[1], [1.0] * 3, team)
     return maps
 
 
