@@ -35,7 +35,7 @@ class Block(NamedTuple):
     box: Box
     coverage: np.ndarray  # the valid pixels in each of the plan's cells that it meets
     pieces: Pieces
-    borders: Borders  # with the columns AREA and STEP
+    borders: Borders  # with only their area and step
     first_faces: list[np.ndarray]  # by axis, the pieces in the first plane,
     last_faces: list[tuple[np.ndarray, np.ndarray]]  # and those in the last, with their steps into the next block
 

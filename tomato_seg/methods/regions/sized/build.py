@@ -54,7 +54,7 @@ def build(tiles: Tiles, options: Options) -> Any:
         regions, borders, atom_of = join_pieces(regions_of(pieces), borders)
         sizes = tally(atom_of, len(regions.sizes), pieces.sizes)
         del pieces
-        pairs, costs = merge_atoms(regions, borders, plan, tiles.progress)
+        pairs, costs = merge_atoms(regions, borders, plan, tiles.team, tiles.progress)
         about: dict[str, Any] = {"_parameters": used, "_heights": -contrast.astype(np.float32), "_block": plan.cell}
         hierarchy = partial(_hierarchy, pairs=pairs, costs=costs, sizes=sizes, workers=tiles.team.requested, **about)
         return np.split(atom_of + 1, firsts[1:-1]), hierarchy
@@ -88,7 +88,7 @@ def _colors(tile: Tile, pixels: Pixels, valid: np.ndarray, scale: Scale) -> np.n
     if not scale.is_rgb:
         return band_colors(pixels.data, valid, scale)
     grid = Grid.plain(pixels.shape)
-    return np.moveaxis(grid.view(load_colors(pixels, scale, grid, tile.team)), 0, -1).copy()
+    return np.stack(list(grid.view(load_colors(pixels, scale, grid, tile.team))), axis=-1)
 
 
 def _hierarchy(

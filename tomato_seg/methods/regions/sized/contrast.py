@@ -3,17 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
+from tomato_seg.methods.regions.rows import set_row
 from tomato_seg.methods.regions.sized.blocks import Pieces, regions_of
-from tomato_seg.methods.regions.sized.graph import (
-    AREA,
-    CONTRAST,
-    INNER_STEP,
-    STEP,
-    Borders,
-    Regions,
-    pooled_variance,
-    squared_distance,
-)
+from tomato_seg.methods.regions.sized.graph import Borders, BorderSums, Regions, pooled_variance, squared_distance
 from tomato_seg.runtime.jit import kernel
 
 NEAR, FAR = 3, 16  # The sigmas of two windows, in widths of an object.
@@ -44,9 +36,10 @@ def _total_contrasts(regions: Regions, borders: Borders) -> np.ndarray:
     totals = np.zeros((2, len(regions.sizes)))
     for border in range(len(borders.pairs)):
         a, b = borders.pairs[border, 0], borders.pairs[border, 1]
-        distance, area = np.sqrt(squared_distance(regions.means, a, b)), borders.sums[border, AREA]
-        if borders.sums[border, STEP] > 0:  # Else it is a seam.
-            contrast = np.sqrt(distance * borders.sums[border, STEP] / area) + np.sqrt(pooled_variance(regions, a, b))
+        area, step = borders.sums[border, 0], borders.sums[border, 1]
+        if step > 0:  # Else it is a seam.
+            distance = np.sqrt(squared_distance(regions.means, a, b))
+            contrast = np.sqrt(distance * step / area) + np.sqrt(pooled_variance(regions, a, b))
             smaller = a if regions.sizes[a] < regions.sizes[b] else b  # Its centroid is near the border.
             totals[0, smaller] += area
             totals[1, smaller] += area * contrast
@@ -57,9 +50,9 @@ def _total_contrasts(regions: Regions, borders: Borders) -> np.ndarray:
 def _complete(pieces: Pieces, borders: Borders, contrasts: np.ndarray) -> np.ndarray:
     sums, inner = np.empty((len(borders.sums), 4), np.float32), pieces.inner
     for border in range(len(sums)):
-        a, b, area = borders.pairs[border, 0], borders.pairs[border, 1], borders.sums[border, AREA]
-        sums[border, AREA], sums[border, STEP] = area, borders.sums[border, STEP]
-        faces = inner[a, 0] + inner[b, 0]
-        sums[border, INNER_STEP] = area * (inner[a, 1] + inner[b, 1]) / faces if faces else 0
-        sums[border, CONTRAST] = area * contrasts[a if pieces.sizes[a] < pieces.sizes[b] else b]
+        a, b = borders.pairs[border, 0], borders.pairs[border, 1]
+        area, step, faces = borders.sums[border, 0], borders.sums[border, 1], inner[a, 0] + inner[b, 0]
+        inner_step = area * (inner[a, 1] + inner[b, 1]) / faces if faces else np.float32(0)
+        contrast = area * contrasts[a if pieces.sizes[a] < pieces.sizes[b] else b]
+        set_row(sums, border, BorderSums(area, step, inner_step, contrast))
     return sums

@@ -1,13 +1,20 @@
 """Regions and their borders as plain arrays, and what becomes of them when regions join."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tomato_seg.core.forest import find
 from tomato_seg.runtime.jit import helper, kernel
 
-AREA, STEP, INNER_STEP, CONTRAST = range(4)  # The columns of `Borders.sums`; the others are weighted by the first.
+
+class BorderSums(NamedTuple):
+    """The columns of `Borders.sums`: the area of a border, and sums over it. Those of a block have the first two."""
+
+    area: Any
+    step: Any
+    inner_step: Any  # the usual one within its two regions
+    contrast: Any
 
 
 class Regions(NamedTuple):

@@ -6,12 +6,10 @@ from itertools import count
 
 import numpy as np
 
+from tomato_seg.methods.regions.rows import columns, get_row
 from tomato_seg.methods.regions.sized.graph import (
-    AREA,
-    CONTRAST,
-    INNER_STEP,
-    STEP,
     Borders,
+    BorderSums,
     Regions,
     join_borders,
     join_regions,
@@ -21,6 +19,7 @@ from tomato_seg.methods.regions.sized.graph import (
 )
 from tomato_seg.methods.regions.sized.plan import Plan
 from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.threads import Team
 
 RISE = 1.4
 ROUNDS_BELOW = 12  # Rounds before the one whose limit is 1, which is the default cut.
@@ -32,7 +31,7 @@ NO_EDGE = 0.03  # What is left of the cost if the border is no sharper than the 
 
 def join_pieces(regions: Regions, borders: Borders) -> tuple[Regions, Borders, np.ndarray]:
     """Join the neighbours that have no step between them. Returns the new graph, and the new number of each region."""
-    groups = _forest(borders.pairs[borders.sums[:, STEP] == 0], len(regions.sizes))
+    groups = _forest(borders.pairs[columns(borders.sums, BorderSums).step == 0], len(regions.sizes))
     regions = join_regions(regions, groups)
     return regions, join_borders(borders, groups, len(regions.sizes))[0], groups
 
@@ -46,7 +45,7 @@ def _forest(pairs: np.ndarray, size: int) -> np.ndarray:
 
 
 def merge_atoms(
-    regions: Regions, borders: Borders, plan: Plan, progress: Callable[[float], None]
+    regions: Regions, borders: Borders, plan: Plan, team: Team, progress: Callable[[float], None]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return, by rising cost, the pairs of touching atoms through which regions merge, and those costs."""
     origins, total, floor = borders.pairs, len(borders.pairs), 0.0
@@ -55,7 +54,9 @@ def merge_atoms(
         if not len(origins):
             break
         limit = RISE**turn
-        groups, used, own = _round(regions, borders, limit, plan.widths.prod(), plan.ndim)
+        prices = np.empty(len(origins))
+        team.split(_score, 0, len(prices), regions, borders, plan.widths.prod(), plan.ndim, prices, cost=8)
+        groups, used, own = _round(borders.pairs, prices, len(regions.sizes), limit)
         if len(used):
             pairs.append(origins[used])
             costs.append(np.maximum(own, floor))  # So that no later round changes a cut below it.
@@ -69,33 +70,42 @@ def merge_atoms(
 
 
 @helper
-def _cost(regions: Regions, a: int, b: int, sums: np.ndarray, object_pixels: float, ndim: int) -> float:
+def _cost(regions: Regions, a: int, b: int, sums: BorderSums, object_pixels: float, ndim: int) -> float:
     """Return what speaks for a border: the size and the contrast of its sides, its sharpness, and its shortness."""
     squared = np.float64(squared_distance(regions.means, a, b))
     if squared == 0:
         return 0.0
     size = 1 / (object_pixels / regions.sizes[a] + object_pixels / regions.sizes[b])  # Ward's weight
     bounded = size / (1 + size)  # so that the halves of a lake are held apart no more than two objects
-    shortness = (math.sqrt(size) if ndim == 2 else size ** (1 - 1 / ndim)) * 2 / sums[AREA]
-    contrast = math.sqrt(squared) * sums[STEP] * sums[AREA] / np.float64(sums[CONTRAST]) ** 2
+    shortness = (math.sqrt(size) if ndim == 2 else size ** (1 - 1 / ndim)) * 2 / sums.area
+    contrast = math.sqrt(squared) * sums.step * sums.area / np.float64(sums.contrast) ** 2
     distinctness = squared / (squared + OVERLAP * pooled_variance(regions, a, b))
-    sharpness = max(1 - (sums[INNER_STEP] / sums[STEP]) ** 2, NO_EDGE)
+    sharpness = max(1 - (sums.inner_step / sums.step) ** 2, NO_EDGE)
     return bounded * math.sqrt(math.sqrt(bounded)) * shortness * contrast * distinctness * sharpness
 
 
 @kernel
-def _round(regions: Regions, borders: Borders, limit: float, object_pixels: float, ndim: int) -> tuple[np.ndarray, ...]:
-    """Return the forest after one round, the borders that it took, and their costs."""
-    size = len(regions.sizes)
+def _score(
+    start: int, stop: int, regions: Regions, borders: Borders, object_pixels: float, ndim: int, out: np.ndarray
+) -> None:
+    pairs, sums = borders
+    for border in range(np.uint64(start), np.uint64(stop)):
+        a, b = np.uint32(pairs[border, 0]), np.uint32(pairs[border, 1])
+        cost = _cost(regions, a, b, get_row(sums, border, BorderSums), object_pixels, ndim) / UNIT
+        out[border] = cost if cost < MOST else MOST
+
+
+@kernel
+def _round(pairs: np.ndarray, costs: np.ndarray, size: int, limit: float) -> tuple[np.ndarray, ...]:
+    """Return the forest of `size` regions after one round, the borders that it took, and their costs."""
     least, cheapest = np.full(size, limit), np.full(size, -1, np.int32)
-    for border in range(len(borders.pairs)):
-        a, b = np.uint32(borders.pairs[border, 0]), np.uint32(borders.pairs[border, 1])
-        cost = _cost(regions, a, b, borders.sums[border], object_pixels, ndim) / UNIT
-        cost = cost if cost < MOST else MOST
-        for end in (a, b):
+    for border, cost in enumerate(costs):
+        for side in range(2 * (cost < limit)):
+            end = np.uint32(pairs[border, side])
             if cost < least[end]:
                 least[end], cheapest[end] = cost, border
     parent, is_used = np.arange(size, dtype=np.int32), np.zeros(size, np.bool_)
     for region, taken in enumerate(cheapest):
-        is_used[region] = taken >= 0 and unite(parent, borders.pairs[taken, 0], borders.pairs[taken, 1])
+        if taken >= 0:
+            is_used[region] = unite(parent, pairs[taken, 0], pairs[taken, 1])
     return parent, cheapest[is_used], least[is_used]
