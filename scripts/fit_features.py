@@ -23,7 +23,6 @@ from PIL import Image
 from training import Borders, train
 
 from tomato_seg.density.samples import VOID
-from tomato_seg.methods.regions.build import Start
 from tomato_seg.methods.regions.cues import N_CUES
 from tomato_seg.methods.regions.features.cues import N_CONTRASTS
 from tomato_seg.methods.regions.features.dinov2 import load_network
@@ -32,6 +31,7 @@ from tomato_seg.methods.regions.features.pretrained import EMBEDDING, PARTS, fin
 from tomato_seg.methods.regions.features.voting import WEIGHTS, corrected, with_features
 from tomato_seg.methods.regions.merging import Merges, merge_regions
 from tomato_seg.methods.regions.scorer import fitted
+from tomato_seg.methods.regions.start import Start
 
 FOLDS = 4  # The scorers learn from heads that have not seen the photograph, as it will be in use.
 REACH = 80  # Pixels. The head learns from pairs of superpixels about this near.

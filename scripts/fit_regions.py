@@ -25,9 +25,9 @@ from tomato_seg.image.method import Options
 from tomato_seg.image.one_tile import OneTile
 from tomato_seg.image.pixels import as_pixels
 from tomato_seg.methods.regions import REGIONS, cues, superpixels
-from tomato_seg.methods.regions.build import Start, working_copy
 from tomato_seg.methods.regions.merging import Merges, consensus, merge_regions
 from tomato_seg.methods.regions.scorer import WEIGHTS
+from tomato_seg.methods.regions.start import Start, working_copy
 from tomato_seg.methods.regions.sums import Context, RegionGraph
 from tomato_seg.runtime.threads import Team
 

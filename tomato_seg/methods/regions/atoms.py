@@ -13,7 +13,7 @@ from tomato_seg.image.grid import Grid
 from tomato_seg.image.runs import RECENT
 from tomato_seg.methods.regions.basins import COLOR, TIE, Sums, join_small
 from tomato_seg.methods.regions.borders import find_faces
-from tomato_seg.methods.regions.filters import Filtered, blur, offsets_of
+from tomato_seg.methods.regions.filters import Filtered, binomial, offsets_of
 from tomato_seg.methods.regions.rows import add_to_row, columns
 from tomato_seg.runtime.jit import helper, kernel
 from tomato_seg.runtime.lanes import COUNTING, LANES, any_lane, filled, load, store, where
@@ -24,7 +24,7 @@ LEAP = f32(8**2)  # A pixel climbs to no neighbour that differs this much more t
 NOISE = f32(0.3**2)  # unless by less than this,
 CLIFF = f32(0.6**2)  # and never to one that differs this much. All are squared, and in spreads.
 FLAT = 0.0001  # A climb that rises less than this stays in its cell of a lattice, so that flat areas are split evenly.
-CELLS = 750
+CELLS = 750  # Of that lattice, unless more segments are asked for.
 SMALL = 1 / 8000  # A basin under this share of the image joins the neighbour most like it,
 SPECK = 6  # unless it stands out and has this many pixels.
 SMALLEST_SHARE, MOST_SHARES = 1 << 13, 16  # Pixels for a thread of `split_labels`; each scans all labels.
@@ -51,7 +51,7 @@ class Atoms(NamedTuple):
 
 def find_atoms(image: Filtered, grid: Grid, team: Team, segments: int, spare: float, compactness: float) -> Atoms:
     """Return the atoms: `spare` times as many as `segments`, or more, if the pixels allow it."""
-    slopes, offsets = blur(image.edges, grid, team, 1)[0], offsets_of(grid, 1)
+    slopes, offsets = binomial(image.edges, grid, team, 1)[0], offsets_of(grid, 1)
     pixels = int(np.count_nonzero(slopes < VOID))
     segments = min(segments, pixels)
     wanted = segments * spare

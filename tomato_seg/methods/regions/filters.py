@@ -1,4 +1,8 @@
-"""Blur and gradient on the grid. A void neighbour stands in as the pixel itself, so masks and frames make no edge."""
+"""The filters that the scorers were fitted to: a binomial blur and a gradient, on the grid.
+
+A void neighbour stands in as the pixel itself, so masks and frames make no edge. `image.filters.blur` would weigh the
+others more instead, which takes four times as long.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +19,7 @@ from tomato_seg.runtime.threads import Team
 
 REACH = 4  # The widest stride.
 f32 = np.float32
-GRAIN = f32(0.01)  # In spreads. Fainter slopes are all alike, or exactly flat would differ from nearly flat.
+GRAIN = f32(0.01)  # In spreads. Fainter slopes count as this, so that a flat area is like a nearly flat one.
 EDGE = 1.5  # Spreads; colours this far apart do not mix in the bilateral filter.
 WORK = 0.15  # Of filtering one value, for `Team.split`.
 
@@ -31,12 +35,12 @@ class Filtered(NamedTuple):
 
     @classmethod
     def of(cls, colors: np.ndarray, sigmas: Sequence[float], grid: Grid, team: Team) -> "Filtered":
-        """`sigmas` are for each axis. One blur makes up the first pixel of them, and a bilateral filter the rest."""
+        """`sigmas` are for each axis. A binomial blur stands for a sigma of 1, and a bilateral filter adds any more."""
         rest = [math.sqrt(max(sigma**2 - 1, 0)) for sigma in sigmas]
         colors = smooth(colors, grid, rest, Edges(EDGE, unmix=False), team)
-        fine = _blur_along(colors, offsets_of(grid, 1)[-grid.ndim :] * np.greater(sigmas, 0.5), grid, team)
+        fine = _binomial_along(colors, offsets_of(grid, 1)[-grid.ndim :] * np.greater(sigmas, 0.5), grid, team)
         energy = slope(colors[:1], grid, team, 1)
-        return cls(colors, fine, slope(fine, grid, team, 1), energy, blur(energy, grid, team, 1, 2, 4))
+        return cls(colors, fine, slope(fine, grid, team, 1), energy, binomial(energy, grid, team, 1, 2, 4))
 
 
 @lru_cache(maxsize=16)
@@ -46,15 +50,15 @@ def offsets_of(grid: Grid, stride: int) -> np.ndarray:
     return np.array(as_three(offsets, 0))
 
 
-def blur(values: np.ndarray, grid: Grid, team: Team, *strides: int) -> np.ndarray:
-    """Return `values` blurred by 1-2-1 taps that are each of `strides` apart. Strides 1, 2, 4 near a Gaussian."""
-    return _blur_along(values, np.concatenate([offsets_of(grid, stride) for stride in strides]), grid, team)
+def binomial(values: np.ndarray, grid: Grid, team: Team, *strides: int) -> np.ndarray:
+    """Return `values` blurred by 1-2-1 taps that are each of `strides` apart. Strides 1, 2, 4 are near a Gaussian."""
+    return _binomial_along(values, np.concatenate([offsets_of(grid, stride) for stride in strides]), grid, team)
 
 
-def _blur_along(values: np.ndarray, offsets: np.ndarray, grid: Grid, team: Team) -> np.ndarray:
+def _binomial_along(values: np.ndarray, offsets: np.ndarray, grid: Grid, team: Team) -> np.ndarray:
     for offset in offsets[offsets > 0]:
         values, source = grid.framed(VOID, f32, len(values)), values
-        team.split(_blur_axis, grid.start, grid.stop, source, offset, values, cost=WORK * len(values) / 2)
+        team.split(_binomial_axis, grid.start, grid.stop, source, offset, values, cost=WORK * len(values) / 2)
     return values
 
 
@@ -75,7 +79,7 @@ def beside(there: float, here: float) -> float:
 
 
 @kernel
-def _blur_axis(start: int, stop: int, values: np.ndarray, offset: int, out: np.ndarray) -> None:
+def _binomial_axis(start: int, stop: int, values: np.ndarray, offset: int, out: np.ndarray) -> None:
     for channel in range(len(values)):
         source, target = values[channel], out[channel, start:stop]
         before, here, after = source[start - offset :], source[start:], source[start + offset :]

@@ -16,8 +16,9 @@ from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.paint import paint
 from tomato_seg.image.patches import Patches
 from tomato_seg.methods.regions.merging import TINY, Merges, meeting_steps
+from tomato_seg.methods.regions.pieces import Pieces
 from tomato_seg.methods.regions.superpixels import Superpixels
-from tomato_seg.methods.regions.tree import Pieces, Tree, grow_tree
+from tomato_seg.methods.regions.tree import Tree, grow_tree
 from tomato_seg.runtime.threads import Team
 
 

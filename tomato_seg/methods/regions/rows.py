@@ -30,14 +30,11 @@ def _flattened(builder: Any, value: Any, kind: Any) -> Iterator[tuple[Any, Any]]
         yield value, kind
 
 
-def _packed(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
-    """Return the tuple that is the third argument as a vector, and a pointer to as many cells of the row."""
-    numbers, dtype = list(_flattened(builder, values[2], signature.args[2])), signature.args[0].dtype
-    vector = ir.VectorType(context.get_value_type(dtype), len(numbers))(None)
-    for column, number in enumerate(numbers):
-        vector = builder.insert_element(vector, context.cast(builder, *number, dtype), cgutils.int32_t(column))
-    first, *_ = _addresses(context, builder, signature.args, values, len(numbers))
-    return vector, builder.bitcast(first, vector.type.as_pointer())
+def _cells(context: Any, builder: Any, signature: Any, values: Any) -> tuple[list[Any], list[Any]]:
+    """Return the numbers in the tuple that is the third argument, in the table's type, and pointers to their cells."""
+    kinds = signature.args
+    numbers = [context.cast(builder, *number, kinds[0].dtype) for number in _flattened(builder, values[2], kinds[2])]
+    return numbers, list(_addresses(context, builder, kinds, values, len(numbers)))
 
 
 @intrinsic
@@ -45,10 +42,8 @@ def set_row(_: Any, table: Any, row: Any, fields: Any) -> Any:
     """Write a tuple to the start of a row."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        numbers = list(_flattened(builder, values[2], fields))
-        addresses = _addresses(context, builder, signature.args, values, len(numbers))
-        for number, address in zip(numbers, addresses, strict=True):
-            builder.store(context.cast(builder, *number, table.dtype), address)
+        for number, address in zip(*_cells(context, builder, signature, values), strict=True):
+            builder.store(number, address)
 
     return types.none(table, row, fields), emit
 
@@ -58,7 +53,11 @@ def add_to_row(_: Any, table: Any, row: Any, fields: Any) -> Any:
     """Add a tuple to the start of a row of contiguous floats, as one vector."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector, address = _packed(context, builder, signature, values)
+        numbers, addresses = _cells(context, builder, signature, values)
+        vector = ir.VectorType(numbers[0].type, len(numbers))(None)
+        for column, number in enumerate(numbers):
+            vector = builder.insert_element(vector, number, cgutils.int32_t(column))
+        address = builder.bitcast(addresses[0], vector.type.as_pointer())
         builder.store(builder.fadd(builder.load(address, align=1), vector), address, align=1)
 
     return (types.none(table, row, fields), emit) if table.layout == "C" else None

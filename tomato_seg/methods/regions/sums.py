@@ -19,7 +19,7 @@ from tomato_seg.methods.regions.codes import (
     texture_codes,
 )
 from tomato_seg.methods.regions.features.cues import FeatureSums
-from tomato_seg.methods.regions.filters import Filtered, blur, offsets_of, slope
+from tomato_seg.methods.regions.filters import Filtered, binomial, offsets_of, slope
 from tomato_seg.methods.regions.rows import add_to_row, columns, set_row
 from tomato_seg.methods.regions.working import extended_axes
 from tomato_seg.runtime.jit import kernel
@@ -77,7 +77,7 @@ class Context(NamedTuple):
     energy: float
     rarity: float
     skew: float
-    layout: float  # how much the colour varies between its sixteenths: little, if things are strewn all over
+    layout: float  # how much the mean colour varies over a 4 x 4 grid: little, if things are strewn all over
 
 
 class Slopes(NamedTuple):
@@ -104,8 +104,8 @@ class RegionGraph(NamedTuple):
 def measure(labels: np.ndarray, atoms: Atoms, image: Filtered, grid: Grid, team: Team) -> RegionGraph:
     """Return the graph of `labels`, which are groups of the `atoms` and lie on the grid as theirs do."""
     one, two = offsets_of(grid, 1), offsets_of(grid, 2)
-    middle = blur(image.fine, grid, team, 2)
-    coarse = blur(middle, grid, team, 4)
+    middle = binomial(image.fine, grid, team, 2)
+    coarse = binomial(middle, grid, team, 4)
     sloped = (middle[:1], 2), (middle[1:], 2), (coarse[:1], 4), (coarse[1:], 4), (image.nearby, 4)
     palette, context, fine_texture, coarse_texture, spots, *slopes = team.run(
         lambda: fit_palette(atoms.colors, atoms.sums[:, 0]),

@@ -8,19 +8,12 @@ from tomato_seg.core.forest import find
 from tomato_seg.core.persistence import falling_order
 from tomato_seg.core.tree import MergeTree
 from tomato_seg.methods.regions.merging import TINY, Merges, meeting_steps
+from tomato_seg.methods.regions.pieces import Pieces
 from tomato_seg.methods.regions.superpixels import GIANT
 from tomato_seg.runtime.jit import kernel
 
-PATIENCE = 0.2  # Merges under this level make no giants. Cuts above it are not affected.
+PATIENCE = 0.2  # Under this level, a merge waits if it would make a giant: `GIANT` times the mean size.
 RETRY = 1.2  # Merges that wait are tried again whenever the limit has grown this much.
-
-
-class Pieces(NamedTuple):
-    """The connected pieces of the atoms at full size, counted from 0."""
-
-    origins: np.ndarray  # the atom of each
-    pairs: np.ndarray  # those that touch
-    sizes: np.ndarray
 
 
 class Tree(NamedTuple):
