@@ -197,3 +197,10 @@ def test_tiles_give_the_same_labels(photo, name, method):
         image = picture(name, photo)
         image[:, :30], image[70, 90] = -9999, 1e6
     assert_array_equal(ts.segment_tiled(image, method=method, tile_size=(59, 64)), ts.segment(image, method=method))
+
+
+def test_a_channel_without_values_is_named_as_the_cause_of_empty_labels():
+    bands = np.random.default_rng(0).random((20, 30, 5))
+    bands[..., 3] = np.nan
+    with pytest.warns(UserWarning, match="NaN in channel 3; leave"):
+        assert not ts.segment(bands).any()

@@ -10,6 +10,7 @@ import numpy as np
 
 from tomato_seg.image.options import COLOR_SPACE, SPACING, VALUE_RANGE
 from tomato_seg.runtime.checks import check_count
+from tomato_seg.runtime.warn import warn
 
 MOST_AUTO_CHANNELS = 16
 ALPHA_SHARE = 0.8  # A fourth channel is alpha if this share of it is fully transparent or fully opaque.
@@ -38,6 +39,14 @@ class Pixels:
     def within(self, mask: Any) -> "Pixels":
         """Return these pixels less those outside `mask`, if there is one."""
         return self if mask is None else replace(self, valid=_both(self.valid, _check_mask(mask, self.shape)))
+
+    def warn_if_emptied(self) -> None:
+        """Warn if no pixel is valid because some channels, but not all, have no values."""
+        if self.valid is None or self.valid.any():
+            return
+        empty = [channel for channel in range(self.channels) if not np.isfinite(self.data[..., channel]).any()]
+        if 0 < len(empty) < self.channels:
+            warn(f"no pixel is segmented, since each is NaN in channel {', '.join(map(str, empty))}; leave that out")
 
     def crop(self, slices: tuple[slice, ...]) -> "Pixels":
         """Return a part of the image, without a copy."""

@@ -76,6 +76,7 @@ def build_tree(image: Any, settings: Settings, progress: Progress, *, is_kept: b
     """Return the hierarchy of one time point. One that `is_kept` has its own copy of the pixels, for `select`."""
     image = without_pillow(image)
     pixels = interpret(image, **settings.layout)
+    pixels.warn_if_emptied()
     with Team(settings.workers, progress if progress.callback else None) as team:
         tree = settings.in_pixels(image).hierarchy(OneTile(pixels, team, progress))
     layout = image.layout(**settings.layout) if isinstance(image, Picture) else settings.layout
