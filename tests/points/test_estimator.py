@@ -149,6 +149,7 @@ def test_what_cannot_be_met_gives_a_warning_in_the_estimators_words():
         ({}, np.empty((0, 2)), "0 sample"),
         ({"n_clusters": 2, "tau": 1}, CENTERS, "not both"),
         ({"tau": -1}, CENTERS, "tau"),
+        ({"tau": np.ones(2)}, CENTERS, "tau"),
         ({"n_neighbors": 0}, CENTERS, "n_neighbors"),
         ({"graph": "rips"}, CENTERS, "radius"),
         ({"radius": 1}, CENTERS, "rips"),

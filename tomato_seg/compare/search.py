@@ -14,6 +14,7 @@ from tomato_seg.compare.couplings import gromov_wasserstein, one_blas_thread
 from tomato_seg.compare.segments import check_labels, check_sampling, pixels_of, sample_segment, segments_of
 from tomato_seg.compare.space import SAMPLES, Distribution, MetricSpace
 from tomato_seg.runtime.checks import check_count, check_flag
+from tomato_seg.runtime.progress import check_callback
 from tomato_seg.runtime.threads import Team
 
 BATCH = 4  # steps per thread between two looks at the queue
@@ -118,6 +119,7 @@ def similar_segments(
     """
     labels, count = check_labels(labels), check_count("count", count)
     scale_free, exhaustive = check_flag("scale_free", scale_free), check_flag("exhaustive", exhaustive)
+    check_callback("progress", progress)
     sampling = check_sampling(labels, samples, metric, spacing, window)
     if samples > MOST_POINTS:
         raise ValueError(f"samples must be at most {MOST_POINTS} for a search, not {samples}")

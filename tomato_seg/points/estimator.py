@@ -193,7 +193,7 @@ class ToMATo(ClusterMixin, BaseEstimator):
         for name in ("radius", "bandwidth"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), strict=True)
-        if self.tau not in (None, "gap"):
+        if self.tau is not None and not (isinstance(self.tau, str) and self.tau == "gap"):
             check_number("tau", self.tau, finite=False)
         if self.min_height is not None:
             check_number("min_height", self.min_height, least=-math.inf, finite=False)

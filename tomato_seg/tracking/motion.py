@@ -62,7 +62,10 @@ def find_motion(now: np.ndarray, before: np.ndarray, lattice: Lattice, parts: np
     ratios, faint = _exposure(now, before, lattice.points[:: len(parts) // 1000 | 1].copy())
     lit = np.sort(ratios[ratios > 0])
     gain = lit[len(lit) // 2] if 2 * len(lit) > len(ratios) else 1.0
-    return Motion(*_match(now, before, np.float32(gain), faint, lattice, parts.astype(np.int32), steps))
+    frames = now, before, np.float32(gain)
+    return Motion(
+        *_of_points(*frames, lattice.points, *_search(*frames, faint, lattice, parts.astype(np.int32), steps))
+    )
 
 
 @kernel
@@ -137,7 +140,7 @@ def _key(z: int, y: int, x: int) -> int:
 
 
 @kernel
-def _match(
+def _search(
     now: np.ndarray,
     before: np.ndarray,
     gain: float,
@@ -145,7 +148,8 @@ def _match(
     lattice: Lattice,
     parts: np.ndarray,
     steps: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
+    """Return the piece of each point; and for each piece its step, the mean error there, and the error it tolerates."""
     points, (depth, height, width, _) = lattice.points, now.shape
     piece_of, probes, counts = _pieces(lattice.cells, parts)
     reach = np.full(3, FARTHEST * max(height, width))
@@ -184,10 +188,8 @@ def _match(
                 for other in near:
                     steps_apart = abs(z - found[other, 0]) + abs(y - found[other, 1]) + abs(x - found[other, 2])
                     apart += (other != piece) * min(steps_apart, 3 * shift)
-                # Of two steps that match alike, the shorter wins.
-                penalty = (
-                    (apart / (3 * shift) + (abs(z) + abs(y) + abs(x)) / reach[1]) * SMOOTHNESS * tolerance * PROBES
-                )
+                length = (abs(z) + abs(y) + abs(x)) / reach[1]  # Of two steps that match alike, the shorter wins.
+                penalty = (apart / (3 * shift) + length) * SMOOTHNESS * tolerance * PROBES
                 if penalty + error >= best:
                     continue
                 if trial or not is_known:  # The step that a piece has was summed to the end.
@@ -203,7 +205,23 @@ def _match(
         last, total = total, (errors / tolerances * counts).sum()
         if total >= (1 - SETTLED) * last:
             break
-    steps, origins, matches = np.empty_like(steps), np.full(len(points), -1), np.zeros(len(points), np.bool_)
+    return piece_of, found, errors, tolerances
+
+
+@kernel
+def _of_points(
+    now: np.ndarray,
+    before: np.ndarray,
+    gain: float,
+    points: np.ndarray,
+    piece_of: np.ndarray,
+    found: np.ndarray,
+    errors: np.ndarray,
+    tolerances: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """Return the fields of `Motion`, from what `_search` found for the pieces."""
+    depth, height, width, _ = now.shape
+    steps, origins, matches = np.empty_like(points), np.full(len(points), -1), np.zeros(len(points), np.bool_)
     for row, piece in enumerate(piece_of):
         z, y, x = np.int64(found[piece, 0]), np.int64(found[piece, 1]), np.int64(found[piece, 2])
         steps[row, 0], steps[row, 1], steps[row, 2] = z, y, x
