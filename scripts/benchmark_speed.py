@@ -124,7 +124,7 @@ def serial_share(method: str, image: np.ndarray, workers: int = 16) -> tuple[flo
 def measure_serial(photos) -> None:
     table("15 MP | Processor time | Serial share")
     images = mosaics(photos, 15)
-    for method in ("modes", "regions"):
+    for method in ("modes", "regions", "peaks"):
         total, share = np.median([serial_share(method, image) for image in images], axis=0)
         row(f"`{method}`", ms(total), f"{share:.1%}")
 

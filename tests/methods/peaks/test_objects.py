@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from skimage import data
 
 import tomato_seg as ts
-from scripts.benchmark_peaks import FIELDS, f1_score, nuclei
+from scripts.benchmark_peaks import FIELDS, f1_score, nuclei, scores
 from tests.methods.peaks.fields import discs, grainy, noise, peaks, two_discs
 from tests.reference import agreement, same_partition, tomato, window_graph
 from tomato_seg.methods.peaks import contrast, learned, network, samples
@@ -260,6 +260,14 @@ def test_many_blocks_give_the_same_labels_on_any_threads_and_tiles(shape, option
 def test_a_volume_of_one_slice_is_segmented_as_a_plane(form, axis):
     image = {"coins": data.coins(), "tiny": nuclei((90, 90), size=6)[0], "two levels": 255 * (two_discs() == 0)}[form]
     assert np.array_equal(peaks(np.expand_dims(image, axis), channel_axis=None).squeeze(), peaks(image))
+
+
+@pytest.mark.parametrize(
+    ("name", "least"), [("3-D, crowded and flat", 0.65), ("3-D, crowded, with glare", 0.45), ("3-D", 0.8)]
+)
+def test_outlines_in_a_volume_are_neither_swollen_nor_shrunk(name, least):
+    image, truth = nuclei(**FIELDS[name], seed=3)
+    assert scores(peaks(image, channel_axis=None), truth)[1] > least
 
 
 @pytest.mark.parametrize("depth", [4, 8, 20])

@@ -7,7 +7,6 @@ import numpy as np
 
 from tomato_seg.density.samples import VOID
 from tomato_seg.image.colors import load_colors
-from tomato_seg.image.contacts import connected_pieces
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.method import Defaults, Options
 from tomato_seg.image.pixels import Pixels
@@ -17,24 +16,17 @@ from tomato_seg.image.tiles import About, HeightTile, Local, Tile, Tiles
 from tomato_seg.methods.peaks import PEAKS
 from tomato_seg.methods.peaks.learned import Hints, is_seen_from_each_side, lattice_for, learned_heights
 from tomato_seg.methods.peaks.samples import Samples
-from tomato_seg.methods.peaks.shapes import (
-    Recipe,
-    sample_for,
-    shape_heights,
-    size_of_shapes,
-    with_levels,
-)
+from tomato_seg.methods.peaks.shapes import Recipe, shape_heights, size_of_shapes, with_levels
 from tomato_seg.methods.peaks.size import survey
-from tomato_seg.methods.peaks.volumes import rounding_step
+from tomato_seg.methods.peaks.two_levels import find_threshold
+from tomato_seg.methods.peaks.volumes import flatness
 
 WINDOW = 3
 LARGEST = 100_000  # Object size.
-SOLID = 0.6  # Two levels are shapes, not noise, if this share of the rarer one has a like neighbour.
 FULL = 0.9  # A foreground that covers more than this outlines no objects.
-# `tau` and `min_score` for learned heights, and `tau` for logarithmic ones. The smallest object is a share of the box
-# around a typical one.
-CUT, VOLUME_CUT, SMALLEST_SHARE = (0.3, 0.54), (0.08, 0.5), 0.02
-LOG_TAU, LOG_SMALLEST_SHARE = 0.03, 0.1
+CUT, VOLUME_CUT = (0.3, 0.54), (0.08, 0.5)  # `tau` and `min_score` for the network's heights,
+LOG_TAU = 0.03  # and `tau` for the logarithmic ones.
+SMALLEST_SHARE, LOG_SMALLEST_SHARE = 0.02, 0.1  # The smallest object, as a share of the box around a typical one.
 
 
 class Heights(NamedTuple):
@@ -44,7 +36,7 @@ class Heights(NamedTuple):
 
 
 def build(tiles: Tiles, options: Options) -> Any:
-    """Colours, size, heights, core."""
+    """Return the hierarchy of the objects in an image."""
     if options.object_size is not None and not 1 <= options.object_size <= LARGEST:
         raise ValueError(f"object_size must be from 1 to {LARGEST} pixels, not {options.object_size!r}")
     with tiles.progress.part(0, 0.1):
@@ -76,27 +68,8 @@ def _given_foreground(tiles: Tiles, colors: Local, samples: Samples, given: Any,
     """Return the option, or the objects of an image that has only two levels, or else None."""
     if given is not None:
         return tiles.map(_is_set, tiles.aligned("foreground", given))
-    values = samples[0].values
-    if len(np.unique(values[0].flat[:: values[0].size // 256 | 1])) > 3:  # The third may be NaN.
-        return None
-    brightness = _mean(values)
-    low, high = np.fmin.reduce(brightness, axis=None), np.fmax.reduce(brightness, axis=None)
-    if not low < high or hints.is_glass(low, high) or ((brightness > low) & (brightness < high)).any():
-        return None
-    rarer = min(brightness == low, brightness == high, key=np.count_nonzero)
-    if tiles.layout.data.dtype != bool and np.count_nonzero(rarer & np.roll(rarer, 1)) < SOLID * rarer.sum():
-        return None
-    is_open = hints.dark_objects is None and tiles.layout.data.dtype != bool
-    return tiles.map(
-        _is_beyond, colors, (low + high) / 2, _is_ground(brightness > low) if is_open else hints.dark_objects
-    )
-
-
-def _is_ground(area: np.ndarray) -> bool:
-    """Return whether an area holds most of the frame, and lies in no more pieces than the rest."""
-    frame = np.concatenate([area.take([0, -1], axis).ravel() for axis, size in enumerate(area.shape) if size > 1])
-    own, rest = (connected_pieces(part.astype(np.int32)).max() for part in (area, ~area))
-    return bool(frame.mean() > 0.5 and own <= rest)
+    threshold = find_threshold(samples[0].values, tiles.layout.data.dtype == bool, hints)
+    return None if threshold is None else tiles.map(_is_beyond, colors, *threshold)
 
 
 def _learned(tiles: Tiles, colors: Local, samples: Samples, size: float | None, hints: Hints, sigma: float) -> Heights:
@@ -106,9 +79,8 @@ def _learned(tiles: Tiles, colors: Local, samples: Samples, size: float | None, 
         size = tiles.steady.median("size", size)
     steps = samples.steps
     if len(steps) == 3:
-        sample = sample_for(size, samples)
-        stretch = rounding_step(sample, size, tiles.team) / sample.steps[0]
-        steps = (stretch * steps[0], *steps[1:])
+        hints = hints._replace(flatness=flatness(samples.wide_enough(size), size, tiles.team))
+        steps = (hints.flatness * steps[0], *steps[1:])
     lattice = lattice_for(size, tiles.shape, steps)
     if ready is None or sigma or lattice.unit != 1:
         values = lattice.map(tiles, learned_heights, colors, hints, sigma)
@@ -137,7 +109,7 @@ def _within(
         size = tiles.steady.median("size", size)
     recipe = Recipe(float(size), height, options.sigma or 0.0)
     if height != "distance":
-        recipe = with_levels(recipe, sample_for(size, samples), options.dark_objects, options.sigma, team)
+        recipe = with_levels(recipe, samples.wide_enough(size), options.dark_objects, options.sigma, team)
     values = recipe.lattice(samples.steps).map(tiles, shape_heights, brightness, recipe)
     defaults = Defaults(LOG_TAU, _min_size(LOG_SMALLEST_SHARE, size, tiles.shape, samples.steps), small)
     return Heights(values, {"object_size": recipe.size, "sigma": recipe.sigma, "height": height}, defaults)
@@ -176,7 +148,7 @@ def _is_known(tile: Tile, heights: np.ndarray) -> np.ndarray:
     return heights == heights
 
 
-def _is_beyond(tile: Tile, colors: np.ndarray, level: float, is_dark: bool | None) -> np.ndarray:
+def _is_beyond(tile: Tile, colors: np.ndarray, level: float, is_dark: bool) -> np.ndarray:
     return _mean(colors) < level if is_dark else _mean(colors) > level
 
 
@@ -187,10 +159,13 @@ def _brightness(tile: Tile, colors: np.ndarray, foreground: np.ndarray) -> np.nd
 def _on_grid(tile: Tile, heights: np.ndarray, colors: np.ndarray, window: int) -> HeightTile:
     """Return the heights as the sweep takes them, with the brightness by which small objects may merge."""
     grid = Grid.around(tile.box.shape, [window // 2] * heights.ndim)
-    flat, brightness = grid.new(np.nan, np.float32), grid.new(VOID, np.float32, 1)
+    flat, brightness = grid.framed(np.nan, np.float32), grid.framed(VOID, np.float32, 1)
     own_heights, own_colors = heights[tile.own], colors[:, *tile.own]
 
     def copy(start: int, stop: int) -> None:
+        end = grid.stop if stop == len(own_heights) else grid.start + stop * grid.steps[0]
+        padded = slice(grid.start + start * grid.steps[0], end)  # The threads share the first touch of the pages.
+        flat[padded], brightness[:, padded] = np.nan, VOID
         grid.view(flat)[start:stop] = own_heights[start:stop]
         np.fmin(_mean(own_colors[:, start:stop]), VOID, out=grid.view(brightness)[0, start:stop])
 

@@ -8,7 +8,7 @@ from tomato_seg.image.filters import blur
 from tomato_seg.image.resize import resize
 from tomato_seg.image.tiles import Tile
 from tomato_seg.methods.peaks.lattice import Lattice, working_shape
-from tomato_seg.methods.peaks.volumes import from_three_sides, slice_by_slice
+from tomato_seg.methods.peaks.volumes import from_three_sides, slice_by_slice, without_glare
 from tomato_seg.runtime.threads import Team
 
 f32 = np.float32
@@ -17,6 +17,8 @@ f32 = np.float32
 AS_GIVEN = {2: (9, 42), 3: (16, 26)}
 RESAMPLED = {2: (16, 28), 3: (18, 22)}
 SIDES, MARGINS = {2: 640, 3: 256}, {2: 36, 3: 24}  # Of blocks, in working pixels.
+WIDEST = 1024  # In stored pixels, so that a much reduced image still has a block for each thread;
+NARROWEST = 200  # but no block is cut to fewer working pixels than this.
 LONGEST_STEP = 8  # Slices are never interpolated more finely than this.
 THINNEST = 12  # A volume is seen from the side only if it is this many working pixels deep.
 INSIDE, INSIDE_VOLUME = 0.53, 0.48  # The chance at which an object begins.
@@ -29,6 +31,7 @@ class Hints(NamedTuple):
 
     dark_objects: bool | None
     black: float | None = None  # the colour of no light, if it is a photograph
+    flatness: float = 1  # of the objects in a volume
 
     def is_glass(self, low: float, high: float) -> bool:
         """Return whether colours in this range are only noise and compression, as on a slide's bare glass."""
@@ -43,9 +46,7 @@ def lattice_for(size: float, shape: tuple[int, ...], steps: tuple[float, ...]) -
     steps = tuple(
         min(step, LONGEST_STEP * unit) if count > 1 else unit for step, count in zip(steps, shape, strict=True)
     )
-    side = (
-        SIDES[ndim] / min(max(unit, 1), 2) if ndim == 2 else SIDES[ndim]
-    )  # A reduced image needs enough for the threads.
+    side = min(SIDES[ndim], max(WIDEST / unit, NARROWEST))
     return Lattice(size, steps, unit, MARGINS[ndim] * unit, round(side))
 
 
@@ -55,6 +56,7 @@ def is_seen_from_each_side(shape: tuple[int, ...], lattice: Lattice) -> bool:
 
 def learned_heights(tile: Tile, colors: np.ndarray, lattice: Lattice, hints: Hints, sigma: float = 0) -> np.ndarray:
     """Return heights from 0 to 1 in the objects, and NaN elsewhere. `colors` has one or three channels, first."""
+    colors = np.ascontiguousarray(colors)
     shape, is_missing = colors.shape[1:], np.isnan(colors[0])
     if is_missing.all():
         return np.full(tile.box.shape, np.nan, f32)
@@ -69,10 +71,8 @@ def learned_heights(tile: Tile, colors: np.ndarray, lattice: Lattice, hints: Hin
     working = working_shape(shape, lattice.steps, lattice.unit)
     volume = resize(colors, working).reshape(len(colors), *(1, 1, *working)[-3:])
     if is_seen_from_each_side(shape, lattice):
-        maps, level = (
-            from_three_sides(volume, lattice.size / lattice.unit, hints.dark_objects, tile.team),
-            INSIDE_VOLUME,
-        )
+        sharp = without_glare(volume, lattice.size / lattice.unit, hints.flatness, tile.team)
+        maps, level = from_three_sides(sharp, hints.dark_objects, tile.team), INSIDE_VOLUME
     else:
         maps, level = slice_by_slice(volume, int(np.argmin(volume.shape[1:])), hints.dark_objects, tile.team), INSIDE
     chance, heights = resize(maps.reshape(2, *working), shape)[:, *tile.own]

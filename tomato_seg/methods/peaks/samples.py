@@ -1,7 +1,8 @@
 """Parts of an image of bounded size, from which the whole image's few numbers are measured."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from tomato_seg.image.tiles import Local, Tile, Tiles
 WHOLE = 3 << 19  # An image of up to this many values is its own sample,
 PART = 1 << 19  # and a larger one gives this many.
 OVERVIEW = 1 << 16
+FITTING = 5  # So many objects must fit across a sample.
 ZOOM = 4  # Each level's pixels are this much wider than the last one's.
 
 
@@ -25,6 +27,10 @@ class Sample(NamedTuple):
     values: np.ndarray  # channels first, with NaN for gaps
     steps: tuple[float, ...]  # the length of its pixels, in those of the image's finest axis
     is_whole: bool
+
+    def fits(self, size: float) -> bool:
+        """Return whether it is wide enough to measure objects of this size."""
+        return self.is_whole or FITTING * size <= max(np.multiply(self.steps, self.values.shape[1:]))
 
 
 class Samples:
@@ -46,6 +52,13 @@ class Samples:
             box = None if is_whole else self._busiest(np.minimum(np.multiply(counts, block), shape))
             self._levels[level] = Sample(self._read(block, box), tuple(steps.tolist()), is_whole)
         return self._levels[level]
+
+    def __iter__(self) -> Iterator[Sample]:
+        return map(self.__getitem__, itertools.count())
+
+    def wide_enough(self, size: float) -> Sample:
+        """Return the finest sample that fits objects of this size."""
+        return next(sample for sample in self if sample.fits(size))
 
     def _block(self, width: float) -> tuple[int, ...]:
         return tuple(max(round(width / step), 1) for step in self.steps)

@@ -27,7 +27,6 @@ ROUNDING = 0.06  # Smoothing of the height, which evens out the steps of a pixel
 RIM = 0.04  # Added to the distance, so that the brightness counts at the outline too.
 
 ACROSS = 32  # Larger objects are reduced by a whole factor, to no fewer working pixels than this.
-FITTING = 5  # A sample can speak for objects that fit this many times across it.
 SMALLEST = 3.0
 QUARTILE = 0.3186  # A quarter of Gaussian noise lies within this many deviations.
 FLAT = 1e-3  # A difference in brightness that is only rounding.
@@ -49,19 +48,10 @@ class Recipe(NamedTuple):
         return Lattice(self.size, steps, unit, margin, 1024 if len(steps) < 3 else 384)
 
 
-def sample_for(size: float, samples: Samples) -> Sample:
-    """Return the finest sample that is wide enough for objects of this size."""
-    return next(sample for sample in map(samples.__getitem__, range(64)) if _fits(size, sample))
-
-
 def size_of_shapes(samples: Samples, team: Team) -> float:
     """Return the diameter of the largest ball in a typical object, which clumps and specks hardly change."""
-    sizes = ((_typical_width(sample, team), sample) for sample in map(samples.__getitem__, range(64)))
-    return next(rounded(max(size, SMALLEST)) for size, sample in sizes if _fits(size, sample))
-
-
-def _fits(size: float, sample: Sample) -> bool:
-    return sample.is_whole or FITTING * size <= max(np.multiply(sample.steps, sample.values.shape[1:]))
+    sizes = ((_typical_width(sample, team), sample) for sample in samples)
+    return next(rounded(max(size, SMALLEST)) for size, sample in sizes if sample.fits(size))
 
 
 def _typical_width(sample: Sample, team: Team) -> float:

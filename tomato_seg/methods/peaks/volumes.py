@@ -21,8 +21,8 @@ FLATTEST = 4
 AGREED = 0.3  # The side views count only if they confirm this share of what all slices show.
 
 
-def rounding_step(sample: Sample, size: float, team: Team) -> float:
-    """Return the distance between slices at which objects look round, but never less than the sample's own.
+def flatness(sample: Sample, size: float, team: Team) -> float:
+    """Return by how much to stretch the first axis so that objects look round; at least 1.
 
     Flat nuclei, or a stack without its spacing, change faster from slice to slice than within a slice. Mixed
     differences measure that, and ignore light that varies along one axis only.
@@ -30,7 +30,7 @@ def rounding_step(sample: Sample, size: float, team: Team) -> float:
     given, shape = sample.steps[0], sample.values.shape[2:]
     reduced = tuple(map(min, shape, working_shape(shape, sample.steps[1:], size / ACROSS)))
     if min(sample.values.shape[1], *reduced) < 4:
-        return given
+        return 1
     dy, dx = np.multiply(sample.steps[1:], shape) / reduced
     values = blur(resize(sample.values.mean(axis=0), reduced), [0, OUTLINE * size / dy, OUTLINE * size / dx], team)
     step = given
@@ -39,9 +39,9 @@ def rounding_step(sample: Sample, size: float, team: Team) -> float:
         across = (_energy(smooth, 0, 1) / dy**2 + _energy(smooth, 0, 2) / dx**2) / 2
         within = _energy(smooth, 1, 2) / (dy * dx) ** 2
         if not across > within * given**2 / BLURRED**2 > 0:
-            return given
+            return 1
         step = min(math.sqrt(across / within), FLATTEST * given)
-    return rounded(BLURRED * step)
+    return rounded(BLURRED * step / given)
 
 
 def _energy(values: np.ndarray, *axes: int) -> float:
@@ -51,12 +51,11 @@ def _energy(values: np.ndarray, *axes: int) -> float:
     return float(known.mean()) if len(known) else 0
 
 
-def from_three_sides(colors: np.ndarray, size: float, dark_objects: bool | None, team: Team) -> np.ndarray:
-    """Return the network's two maps of a volume of cubic voxels, in which objects are `size` wide.
+def from_three_sides(colors: np.ndarray, dark_objects: bool | None, team: Team) -> np.ndarray:
+    """Return the network's two maps of a volume of cubic voxels.
 
     Those of the three axes are multiplied, since one view takes the top of a nucleus for a peak.
     """
-    colors = _without_glare(colors, size, team)
     front, maps = (slice_by_slice(colors, axis, dark_objects, team) for axis in (0, 1))
     maps *= front
     maps *= slice_by_slice(colors, 2, dark_objects, team)
@@ -68,17 +67,23 @@ def from_three_sides(colors: np.ndarray, size: float, dark_objects: bool | None,
     return maps
 
 
-def _without_glare(colors: np.ndarray, size: float, team: Team) -> np.ndarray:
-    """Sharpen along the first axis, where a microscope spreads each nucleus into the slices above and below it."""
+def without_glare(colors: np.ndarray, size: float, flatness: float, team: Team) -> np.ndarray:
+    """Sharpen along the first axis, where a microscope spreads each nucleus into the slices above and below it.
+
+    Objects that did not look deeper than wide have less glare, and full sharpening would shrink them.
+    """
+    strength = np.float32(SHARPENING / min(flatness, BLURRED) ** 3)
     smooth = blur(colors, [0, *[NOISE * size] * 3], team)
-    return colors + np.float32(SHARPENING) * (smooth - blur(smooth, [0, GLARE * size, 0, 0], team))
+    return colors + strength * (smooth - blur(smooth, [0, GLARE * size, 0, 0], team))
 
 
 def slice_by_slice(colors: np.ndarray, axis: int, dark_objects: bool | None, team: Team) -> np.ndarray:
     """Return the network's two maps of the slices across one spatial axis."""
+    planes = np.moveaxis(colors, 1 + axis, 1)
+    if planes.shape[1] == 1:  # A plane needs no copy.
+        return np.moveaxis(predict(planes, dark_objects), 1, 1 + axis)
     maps = np.empty((2, *colors.shape[1:]), np.float32)
-    planes, results = np.moveaxis(colors, 1 + axis, 1), np.moveaxis(maps, 1 + axis, 1)
-    count = max(BATCH // math.prod(planes.shape[2:]), 1)
+    results, count = np.moveaxis(maps, 1 + axis, 1), max(BATCH // math.prod(planes.shape[2:]), 1)
 
     def run(start: int) -> None:
         results[:, start : start + count] = predict(planes[:, start : start + count], dark_objects)
