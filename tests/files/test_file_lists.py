@@ -92,3 +92,21 @@ def test_the_bands_of_a_scene_share_its_grid_and_bring_their_gaps(tmp_path, read
     assert read(paths, axes="CYX", channels=[0]).mask is None
     with pytest.raises(ValueError, match="far is on another grid"):
         ts.read_image([paths[0], band("far", PLANES[0, 0], 20)], axes="CYX")
+
+
+def test_a_channel_that_was_exported_in_its_display_colour_is_one_channel(read):
+    planes = np.random.default_rng(0).integers(0, 256, (3, 20, 30), np.uint8)
+    tifffile.imwrite("blue.tif", planes[0, ..., None] * np.uint8([0, 0, 1]))
+    tifffile.imwrite(
+        "orange.tif", planes[1], photometric="palette", colormap=np.outer([257, 128, 0], range(256)).astype("u2")
+    )
+    tifffile.imwrite("grey.tif", planes[2])
+    picture = read(["blue.tif", "orange.tif", "grey.tif"], axes="C")
+    assert_array_equal(picture.data, np.moveaxis(planes, 0, -1), strict=True)
+    assert picture.color_space == "raw"
+
+
+def test_files_of_one_slice_give_the_step_between_the_slices(read):
+    for name in ("z1.tif", "z2.tif"):
+        tifffile.imwrite(name, PLANES[0, 0], imagej=True, resolution=(4, 4), metadata={"unit": "um", "spacing": 1.5})
+    assert read(["z1.tif", "z2.tif"]).spacing == (1.5, 0.25, 0.25)

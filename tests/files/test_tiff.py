@@ -1,3 +1,6 @@
+import struct
+from pathlib import Path
+
 import cv2
 import imagecodecs
 import numpy as np
@@ -282,3 +285,40 @@ def test_three_bands_of_jpeg_from_tifffile_keep_their_values(saved):
     flat = np.full((16, 16, 3), (200, 50, 20), np.uint8)
     picture = saved(flat, compression="jpeg", photometric="minisblack", planarconfig="contig")
     assert_allclose(picture.data, flat.astype(int), atol=2)
+
+
+@pytest.mark.parametrize(
+    ("per_unit", "unit", "size"),
+    [(20_000, "centimeter", (0.5, "µm")), (50_800, "inch", (0.5, "µm")), (200, "inch", (0.005, "inch"))],
+)
+def test_the_pixel_of_a_microscope_is_in_micrometres(per_unit, unit, size):
+    tifffile.imwrite("a.tif", np.zeros((20, 30), np.uint16), resolution=(per_unit, per_unit), resolutionunit=unit)
+    picture = ts.read_image("a.tif")
+    assert (picture.spacing[0], picture.unit) == size
+
+
+@pytest.mark.parametrize(("state", "spacing"), [("on", (0.7, 0.65)), ("off", None)])
+def test_metamorph_gives_the_pixel_size_and_the_channel(state, spacing):
+    notes = {"state": ("bool", state), "x": ("float", 0.65), "y": ("float", 0.7), "units": ("string", "um")}
+    notes = {f"spatial-calibration-{name}": value for name, value in notes.items()} | {
+        "_IllumSetting_": ("string", "DAPI")
+    }
+    xml = "".join(f'<prop id="{name}" type="{kind}" value="{value}"/>' for name, (kind, value) in notes.items())
+    xml = f"<MetaData><PlaneInfo>{xml}</PlaneInfo></MetaData>"
+    tifffile.imwrite("a.tif", np.zeros((20, 30), np.uint16), description=xml, software="MetaSeries", metadata=None)
+    picture = ts.read_image("a.tif")
+    assert (picture.spacing, picture.unit, picture.channel_names) == (spacing, spacing and "µm", ("DAPI",))
+
+
+def test_an_stk_file_gives_its_voxel_size():
+    """Written by hand: one directory, and tags that point at the calibration and at a step for each plane."""
+    volume = np.arange(2 * 4 * 5, dtype="<u2").reshape(2, 4, 5)
+    notes = struct.pack("<2I I4s", 13, 20, 3, b"um") + struct.pack("<8I", 3, 1, 4, 168, 5, 168, 6, 176)
+    notes += struct.pack("<6I", 3, 2, 2455000, 0, 2455000, 0) * 2
+    tags = [(256, 4, 1, 5), (257, 4, 1, 4), (258, 3, 1, 16), (262, 3, 1, 1), (273, 4, 1, 8), (279, 4, 1, 40)]
+    tags += [(33628, 4, 4, 184), (33629, 5, 2, 216)]
+    directory = struct.pack("<H", len(tags)) + b"".join(struct.pack("<HHII", *tag) for tag in tags) + bytes(4)
+    Path("a.stk").write_bytes(b"II*\0" + struct.pack("<I", 264) + volume.tobytes().ljust(160) + notes + directory)
+    picture = ts.read_image("a.stk")
+    assert_array_equal(picture.data, volume)
+    assert (picture.spacing, picture.unit) == ((1.5, 0.65, 0.65), "µm")

@@ -3,9 +3,11 @@
 import math
 import time
 from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import replace
 from threading import Event
 from typing import Any
 
+from tomato_seg.cli.channels import with_channel_numbers
 from tomato_seg.cli.memory import MemoryBudget, runs_on_tiles, streamed_if_long
 from tomato_seg.cli.plan import Plan
 from tomato_seg.cli.report import Report
@@ -44,9 +46,10 @@ def run_batch(plan: Plan, report: Report) -> None:
         opening = {**plan.opening, **image.opening}
         with open_image(image.files or image.path, **opening) as stored:
             stored = streamed_if_long(stored)
-            is_tiled = runs_on_tiles(stored, plan.given, budget)
+            given = with_channel_numbers(plan.given, stored.header.channel_names, image.channel_names or ())
+            is_tiled = runs_on_tiles(stored, given, budget)
             names = names if plan.targets.shared or image.fields else {}
-            job = Job(image.path, opening.get("scene"), stored.header, names, plan.given, is_tiled, plan.targets.shared)
+            job = Job(image.path, opening.get("scene"), stored.header, names, given, is_tiled, plan.targets.shared)
             outputs = plan.targets.open(image.name, job)
             with (
                 budget.reserve(stored.header, everything=is_tiled) as is_alone,
@@ -58,7 +61,7 @@ def run_batch(plan: Plan, report: Report) -> None:
 
                 job.progress = Progress(progress)
                 job.workers = plan.workers if is_alone else math.ceil(plan.workers / side_by_side)
-                facts, parts = run_job(image, stored, plan, job, outputs)
+                facts, parts = run_job(image, stored, replace(plan, given=given), job, outputs)
             report.done(image, facts | {"seconds": round(time.perf_counter() - start, 4)})
             return parts
 

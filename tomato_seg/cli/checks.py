@@ -11,9 +11,10 @@ from tomato_seg.image.pixels import as_pixels
 from tomato_seg.methods import BUILD, METHOD, METHODS
 from tomato_seg.outputs import BY_NAME
 from tomato_seg.outputs.base import Flags
-from tomato_seg.outputs.cells import cell_flags
+from tomato_seg.outputs.cells import cell_flags, check_channel
 from tomato_seg.run.settings import Settings
 from tomato_seg.runtime.checks import check_count
+from tomato_seg.runtime.lengths import METRES
 from tomato_seg.runtime.options import as_flag
 
 _RIVALS = (
@@ -30,9 +31,10 @@ def check_flags(given: Flags) -> None:
     _check_prompts(given)
     _check_options(given, on_tiles=False)
     _check_needs(given)
-    for name, least in (("tile_size", 1), ("channels", 0)):
-        for number in given.get(name, ()):
-            check_count(name, number, least)
+    for side in given.get("tile_size", ()):
+        check_count("tile_size", side, 1)
+    for channel in given.get("channels", ()):
+        check_channel("channels", channel)
     if len(given.get("tile_size", ())) > 3:
         raise ValueError("--tile-size takes one number, or one for each spatial axis")
     if asks_for_tiles(given):
@@ -113,6 +115,8 @@ def _check_together(given: Flags) -> None:
     for option in (METHOD, *BUILD, *CUT):
         if option.name in given and "from_labels" in given:
             raise ValueError(f"{option.flag} has no effect with --from-labels, which segments nothing")
+    if "unit" in given and ("spacing" not in given or given["unit"] not in METRES):
+        raise ValueError("--unit names the unit of --spacing: nm, um, mm, cm, m, km, inch or ft")
     if "pattern" in given:
         from tomato_seg.outputs.own_table import is_column
 

@@ -11,6 +11,8 @@ from tomato_seg.image import options
 from tomato_seg.methods import METHOD, METHODS
 from tomato_seg.outputs import BY_NAME
 from tomato_seg.outputs.base import Output
+from tomato_seg.outputs.cells import number_or_name
+from tomato_seg.runtime.lengths import spelled
 from tomato_seg.runtime.options import Option, as_flag
 
 
@@ -77,12 +79,18 @@ INPUT = [
     _flag(
         "--from-labels", str, "PATH", "Measure, draw or export these labels instead of segmenting: a file or folder."
     ),
-    _flag("--channels", Numbers(int), "I,J,...", "The bands to segment, counted from 0. The table has all."),
+    _flag(
+        "--channels",
+        Numbers(number_or_name),
+        "I,J,...",
+        "The bands to segment: by number, from 0, or by name. The table has all.",
+    ),
     flag_of(options.AXES),
     _flag(
         "--scene", _scene, "N|NAME|all", "Which image of a file that holds several, counted from 0; or each in turn."
     ),
     *map(flag_of, options.LAYOUT),
+    _flag("--unit", spelled, "UNIT", "The unit of --spacing, such as um or mm. By default the file's."),
 ]
 RUN = [
     flag_of(options.WORKERS),

@@ -25,11 +25,15 @@ from tomato_seg.outputs.frame import Frame, frames_of
 from tomato_seg.run import memory
 from tomato_seg.run.series import check_trackable, frame_count
 from tomato_seg.run.settings import Settings
+from tomato_seg.runtime.warn import warn
 
 
 def read_frames(image: Input, stored: Stored, plan: Plan, job: Job) -> Iterator[Frame]:
     """Decode the image into `job.picture`, and yield its time points."""
     job.picture, whole = _pictures(stored, plan, job.is_tiled)
+    header = stored.header
+    if "Z" in header.axes and "Z" not in header.voxel_size and job.picture.spacing and "spacing" not in plan.tags:
+        warn("no step between the slices is known, so the pixel's width stands in; --spacing gives the true one")
     mask = None if plan.mask is None else fit_mask(plan.mask, job.picture)
     if mask is not None and not job.is_tiled:
         mask = np.asarray(mask)
@@ -37,7 +41,7 @@ def read_frames(image: Input, stored: Stored, plan: Plan, job: Job) -> Iterator[
     labels = image.labels and read_existing(image.labels, job.picture, lazily=job.is_tiled)
     others = whole.frames() if whole else repeat(None)
     for frame in (_on_tiles if job.is_tiled else _in_memory)(labels, options, plan, job):
-        frame.all_channels, frame.nodata = next(others), stored.header.encoding.nodata
+        frame.all_channels, frame.nodata = next(others), header.encoding.nodata
         frame.channel_names = (whole or job.picture).channel_names or image.channel_names
         if cell_flags(plan.given):
             grow_cells(frame, plan.given)

@@ -72,6 +72,7 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
     for name, value in options.items():
         if isinstance(value, str) and name in OPTIONS and (load := OPTIONS[name].load):
             load(value)
+    tags = pick("color_space", "spacing", "unit", "value_range")
     sides = given.get("tile_size", ())
     return Plan(
         given=given,
@@ -80,7 +81,7 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         targets=targets,
         opening=opening,
         mask=_read("--mask", helpers["mask"], read_mask_lazily) if "mask" in helpers else None,
-        tags={name: value for name, value in pick("color_space", "spacing", "value_range").items() if value != "auto"},
+        tags={name: value for name, value in tags.items() if value != "auto"},
         options=options,
         tile_size=sides[0] if len(sides) == 1 else sides or None,
     )

@@ -19,6 +19,9 @@ from tomato_seg.outputs import BY_NAME
 _KINDS = "|".join(name.replace("_", "-") for name in ("segments", *BY_NAME) if name != "output")
 _RESULT_NAME = re.compile(rf"(?P<source>.+)\.(?P<kind>{_KINDS})\.\w+", re.IGNORECASE)
 NOT_IMAGES, RESULTS, OTHER_NAMES = "not images", "results of earlier runs", "not matching --pattern"
+THUMBNAILS = "thumbnails"
+_THUMB = re.compile(r"_thumb(nail)?", re.IGNORECASE)
+_UUID = re.compile(r"[\dA-F]{8}(-[\dA-F]{4}){3}-[\dA-F]{12}", re.IGNORECASE)  # ImageXpress gives each file its own.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +58,14 @@ def find_inputs(
         for path in _files_in(root, depth, unwanted, broken) if is_listed else [root]:
             found.setdefault(Path(os.path.realpath(path.parent), path.name), (path, is_listed))
     names = {name.casefold() for path, _ in found.values() for name in (path.name, short_name(path))}
-    files = []
+    files, stems = [], {(path.parent, _UUID.sub("", path.stem)) for path, _ in found.values()}
     for path, is_listed in found.values():
         if is_listed and not is_image(path):
             passed_over[NOT_IMAGES] += 1
         elif _is_earlier_result(path, is_listed, names, pattern):
             passed_over[RESULTS] += 1
+        elif _is_thumbnail(path, stems):
+            passed_over[THUMBNAILS] += 1
         elif pattern and not pattern.match(path):
             passed_over[OTHER_NAMES] += 1
         else:
@@ -116,6 +121,12 @@ def _is_earlier_result(path: Path, is_listed: bool, names: set[str], pattern: Pa
         if not pattern and (match["source"].casefold() in names or (is_listed and kind == "labels")):
             return True
     return is_listed and is_result_file(path)
+
+
+def _is_thumbnail(path: Path, stems: set[tuple[Path, str]]) -> bool:
+    """Return whether a file is named as the thumbnail of another in the run. Alone, `left_thumb.png` is an image."""
+    stem, count = _THUMB.subn("", _UUID.sub("", path.stem))
+    return count > 0 and (path.parent, stem) in stems
 
 
 def _gathered(pattern: Pattern, files: Sequence[Path]) -> Iterator[Input]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,20 +64,24 @@ def _as_list(files: Any) -> list[Any]:
 
 def gather(files: np.ndarray, along: str | None, opening: Opening) -> Stored:
     """Open files as one image, whose first axes are those of `files` and have the letters `along`."""
-    pictures = []
+    pictures, sizes = [], None
     for path in files.flat:
         with opening(path) as stored:
             if "?" in stored.header.axes:
                 raise ValueError(f"the file does not say what the axes of its shape {stored.header.shape} are")
             pictures.append(picture_without_values(stored))
+            sizes = sizes or stored.header.voxel_size
     first = pictures[0]
     own = "T" * first.is_series + "ZYX"[first.is_series - len(first.shape) :]
     along = _checked_letters(along or _usual_letter(first, own) * files.ndim, files.ndim, own)
+    if "C" in along:
+        pictures = list(map(_without_tint, pictures))
+        first = pictures[0]
     for path, picture in zip(files.flat, pictures, strict=True):
         _check_alike(path, picture, files.flat[0], first, may_differ_in_type="C" in along)
 
     shape, dtype = files.shape + first.data.shape, np.result_type(*{each.data.dtype for each in pictures})
-    header = _header(pictures, files.shape, along, own, dtype)
+    header = _header(pictures, files.shape, along, own, dtype, (sizes or {}).get("Z"))
     chunks: Any = first.data.chunks  # type: ignore[attr-defined]
     windows = Windows(shape, dtype, partial(_read, np.vectorize(Path.absolute)(files), opening, shape, dtype))
     is_cheap_in_parts = chunks != first.data.shape or along != "C"
@@ -86,6 +90,15 @@ def gather(files: np.ndarray, along: str | None, opening: Opening) -> Stored:
         lambda: windows[()],
         replace(windows, chunks=chunks and (1,) * files.ndim + chunks) if is_cheap_in_parts else None,
     )
+
+
+def _without_tint(picture: Picture) -> Picture:
+    """Microscopes export a channel in its display colour. Return the layout of such a file as the one channel it is."""
+    if picture.color_space not in ("rgb", "bgr") or picture.georeference:
+        return picture
+    data: Any = picture.data
+    grey: Any = data.at({data.ndim - 1: 0})
+    return replace(picture, data=grey, channel_axis=None, color_space="raw", channel_names=None)
 
 
 def _usual_letter(first: Picture, own: str) -> str:
@@ -114,9 +127,12 @@ def _check_alike(path: Path, picture: Picture, first_path: Path, first: Picture,
         check_same_grid(str(path), picture, first, first.shape)
 
 
-def _header(pictures: list[Picture], counts: tuple[int, ...], along: str, own: str, dtype: np.dtype) -> Header:
+def _header(
+    pictures: list[Picture], counts: tuple[int, ...], along: str, own: str, dtype: np.dtype, depth: float | None
+) -> Header:
     first, space = pictures[0], own.removeprefix("T")
     model = "bands" if "C" in along else {"raw": "bands", "auto": "unknown"}.get(first.color_space, first.color_space)
+    sizes = {axis: size for axis, size in zip(space, first.spacing or (), strict=False) if axis != "Z"}
     bits = int(first.value_range[1]).bit_length() if first.value_range else None
     per_channel = np.array(pictures, object).reshape(counts)[tuple(slice(None if each == "C" else 1) for each in along)]
     return Header(
@@ -124,7 +140,7 @@ def _header(pictures: list[Picture], counts: tuple[int, ...], along: str, own: s
         dtype=dtype,
         axes=along + own + "S" * (first.channel_axis is not None),
         encoding=Encoding(model if first.channel_axis is not None else "bands", bits),
-        voxel_size=dict(zip(space, first.spacing or (), strict=False)),
+        voxel_size=sizes | ({"Z": depth} if depth else {}),  # A file of one slice may state the step too.
         origin=dict(zip(space, first.origin or (), strict=False)),
         unit=first.unit,
         frame_interval=first.frame_interval,
@@ -141,6 +157,8 @@ def _read(files: np.ndarray, opening: Opening, shape: tuple[int, ...], dtype: np
     for place, path in np.ndenumerate(files[slices[: files.ndim]]):
         with opening(path) as stored:
             part = masked_data((decode_picture if is_whole else lazy_picture)(stored))[within]
+        if part.ndim > len(within):  # A tinted channel has its full value in at least one colour.
+            part = reduce(np.maximum, np.moveaxis(part, -1, 0))
         if np.ma.is_masked(part):
             values = np.ma.asarray(values)
         values[place] = part

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tomato_seg.outputs.base import Flags
 from tomato_seg.outputs.labels import LABEL_FORMAT, Labels, ZarrLabels
-from tomato_seg.runtime.options import count, number
+from tomato_seg.runtime.checks import check_count
+from tomato_seg.runtime.options import Option, number
 
 if TYPE_CHECKING:
     from tomato_seg.outputs.frame import Frame
@@ -14,9 +16,24 @@ if TYPE_CHECKING:
 MAX_DISTANCE = number(
     "max_distance", "PIXELS", "How far a cell may reach from its nucleus; alone, cells grow by distance."
 )
+
+
+def number_or_name(text: str) -> int | str:
+    """Return a channel as it was typed."""
+    try:
+        return int(text)
+    except ValueError:
+        return text.strip()
+
+
+def check_channel(name: str, value: int | str) -> int | str:
+    return value if isinstance(value, str) and value else check_count(name, value, least=0)
+
+
+_channel = partial(Option, type="int or str", check=check_channel, parse=number_or_name, metavar="I|NAME")
 GROWING = (
-    count("cell_channel", "I", "Grow a cell around each nucleus, along this channel's cytoplasm stain.", least=0),
-    count("membrane_channel", "I", "Grow a cell around each nucleus, up to this channel's bright membranes.", least=0),
+    _channel("cell_channel", "Grow a cell around each nucleus, along this channel's cytoplasm stain."),
+    _channel("membrane_channel", "Grow a cell around each nucleus, up to this channel's bright membranes."),
     MAX_DISTANCE,
 )
 

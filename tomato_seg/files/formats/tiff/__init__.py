@@ -13,7 +13,7 @@ import tifffile
 
 from tomato_seg.files.axes import bare_axes
 from tomato_seg.files.formats.maps import with_map_data
-from tomato_seg.files.formats.tiff import imagej, ome
+from tomato_seg.files.formats.tiff import imagej, metamorph, ome
 from tomato_seg.files.formats.tiff.encoding import encoding_of, has_pages_as_channels
 from tomato_seg.files.formats.tiff.series import open_scenes
 from tomato_seg.files.formats.tiff.windows import windows_of
@@ -21,11 +21,13 @@ from tomato_seg.files.header import Header, Scene, Stored
 from tomato_seg.files.messages import without_log
 from tomato_seg.files.samples import Encoding
 from tomato_seg.files.units import Quantity, calibration
+from tomato_seg.runtime.lengths import converted
 
 _LERC = 34887  # A compression.
 _GDAL_TAGS = {33550, 33922, 34264, 34735, 50844, 42113}  # A georeference, or nodata.
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}
 _PLACEHOLDER_RESOLUTIONS = (1, 72, 96)  # What programs write when they do not know.
+_MICROSCOPIC = 20  # Micrometres. Plain TIFF has only inches and centimetres, even for a smaller pixel than this.
 
 
 @contextmanager
@@ -109,6 +111,8 @@ def _describe(series: Any) -> dict[str, Any]:
         return calibration(steps | {"T": (tiff.lsm_metadata.get("TimeIntervall"), "s")})
     if series.kind == "svs" and (microns := re.search(r"\|MPP = ([\d.]+)", series.keyframe.description)):
         return calibration(dict.fromkeys("YX", (microns[1], "µm")))
+    if tiff.is_stk or tiff.is_metaseries:
+        return metamorph.describe(tiff)
     notes = tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
     interval = {"T": (notes.get("finterval"), notes.get("tunit", "s"))}
     names = imagej.channel_names(
@@ -124,5 +128,7 @@ def _from_resolution(page: Any, notes: dict[str, Any], is_imagej: bool) -> dict[
     is_placeholder = unit in (None, "inch") and x_pixels / (x_length or 1) in _PLACEHOLDER_RESOLUTIONS
     if is_placeholder and width == height and "spacing" not in notes:
         return {}
-    depth = notes.get("spacing", 1 if is_imagej else None)  # ImageJ leaves out a step of 1.
+    if not notes.get("unit") and unit in ("inch", "cm") and converted(width, unit, "µm") < _MICROSCOPIC:
+        height, width, unit = (*(float(f"{converted(size, unit, 'µm'):.12g}") for size in (height, width)), "µm")
+    depth = notes.get("spacing", 1 if is_imagej and notes.get("images", 1) > 1 else None)  # ImageJ leaves out a 1.
     return {"Z": (depth, notes.get("zunit", unit)), "Y": (height, notes.get("yunit", unit)), "X": (width, unit)}
