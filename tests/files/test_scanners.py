@@ -1,6 +1,7 @@
 """NIfTI and DICOM, and labels on their grids."""
 
 import gzip
+import itertools
 
 import imagecodecs
 import nibabel
@@ -75,7 +76,7 @@ def test_labels_of_another_image_become_nifti_in_millimetres(tmp_path):
     assert_array_equal(read_labels(tmp_path / "a.nii"), abs(VOLUME))
 
 
-def test_a_nifti_mask_that_is_stored_mirrored_is_refused(tmp_path):
+def test_a_nifti_mask_that_lies_elsewhere_is_refused(tmp_path):
     picture = ts.read_image(write_nifti(tmp_path / "a.nii", VOLUME.T))
     assert ts.segment(picture, mask=ts.read_mask(tmp_path / "a.nii")).shape == VOLUME.shape
     with pytest.raises(ValueError, match="another grid"):
@@ -249,3 +250,20 @@ def test_the_frames_of_a_compressed_file_are_read_together_or_alone(tmp_path, re
     file = dicom(VOLUME, FrameTime=40)
     file.compress(uid.RLELossless)
     assert_array_equal(read(save(tmp_path / "a", file)).data, VOLUME)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize("signs", [(1, 1, 1), (1, -1, 1), (-1, 1, -1)])
+@pytest.mark.parametrize("slices", [1, 4])
+def test_labels_and_masks_in_another_order_of_voxels_meet_their_image(order, signs, slices):
+    ids = np.arange(6 * 5 * slices, dtype=np.int16).reshape(6, 5, slices)
+    image = nibabel.Nifti1Image(ids, OBLIQUE)
+    nibabel.save(image, "image.nii")
+    nibabel.save(image.as_reoriented(np.transpose([order, signs])), "labels.nii")
+    picture = ts.read_image("image.nii")
+    assert_array_equal(ts.read_labels("labels.nii", like=picture), picture.data)
+    table = ts.region_table(ts.read_labels("labels.nii"), picture)
+    assert_array_equal(table["mean_0"], table["label"])
+    assert_array_equal(picture.layout(mask=ts.read_mask("labels.nii"))["mask"], picture.data > 0)
+    ts.write_labels("again.nii", ts.read_labels("labels.nii"), like=picture)
+    assert_array_equal(nibabel.load("again.nii").dataobj, ids)

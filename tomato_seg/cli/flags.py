@@ -77,7 +77,10 @@ INPUT = [
     ),
     _switch("--recursive", "Enter subfolders."),
     _flag(
-        "--from-labels", str, "PATH", "Measure, draw or export these labels instead of segmenting: a file or folder."
+        "--from-labels",
+        str,
+        "PATH",
+        "Measure, draw or export these labels or ROIs instead of segmenting: a file or folder.",
     ),
     _flag(
         "--channels",

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.cli.existing_labels import read_existing
+from tomato_seg.cli.companions import read_companion
 from tomato_seg.cli.plan import Plan
 from tomato_seg.cli.sources import Input
 from tomato_seg.files.decode import decode_picture, lazy_picture
@@ -34,11 +34,11 @@ def read_frames(image: Input, stored: Stored, plan: Plan, job: Job) -> Iterator[
     header = stored.header
     if "Z" in header.axes and "Z" not in header.voxel_size and job.picture.spacing and "spacing" not in plan.tags:
         warn("no step between the slices is known, so the pixel's width stands in; --spacing gives the true one")
-    mask = None if plan.mask is None else fit_mask(plan.mask, job.picture)
-    if mask is not None and not job.is_tiled:
-        mask = np.asarray(mask)
+    mask = read_companion(image, "mask", job.picture) if plan.mask is None else fit_mask(plan.mask, job.picture)
+    labels = read_companion(image, "labels", job.picture)
+    if not job.is_tiled:
+        mask, labels = (None if each is None else np.asarray(each) for each in (mask, labels))
     options = {**plan.options, "mask": mask, "spacing": plan.tags.get("spacing"), "workers": job.workers}
-    labels = image.labels and read_existing(image.labels, job.picture, lazily=job.is_tiled)
     others = whole.frames() if whole else repeat(None)
     for frame in (_on_tiles if job.is_tiled else _in_memory)(labels, options, plan, job):
         frame.all_channels, frame.nodata = next(others), header.encoding.nodata

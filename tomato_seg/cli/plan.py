@@ -7,7 +7,7 @@ from typing import Any
 
 from tomato_seg.cli import flags
 from tomato_seg.cli.checks import check_flags
-from tomato_seg.cli.existing_labels import with_labels
+from tomato_seg.cli.companions import is_for_each_image, with_companions
 from tomato_seg.cli.sources import Input, find_inputs, is_folder
 from tomato_seg.cli.targets import Targets, find_targets
 from tomato_seg.cli.wording import describe, passed_over_text
@@ -26,7 +26,7 @@ class Plan:
     passed_over: Mapping[str, int]  # Files in the folders, by reason.
     targets: Targets
     opening: Mapping[str, Any]  # For `open_image`.
-    mask: Any  # An array, which may stay in its file, or None.
+    mask: Any  # For all images: an array, which may stay in its file, or None.
     tags: Mapping[str, Any]  # Fields of the `Picture` that the user overrules.
     options: Mapping[str, Any]  # For `Settings.of`.
     tile_size: int | Sequence[int] | None
@@ -48,16 +48,18 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         raise ValueError("an input's name is empty")
 
     named = [Path(text) for text in inputs]
-    existing = [Path(given["from_labels"])] if "from_labels" in given else []
-    images, files, passed_over = find_inputs(named, given, [*helpers.values(), *existing])
+    companions = {"labels": Path(given["from_labels"])} if "from_labels" in given else {}
+    if "mask" in helpers and is_for_each_image(helpers["mask"]):
+        companions["mask"] = helpers.pop("mask")
+    images, files, passed_over = find_inputs(named, given, [*helpers.values(), *companions.values()])
     if not images:
         but = f"; {passed_over_text(passed_over)}" if passed_over else ""
         hint = "" if "recursive" in given else " (--recursive enters subfolders)"
         raise ValueError(f"no images in {', '.join(inputs)}{hint}{but}")
-    for place in existing:
-        images = with_labels(images, place)
+    for kind, place in companions.items():
+        images = with_companions(images, place, kind)
     is_batch = len(images) > 1 or len(named) > 1 or is_folder(named[0]) or given.get("scene") == "all"
-    protected = [*files, *helpers.values(), *(image.labels for image in images if image.labels)]
+    protected = [*files, *helpers.values(), *(path for image in images for path in image.companions.values())]
     targets = find_targets(given, protected, is_batch=is_batch, is_alone=len(images) == 1)
 
     opening, options = (

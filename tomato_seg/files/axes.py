@@ -104,6 +104,8 @@ def bare_axes(shape: tuple[int, ...]) -> str:
 
 def bare_header(shape: tuple[int, ...], dtype: np.dtype) -> Header:
     """Return the header of an array that comes with no tags."""
+    if dtype.kind == "O":
+        raise UnreadableImageError("it is not an image but Python objects, like Cellpose's _seg.npy; save PNG or TIFF")
     if dtype.kind not in "biuf" or len(shape) < 2:
         raise UnreadableImageError(f"an array of shape {shape} and type {dtype} is not an image")
     return Header(shape, dtype, bare_axes(shape), Encoding(model="unknown"))

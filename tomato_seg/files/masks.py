@@ -15,7 +15,7 @@ from tomato_seg.files.georeference import Georeference
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.memory import TRIFLE, bytes_to_read, check_memory
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.position import Placed, ScannerGrid, check_same_grid
+from tomato_seg.files.position import ScannerGrid, on_grid, placed
 from tomato_seg.files.read import Files, open_image
 from tomato_seg.files.windows import Slices, Windows
 from tomato_seg.runtime.extras import needs_extra
@@ -25,31 +25,10 @@ VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".fgb", ".kml", ".roi",
 _NEARLY_WHOLE = 0.05
 
 
-class PlacedMask(np.ndarray):
-    """A mask that knows its position, so that it can be refused for an image on another grid."""
-
-    georeference: Georeference | None = None
-    scanner_grid: ScannerGrid | None = None
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        """Keep the position through `~mask` and the like. Slices and copies have none."""
-        if array.shape == self.shape:
-            return _placed(array, self)
-        return np.asarray(array)[()] if return_scalar else np.asarray(array)
-
-
 @dataclass(frozen=True, eq=False)
 class _PlacedWindows(Windows):
     georeference: Georeference | None = None
     scanner_grid: ScannerGrid | None = None
-
-
-def _placed(array: np.ndarray, source: Placed) -> np.ndarray:
-    if not (source.georeference or source.scanner_grid):
-        return np.asarray(array)
-    mask = array.view(PlacedMask)
-    mask.georeference, mask.scanner_grid = source.georeference, source.scanner_grid
-    return mask
 
 
 def read_mask(path: Files, *, like: Picture | None = None) -> np.ndarray:
@@ -79,11 +58,10 @@ def read_mask(path: Files, *, like: Picture | None = None) -> np.ndarray:
     [[False, True, True]]
     """
     if polygons := _read_polygons(path):
-        if not isinstance(like, Picture):
-            raise ValueError(f"{path} holds polygons, which need a grid; give like=read_image(...)")
-        return _placed(np.asarray(polygons.on(like)), like)
+        like = _as_grid(path, like)
+        return placed(np.asarray(polygons.on(like)), like)
     with open_image(path) as stored:
-        return _placed(_decode_mask(stored), stored.header)
+        return placed(_decode_mask(stored), stored.header)
 
 
 def read_labels(path: Files, *, like: Picture | None = None) -> np.ndarray:
@@ -92,9 +70,9 @@ def read_labels(path: Files, *, like: Picture | None = None) -> np.ndarray:
     Parameters
     ----------
     path : str, path or list of them
-        In any format that `read_image` takes, and without lossy compression.
+        In any format that `read_image` takes, and without lossy compression; or polygons, as for `read_mask`.
     like : Picture, optional
-        The image that the labels belong to. They are refused if they lie on another grid.
+        The image that the labels belong to. They are refused if they lie on another grid. Polygons need it.
 
     Returns
     -------
@@ -112,12 +90,14 @@ def read_labels(path: Files, *, like: Picture | None = None) -> np.ndarray:
     >>> ts.read_labels("labels.png").tolist()
     [[0, 1, 2]]
     """
+    if polygons := _read_polygons(path):
+        like = _as_grid(path, like)
+        return placed(np.asarray(polygons.on(like, as_labels=True)), like)
     with open_image(path) as stored:
-        if like is not None:
-            check_same_grid("the label image", stored.header, like, like.shape)
         if stored.header.encoding.lossy:
             raise ValueError("lossy compression changes labels; save them as PNG or as TIFF without JPEG")
-        return _as_labels(*_values(stored, decode_picture))
+        labels = placed(_as_labels(*_values(stored, decode_picture)), stored.header)
+    return labels if like is None else on_grid("the label image", labels, like, like.shape)
 
 
 def read_mask_lazily(path: Files) -> Any:
@@ -125,18 +105,37 @@ def read_mask_lazily(path: Files) -> Any:
     return _read_polygons(path) or _lazily(path, _as_mask) or read_mask(path)
 
 
-def read_labels_lazily(path: Files) -> np.ndarray | Windows:
+def read_labels_lazily(path: Files, like: Picture) -> Any:
     """Return what `read_labels` does, but leave large labels in their file."""
+    if polygons := _read_polygons(path):
+        return polygons.on(like, as_labels=True)
     return _lazily(path, _as_labels) or read_labels(path)
 
 
 def fit_mask(mask: Any, picture: Picture) -> Any:
     """Return `mask` in the shape of the picture without its channels: a plane serves every slice and time point."""
     shape, mask = picture.shape, mask if isinstance(mask, np.ndarray | Windows) else mask.on(picture)
+    mask = on_grid("the mask", mask, picture, shape)
     if mask.shape != shape[-mask.ndim :]:
         raise ValueError(f"the mask has shape {mask.shape}, and the image {shape}")
-    check_same_grid("the mask", mask, picture, shape)
-    return mask.repeated(shape) if isinstance(mask, Windows) else np.broadcast_to(mask, shape)
+    return _repeated(mask, shape)
+
+
+def fit_labels(labels: Any, picture: Picture) -> Any:
+    """Return labels on the picture's grid. Those of one time point serve all, as for a time course."""
+    labels = on_grid("the label image", labels, picture, picture.shape)
+    is_still = picture.is_series and isinstance(labels, np.ndarray | Windows) and labels.shape == picture.shape[1:]
+    return _repeated(labels, picture.shape) if is_still else labels
+
+
+def _repeated(array: np.ndarray | Windows, shape: tuple[int, ...]) -> Any:
+    return array.repeated(shape) if isinstance(array, Windows) else np.broadcast_to(np.ma.filled(array, 0), shape)
+
+
+def _as_grid(path: Files, like: Picture | None) -> Picture:
+    if not isinstance(like, Picture):
+        raise ValueError(f"{path} holds polygons, which need a grid; give like=read_image(...)")
+    return like
 
 
 def _read_polygons(path: Files) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from tomato_seg.files.georeference import Georeference
-from tomato_seg.files.position import ScannerGrid, check_same_grid
+from tomato_seg.files.position import ScannerGrid, on_grid
 
 GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F"}  # Of Pillow.
 _LEFT_OPEN = {"color_space": "auto", "channel_axis": "auto", "spacing": None, "value_range": None}
@@ -80,9 +80,9 @@ class Picture:
             value = given.get(name, unset)
             if isinstance(value, str | None) and value == unset:
                 given[name] = getattr(self, name)
-        mask = given.get("mask")
+        if (mask := given.get("mask")) is not None:
+            given["mask"] = mask = on_grid("the mask", mask, self, self.shape)
         is_volume = len(self.shape) == 3 and given["channel_axis"] == self.channel_axis != "auto"
-        check_same_grid("the mask", mask, self, self.shape)
         if is_volume and isinstance(mask, np.ndarray) and mask.shape == self.shape[1:]:
             given["mask"] = np.broadcast_to(np.ma.filled(mask, 0), self.shape)  # A plane serves every slice.
         return given

@@ -1,8 +1,8 @@
 """Whether two images lie in the same place, and whether a result can keep the place of its input."""
 
 import os
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -33,12 +33,59 @@ class Placed(Protocol):
     def scanner_grid(self) -> ScannerGrid | None: ...
 
 
+class PlacedArray(np.ndarray):
+    """A mask or labels that know their position, so that `on_grid` can hold it against an image's."""
+
+    georeference: Georeference | None = None
+    scanner_grid: ScannerGrid | None = None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """Keep the position through `~mask` and the like. Slices and copies have none."""
+        if array.shape == self.shape:
+            return placed(array, self)
+        return np.asarray(array)[()] if return_scalar else np.asarray(array)
+
+
+def placed(array: np.ndarray, source: Placed) -> np.ndarray:
+    """Return `array` with the position of `source`, if that has one."""
+    if not (source.georeference or source.scanner_grid):
+        return np.asarray(array)
+    view = array.view(PlacedArray)
+    view.georeference, view.scanner_grid = source.georeference, source.scanner_grid
+    return view
+
+
 def keeps_position(path: str | os.PathLike[str], image: Placed) -> bool:
     """Return False if `image` has a position, on a map or in a scanner, that a result of this name cannot hold."""
     name = os.fspath(path).lower()
     if image.georeference:
         return name.endswith(TIFF_SUFFIXES)
     return image.scanner_grid is None or name.endswith(NIFTI_SUFFIXES)
+
+
+def on_grid(what: str, array: Any, image: Placed, shape: tuple[int, ...]) -> Any:
+    """Return a mask or labels in the image's order of voxels, or raise ValueError if they lie on another grid."""
+    ours, theirs = image.scanner_grid, getattr(array, "scanner_grid", None)
+    if ours and theirs and ours.axes == theirs.axes == "XYZT":
+        array = _reoriented(array, theirs, ours)
+    check_same_grid(what, array, image, shape)
+    return array
+
+
+def _reoriented(array: Any, own: ScannerGrid, wanted: ScannerGrid) -> Any:
+    """Programs store the same voxels mirrored, or with their axes in another order. Undo that."""
+    steps = np.rint(np.linalg.pinv(wanted.affine[:3, :3]) @ own.affine[:3, :3])  # A column for each axis of `own`.
+    if not np.array_equal(steps @ steps.T, np.eye(3)) or np.array_equal(steps, np.eye(3)):
+        return array
+    order = np.abs(steps).argmax(axis=1)
+    shape, times = tuple(own.shape[axis] for axis in order), array.shape[: -3 if own.shape[2] > 1 else -2]
+    values = np.asarray(array).reshape(-1, *own.shape[::-1]).T  # In NIfTI's order.
+    values = np.flip(values, tuple(np.flatnonzero(steps.sum(axis=0) < 0))).transpose(*order, 3).T
+    move = np.eye(4)
+    move[:3] = np.column_stack([steps, (steps < 0) @ np.subtract(own.shape, 1)])
+    turned = np.ascontiguousarray(values).reshape(*times, *shape[::-1][shape[2] == 1 :]).view(PlacedArray)
+    turned.scanner_grid = replace(own, shape=shape, affine=own.affine @ np.linalg.inv(move))
+    return turned
 
 
 def check_same_grid(what: str, other: object, image: Placed, shape: tuple[int, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Polygons as a mask: the pixels whose centres lie inside."""
+"""Polygons as a mask or as labels: the pixels whose centres lie inside."""
 
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from rasterio import Affine, features, warp
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.vectors import ANY, read_layer
 from tomato_seg.files.windows import Slices, Windows, shape_of
+from tomato_seg.runtime.warn import warn
 
 _RASTERIZING = Lock()  # rasterio changes the warning filters meanwhile, which is not safe in threads.
 
@@ -24,23 +25,31 @@ class VectorMask:
         self._polygons, rows = _polygons_in(np.array([shape.geometry for shape in layer.shapes], object))
         if not len(rows):
             raise ValueError("it holds no polygons; points and lines enclose no pixels")
-        self._places = np.array([shape[1:] for shape in layer.shapes])[rows]
+        self._places = np.array([shape[1:4] for shape in layer.shapes])[rows]
+        own = np.array([shape.label for shape in layer.shapes])[rows]
+        self._ids = own if ((own > 0) & (own < 2**31)).all() else rows + 1
         self._layer = layer._replace(shapes=[])
 
-    def on(self, picture: Picture) -> Windows:
-        """Return the mask for a picture. Polygons that are all on one plane of a stack serve every plane."""
+    def on(self, picture: Picture, *, as_labels: bool = False) -> Windows:
+        """Return the mask or the labels for a picture.
+
+        Polygons that are all on one plane of a stack serve every plane, but labels keep to their slice of a volume.
+        """
         polygons, rows = self._in_pixels(picture)
         if not shapely.intersects(polygons, shapely.box(0, 0, *picture.shape[:-3:-1])).any():
             raise ValueError("no polygon of the mask lies on the image; check the coordinate systems of both")
         stacked, (frame, z, position) = picture.shape[:-2], self._places[rows].T
-        if not stacked or (self._places == self._places[0]).all():
+        is_volume = len(stacked) > picture.is_series
+        if as_labels and picture.is_series and is_volume and (frame == frame[0]).all():
+            stacked, planes = stacked[1:], z[:, None]
+        elif not stacked or ((self._places == self._places[0]).all() and not (as_labels and is_volume)):
             stacked, planes = (), np.empty((len(rows), 0))
         elif len(stacked) == 1:
             planes = np.maximum(position, np.maximum(frame, z))[:, None]
         else:
             planes = np.stack([frame, z], axis=1)
-        read = partial(_rasterize, polygons, shapely.bounds(polygons), planes)
-        return Windows((*stacked, *picture.shape[-2:]), np.dtype(bool), read)
+        read = partial(_rasterize, polygons, shapely.bounds(polygons), planes, self._ids[rows] if as_labels else None)
+        return Windows((*stacked, *picture.shape[-2:]), np.dtype(np.int32 if as_labels else bool), read)
 
     def _in_pixels(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
         """Return the polygons in pixels, and which of the file's each is, or is part of."""
@@ -73,13 +82,24 @@ def _polygons_in(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return parts[has_area], rows[has_area]
 
 
-def _rasterize(polygons: np.ndarray, bounds: np.ndarray, planes: np.ndarray, slices: Slices) -> np.ndarray:
+def _rasterize(
+    polygons: np.ndarray, bounds: np.ndarray, planes: np.ndarray, ids: np.ndarray | None, slices: Slices
+) -> np.ndarray:
     *stacked, rows, columns = slices
-    mask = np.zeros(shape_of(slices), np.uint8)
+    mask = np.zeros(shape_of(slices), np.uint8 if ids is None else np.int32)
+    burn = partial(features.rasterize, transform=Affine.translation(columns.start, rows.start))
     is_near = ((bounds[:, :2] < (columns.stop, rows.stop)) & (bounds[:, 2:] > (columns.start, rows.start))).all(axis=1)
     for index in np.ndindex(mask.shape[:-2]):
         plane = np.add(index, [part.start for part in stacked])
-        if len(own := polygons[is_near & ((planes == plane) | (planes == ANY)).all(axis=1)]):
-            with _RASTERIZING:
-                features.rasterize(own, out=mask[index], transform=Affine.translation(columns.start, rows.start))
-    return mask.view(bool)
+        if not len(own := np.flatnonzero(is_near & ((planes == plane) | (planes == ANY)).all(axis=1))):
+            continue
+        with _RASTERIZING:
+            if ids is None:
+                burn(polygons[own], out=mask[index])
+                continue
+            own = own[np.argsort(-shapely.area(polygons[own]), kind="stable")]
+            pairs = list(zip(polygons[own], ids[own].tolist(), strict=True))
+            overlap = (burn(pairs, out=mask[index]) != burn(pairs[::-1], out=np.zeros_like(mask[index]))).any()
+        if overlap:
+            warn("some polygons overlap; a pixel that they share counts for the smallest alone")
+    return mask.view(bool) if ids is None else mask

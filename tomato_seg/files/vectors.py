@@ -1,6 +1,7 @@
 """Reading polygons: the files of GIS programs, GeoJSON as QuPath writes it, and ImageJ's ROIs."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from roifile import ROI_TYPE
 from tomato_seg.files.messages import UnreadableImageError, decoding
 
 ANY = -1
+_NUMBERED = re.compile(r"(?:t\d+-)?(?:z\d+-)?(\d{1,9})")  # The name of a ROI, as `write_outlines` gives it.
 _AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
 
 
@@ -26,6 +28,7 @@ class Shape(NamedTuple):
     frame: int = ANY
     slice: int = ANY
     position: int = ANY  # along the one axis of a stack that is not said to be time or depth
+    label: int = 0  # if the file gives it one
 
 
 class Layer(NamedTuple):
@@ -63,10 +66,12 @@ def _from_gdal(path: Path) -> Layer:
     shapes: list[Shape] = []
     crs = None
     for name in names:
-        about, _, geometries, values = pyogrio.raw.read(path, layer=name, columns=["frame", "slice"], force_2d=True)
+        about, _, geometries, values = pyogrio.raw.read(
+            path, layer=name, columns=["frame", "slice", "label"], force_2d=True
+        )
         places = {key: own for key, own in zip(about["fields"], values, strict=True) if own.dtype.kind == "i"}
-        frames, slices = (places.get(key, np.full(len(geometries), ANY)) for key in ("frame", "slice"))
-        shapes += map(Shape, shapely.from_wkb(geometries), frames, slices)
+        columns = (places.get(key, np.full(len(geometries), ANY)) for key in Shape._fields[1:])
+        shapes += map(Shape, shapely.from_wkb(geometries), *columns)
         crs = about["crs"] and CRS.from_user_input(about["crs"])
     return Layer(shapes, crs if crs and (crs.is_projected or crs.is_geographic) else None)
 
@@ -87,13 +92,16 @@ def _shapes_in(item: Any) -> Iterator[Shape]:
             yield from _shapes_in(each)
     elif geometry := item.get("geometry", item):
         plane, given = geometry.get("plane", {}), item.get("properties") or {}  # QuPath leaves the first plane out.
-        frame, z = (own if type(own := given.get(key)) is int else 0 for key in ("frame", "slice"))
-        yield Shape(shapely.geometry.shape(geometry), plane.get("t", frame), plane.get("z", z))
+        frame, z, label = (own if type(own := given.get(key)) is int else 0 for key in ("frame", "slice", "label"))
+        yield Shape(shapely.geometry.shape(geometry), plane.get("t", frame), plane.get("z", z), label=label)
 
 
 def _from_rois(contents: list[bytes]) -> Layer:
-    rois = [roi for roi in map(roifile.ImagejRoi.frombytes, contents) if roi.roitype in _AREAS]
-    shapes = [Shape(_area(roi), roi.t_position - 1, roi.z_position - 1, roi.position - 1) for roi in rois]
+    shapes = []
+    for roi in map(roifile.ImagejRoi.frombytes, contents):
+        label = int(name[1]) if (name := _NUMBERED.fullmatch(roi.name)) else 0
+        area = _area(roi) if roi.roitype in _AREAS else None
+        shapes.append(Shape(area, roi.t_position - 1, roi.z_position - 1, roi.position - 1, label))
     return Layer(shapes, is_in_pixels=True)
 
 

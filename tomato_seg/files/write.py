@@ -13,7 +13,7 @@ from tomato_seg.files.csv_output import as_rows, save_rows
 from tomato_seg.files.marks import SIGNATURE, is_own_picture
 from tomato_seg.files.picture import Picture
 from tomato_seg.files.png_output import save_png
-from tomato_seg.files.position import keeps_position
+from tomato_seg.files.position import keeps_position, on_grid
 from tomato_seg.files.read import FilePath
 from tomato_seg.files.suffixes import (
     ALPHA_SUFFIXES,
@@ -61,6 +61,8 @@ def write_labels(path: FilePath, labels: ArrayLike, *, like: Picture | None = No
     >>> ts.read_labels("labels.tif").tolist()
     [[1, 1], [0, 2]]
     """
+    if isinstance(like, Picture):
+        labels = on_grid("the label image", labels, like, like.shape)
     labels = checked_labels(path := Path(path), np.asarray(np.ma.filled(labels, 0)))
     check_like(like, labels.shape)
     with atomic_path(path, overwrite=overwrite, sidecars=True) as draft:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tomato_seg.files.masks import fit_labels
 from tomato_seg.files.picture import Picture, without_pillow
 from tomato_seg.image.hierarchy import ImageHierarchy
 from tomato_seg.image.measure import Segments, as_segments
@@ -102,6 +103,8 @@ class Frame:
 def frames_of(labels: Any, image: Any, options: Mapping[str, Any]) -> Iterator[Frame]:
     """Yield the time points of the arguments of a public function."""
     count, given = frame_count(image), {"labels": labels, "tree": options.get("tree"), "cells": options.get("cells")}
+    if isinstance(image, Picture):
+        given |= {name: fit_labels(given[name], image) for name in ("labels", "cells")}
     for name, values in given.items():
         if not is_series(image) or values is None:
             given[name] = [values] * count
