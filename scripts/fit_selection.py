@@ -3,83 +3,85 @@
     python scripts/fit_selection.py BSDS_FOLDER [--features dinov2]
 
 The user points at an object with a click, a box or a scribble, and then clicks on the worst error of the network as it
-is at that moment, so the network learns to take its own corrections. It is seeded, and takes minutes on one core.
+is at that moment, so the network learns to take its own corrections. It is seeded, and takes ten minutes on one core.
 """
 
 import argparse
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import bsds
 import cv2
+import numba
 import numpy as np
 import scenes
 from scipy import ndimage
+from scipy.sparse import csr_array
 
 import tomato_seg as ts
 from tomato_seg.image.box import Box
 from tomato_seg.image.contacts import connected_pieces
+from tomato_seg.runtime.lanes import LANES, load, store
 from tomato_seg.selection import network
-from tomato_seg.selection.cues import Cues, Marks
-from tomato_seg.selection.network import Wiring, log_odds, product
-from tomato_seg.selection.spreading import Links, add_product
+from tomato_seg.selection.cues import Marks
+from tomato_seg.selection.network import Network, Pools
+from tomato_seg.selection.spreading import Links
 
-WIDTH, LAYERS, BATCH, USERS = 32, 5, 8, 256
-RATE, DECAY = 6e-3, 0.1
+WIDTH, LAYERS, FINE_LAYERS, BATCH, USERS = LANES, 5, 3, 8, 256
+RATE, DECAY = 4e-3, 0.1
 f32 = np.float32
 
 
 class Scene(NamedTuple):
-    cues: Cues
-    wiring: Wiring
-    back: Wiring  # the transposed matrices
-    labels: np.ndarray  # every other pixel's superpixel, from 1
+    network: Network
+    labels: np.ndarray  # every other pixel's piece, from 1
     truths: list[np.ndarray]  # at those pixels
-    things: list[tuple[int, int, np.ndarray, Box]]  # a drawing, a segment of it, its share of each superpixel, its box
+    things: list[tuple[int, int, Box]]  # a drawing, a segment of it, and its box
+    shares: csr_array  # each thing's share of each piece
     chances: np.ndarray
 
 
 def prepare(image: np.ndarray, truths: list[np.ndarray], **options: object) -> Scene | None:
     layout = {"channel_axis": None if image.ndim == truths[0].ndim else -1}
-    tree = ts.build_hierarchy(image, method="regions", workers=1, **layout, **options)
-    graph, cues, wiring, _ = tree.picker.prepared
-    things, chances = [], []
+    pieces, laid_out, *_ = ts.build_hierarchy(image, method="regions", workers=1, **layout, **options).picker.prepared
+    things, shares, chances = [], [], []
     for drawing, truth in enumerate(truths):
-        table = bsds.overlaps(graph.labels - 1, truth)
+        table = bsds.overlaps(pieces - 1, truth).T
         frame = np.concatenate([truth.take([0, -1], axis).ravel() for axis in range(truth.ndim)])
         for segment, slices in enumerate(ndimage.find_objects(truth), 1):
-            shares, size = table[:, segment] / graph.sizes, table[:, segment].sum()
-            # What superpixels cannot draw would teach nothing.
-            if size and table[shares > 0.5, segment].sum() > 0.75 * size and size < 0.7 * truth.size:
-                things.append((drawing, segment, shares.astype(f32), Box.of(slices, truth.shape)))
+            own, size = table[segment] / laid_out.detail.graph.sizes, table[segment].sum()
+            # What the pieces cannot draw would teach nothing.
+            if table[segment, own > 0.5].sum() > 0.75 * size and 1e-3 < size / truth.size < 0.7:
+                things.append((drawing, segment, Box.of(slices, truth.shape)))
+                shares.append(own)
                 # People pick whole things more often than their parts, or what lies behind them.
                 is_thing = np.mean(frame == segment) < 0.05
-                chances.append(min(size / truth.size, 0.2) * (1 if is_thing else 0.1) / truth.max() ** 0.8)
+                chances.append(min(size / truth.size, 0.15) * (1 if is_thing else 0.1) / len(table) ** 0.8)
     if not things:
         return None
-    count, half = len(graph.sizes), (slice(None, None, 2),) * graph.labels.ndim
-
-    def turned(links: Links, rows: int) -> Links:
-        return Links.of(links.columns, links.rows, links.values, rows)
-
-    neighbors = tuple(turned(links, count) for links in wiring.neighbors)
-    back = Wiring(neighbors, turned(wiring.gather, count), turned(wiring.scatter, wiring.kinds[-1].stop), wiring.kinds)
-    cues = cues._replace(graph=graph._replace(labels=np.broadcast_to(np.int32(0), graph.labels.shape)))
-    small = [truth[half].astype(np.int16) for truth in truths]
-    return Scene(cues, wiring, back, graph.labels[half].astype(np.int16), small, things, np.array(chances))
+    half = (slice(None, None, 2),) * pieces.ndim
+    small = [labels[half].astype(np.int16) for labels in (pieces, *truths)]
+    return Scene(laid_out, small[0], small[1:], things, csr_array(np.array(shares, f32)), np.array(chances))
 
 
 def variants(photos: list, rng: np.random.Generator, copies: int) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-    """Yield each photograph, and copies that are mirrored, cropped or grey, whose hierarchies differ."""
+    """Yield each photograph, and copies that are mirrored, turned, enlarged and recoloured."""
     for photo, truths in photos:
         yield photo, truths
         for _ in range(copies):
-            cuts = (rng.random((2, 2)) * 0.15 * np.array(photo.shape[:2])).astype(int) * (rng.random() < 0.7)
-            crop = tuple(slice(low, size - high) for low, high, size in zip(*cuts, photo.shape, strict=False))
-            image = bsds.to_grey(photo) if rng.random() < 0.2 else photo
-            yield image[crop][:, ::-1], [truth[crop][:, ::-1] for truth in truths]
+            size, zoom = photo.shape[1::-1], rng.uniform(1.05, 1.45)
+            warp = cv2.getRotationMatrix2D(np.divide(size, 2), rng.uniform(-25, 25) * (zoom - 1), zoom)
+            warp[:, 2] += rng.uniform(-0.25, 0.25, 2) * (zoom - 1) * size
+            flip = slice(None, None, rng.choice([-1, 1]))
+            warped = partial(cv2.warpAffine, M=warp, dsize=size, borderMode=cv2.BORDER_REFLECT)
+            tones = (255 * np.linspace(0, 1, 256)[:, None] ** rng.lognormal(rng.normal(0, 0.25), 0.1, 3)).round()
+            image = cv2.LUT(warped(photo, flags=cv2.INTER_CUBIC), tones.astype(np.uint8)[None])
+            image = image[..., rng.permutation(3)] if rng.random() < 0.3 else image
+            image = bsds.to_grey(image) if rng.random() < 0.15 else image
+            yield image[:, flip], [warped(truth, flags=cv2.INTER_NEAREST)[:, flip] for truth in truths]
 
 
 def generated(rng: np.random.Generator, count: int) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
@@ -109,10 +111,11 @@ class User:
     def __init__(self, scene: Scene, rng: np.random.Generator, thing: int | None = None, start: str = "") -> None:
         self.scene, self.rng, self.is_careful = scene, rng, bool(start) or rng.random() < 0.7
         thing = rng.choice(len(scene.things), p=scene.chances / scene.chances.sum()) if thing is None else thing
-        drawing, segment, self.shares, tight = scene.things[thing]
-        self.truth = scene.truths[drawing] == segment
-        start = start or rng.choice(["click", "box", "scribble", "markers"], p=[0.42, 0.32, 0.08, 0.18])
-        self.left = {"click": rng.integers(3, 16), "box": rng.choice([1, 1, 1, 2, 5]), "scribble": 2, "markers": 1}[
+        drawing, segment, tight = scene.things[thing]
+        self.truth, self.shares = scene.truths[drawing] == segment, scene.shares[[thing]].toarray()[0]
+        self.graph = scene.network.detail.graph
+        start = start or rng.choice(["click", "box", "scribble", "markers"], p=[0.4, 0.36, 0.07, 0.17])
+        self.left = {"click": rng.integers(3, 18), "box": rng.choice([1, 1, 1, 2, 5]), "scribble": 2, "markers": 1}[
             start
         ]
         box = None
@@ -143,10 +146,10 @@ class User:
             marked[self.scene.labels[line][is_deep[line]] - 1] = True
 
     def correct(self, taken: np.ndarray) -> None:
-        """Click deep inside the largest error that a click on a new superpixel can mend."""
+        """Click deep inside the largest error that a click on a new piece can mend."""
         on, off, box, _ = self.marks
         if box is not None:
-            taken = taken & (self.scene.cues.graph.shares_in(box) > 0.3)
+            taken = taken & (self.graph.shares_in(box) > 0.3)
         mask, is_new = (np.append(False, flags).take(self.scene.labels) for flags in (taken, ~(on | off)))
         depth = np.stack([depths(self.truth & ~mask), depths(mask & ~self.truth)]) * is_new
         at = depth.argmax() if self.is_careful else self.rng.choice(np.flatnonzero(depth >= 0.4 * depth.max()))
@@ -155,54 +158,102 @@ class User:
             self.marks[side][self.scene.labels.flat[at] - 1] = True
 
     def taken(self, odds: np.ndarray) -> tuple[np.ndarray, float]:
-        """Return the superpixels that the product would take, and their IoU with the object."""
-        taken, sizes = self.marks.taken(odds), self.scene.cues.graph.sizes
+        """Return the pieces that the product would take, and their IoU with the object."""
+        taken, sizes = self.marks.taken(odds), self.graph.sizes
         both = (sizes * self.shares) @ taken
         return taken, both / (sizes @ self.shares + sizes @ taken - both)
 
 
-def initial(scene: Scene, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    cues, pools = scene.cues.given(User(scene, rng).marks).shape[1], len(scene.wiring.kinds)
+def initial(scene: Scene, rng: np.random.Generator, start: Path | None) -> dict[str, np.ndarray]:
+    """Return random weights, or as far as they reach those of the file `start`. What features add comes last."""
+    laid_out, marks = scene.network, User(scene, rng).marks
+    count, square = len(laid_out.cues.graph.sizes), (WIDTH, WIDTH)
+    cues, band = (
+        laid_out.cues.given(marks.grouped(laid_out.detail.parents, count)),
+        laid_out.detail.band(marks, np.zeros(count)),
+    )
     shapes = {
-        "first": ((cues, WIDTH), 0.2),
-        "first_bias": ((WIDTH,), 0),
-        "near": ((LAYERS, 3, WIDTH, WIDTH), 0.1),
-        "far": ((LAYERS, pools, WIDTH, WIDTH), 0.03),
-        "bias": ((LAYERS, WIDTH), 0),
-        "after": ((LAYERS, WIDTH, WIDTH), 0.05),
-        "last": ((WIDTH,), 0.1),
+        "far": ((LAYERS, len(laid_out.pools.starts) - 1, *square), 0.03),
+        "fine_sources": ((len(band.sources), *square), 0.03),
     }
-    return {name: rng.normal(0, scale, shape).astype(f32) for name, (shape, scale) in shapes.items()}
+    for stage, inputs, layers in (("", cues, LAYERS), ("fine_", band.cues, FINE_LAYERS)):
+        shapes |= {
+            stage + "first": ((inputs.shape[1], WIDTH), 0.2),
+            stage + "first_bias": ((WIDTH,), 0),
+            stage + "near": ((layers, 3, *square), 0.1),
+            stage + "bias": ((layers, WIDTH), 0),
+            stage + "after": ((layers, *square), 0.05),
+            stage + "last": ((WIDTH,), 0.03),
+        }
+    weights = {name: rng.normal(0, scale, shape).astype(f32) for name, (shape, scale) in shapes.items()}
+    for name, known in np.load(start).items() if start else ():
+        weights[name] *= 0.1
+        weights[name][tuple(map(slice, known.shape))] = known
+    return weights
 
 
-def loss_slope(odds: np.ndarray, user: User) -> np.ndarray:
+def loss_slope(odds: np.ndarray, sizes: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Return the slope of the root of a loss by area, so that a nearly right answer still has something to teach."""
-    sizes, truth = user.scene.cues.graph.sizes, user.shares
     chance, target = 1 / (1 + np.exp(-odds.clip(-30, 30))), (2 * truth - 0.5).clip(0, 1)
     both, either = sizes @ (chance * truth), sizes @ (chance + truth - chance * truth)
     overlap = sizes * (both * (1 - truth) - either * truth) / either**2 * chance * (1 - chance)
     return ((0.3 * sizes * (chance - target) / either + overlap) / np.sqrt(1.01 - both / either)).astype(f32)
 
 
-def add_gradients(total: dict, slope: np.ndarray, cues: np.ndarray, back: Wiring, weights: dict, trace: list) -> None:
-    """Backpropagate the `slope` of the loss by the log odds through `log_odds`."""
-    total["last"] += slope @ trace[-1][0]
+@numba.njit
+def transposed_product(links: Links, table: np.ndarray, rows: int) -> np.ndarray:
+    out = np.zeros((rows, WIDTH), f32)
+    for row in range(len(table)):
+        own = load(table, row * WIDTH)
+        for at in range(links.first[row], links.first[row + 1]):
+            target = links.columns[at] * WIDTH
+            store(out, target, load(out, target) + own * links.values[at])
+    return out
+
+
+def back_through_layers(
+    total: dict, slope: np.ndarray, neighbors: list[Links], pools: Pools | None, weights: dict, stage: str, trace: list
+) -> np.ndarray:
+    """Turn the slope of the loss by a stage's last state into that by its inputs, and add to the `total` gradients."""
+    for layer, near in reversed(list(enumerate(weights[stage + "near"]))):
+        state, pooled, heard = trace.pop()
+        total[stage + "after"][layer] += heard.T @ slope
+        inner = slope @ weights[stage + "after"][layer].T.copy() * (heard > 0)
+        total[stage + "bias"][layer] += np.ones(len(inner), f32) @ inner
+        if pools:
+            told = transposed_product(pools.scatter, inner, len(pooled))
+            for at, kind in enumerate(map(slice, pools.starts, pools.starts[1:])):
+                total["far"][layer, at] += pooled[kind].T @ told[kind]
+                told[kind] = told[kind] @ weights["far"][layer, at].T
+            slope += transposed_product(pools.gather, told, len(slope))
+        for at, part in enumerate([inner, *(transposed_product(links, inner, len(inner)) for links in neighbors)]):
+            total[stage + "near"][layer, at] += state.T @ part
+            slope += part @ near[at].T.copy()
+    slope *= state > 0
+    total[stage + "first_bias"] += slope.sum(axis=0)
+    return slope
+
+
+def add_gradients(
+    total: dict, odds: np.ndarray, truth: np.ndarray, laid_out: Network, weights: dict, trace: list
+) -> None:
+    """Backpropagate the loss of the pieces' `odds`, and at a lower weight that of the superpixels' own."""
+    sizes, parents, coarse_sizes = laid_out.detail.graph.sizes, laid_out.detail.parents, laid_out.cues.graph.sizes
+    slope, fine = loss_slope(odds, sizes, truth), trace.pop()
+    cues, coarse, coarse_odds, band = trace.pop(LAYERS)
+    total["fine_last"] += slope[band.pieces] @ fine
+    below = slope[band.pieces, None] * weights["fine_last"]
+    below = back_through_layers(total, below, band.neighbors, None, weights, "fine_", trace)
+    total["fine_first"] += band.cues.T @ below
+    own = loss_slope(coarse_odds, coarse_sizes, np.bincount(parents, sizes * truth) / coarse_sizes)
+    slope = np.bincount(parents, slope).astype(f32) + f32(0.2) * own
+    total["last"] += slope @ coarse
     slope = slope[:, None] * weights["last"]
-    for layer, (state, pooled, heard) in reversed(list(enumerate(trace[:-1]))):
-        total["after"][layer] += heard.T @ slope
-        inner = slope @ weights["after"][layer].T * (heard > 0)
-        told = product(back.scatter, inner)
-        total["bias"][layer] += told[0]
-        for at, kind in enumerate(back.kinds):
-            total["far"][layer, at] += pooled[kind].T @ told[kind]
-            told[kind] = told[kind] @ weights["far"][layer, at].T
-        add_product(back.gather, told, slope)
-        for at, part in enumerate([inner, *(product(links, inner) for links in back.neighbors)]):
-            total["near"][layer, at] += state.T @ part
-            slope += part @ weights["near"][layer, at].T
-    slope *= trace[0][0] > 0
-    total["first"] += cues.T @ slope
-    total["first_bias"] += slope.sum(axis=0)
+    for at, links in enumerate(band.sources):
+        part = transposed_product(links, below, len(slope))
+        total["fine_sources"][at] += coarse.T @ part
+        slope += part @ weights["fine_sources"][at].T
+    total["first"] += cues.T @ back_through_layers(total, slope, laid_out.neighbors, laid_out.pools, weights, "", trace)
 
 
 def orthogonal(matrices: np.ndarray) -> np.ndarray:
@@ -214,7 +265,9 @@ def orthogonal(matrices: np.ndarray) -> np.ndarray:
     return matrices
 
 
-def fit(pool: list[Scene], chances: np.ndarray, weights: dict, steps: int, rng: np.random.Generator) -> dict:
+def fit(
+    pool: list[Scene], chances: np.ndarray, weights: dict, steps: int, rng: np.random.Generator, target: Path
+) -> None:
     """Run Muon, and Adam for the vectors, on what many users, each at its own stage, ask of the network."""
 
     def new_user() -> User:
@@ -226,14 +279,15 @@ def fit(pool: list[Scene], chances: np.ndarray, weights: dict, steps: int, rng: 
         total = {name: np.zeros_like(array) for name, array in weights.items()}
         for at in rng.choice(USERS, BATCH, replace=False):
             user, trace = users[at], []
-            marks, sign = user.marks, -1 if user.asks_for_rest else 1
-            cues = user.scene.cues.given(marks._replace(on=marks.off, off=marks.on) if sign < 0 else marks)
-            odds = sign * log_odds(cues, user.scene.wiring, weights, trace)
-            add_gradients(total, sign * loss_slope(odds, user), cues, user.scene.back, weights, trace)
-            taken, overlap = user.taken(odds)
+            marks, truth, laid_out = user.marks, user.shares, user.scene.network
+            if user.asks_for_rest:
+                marks, truth = marks._replace(on=marks.off, off=marks.on), 1 - truth
+            odds = laid_out.log_odds(marks, weights, trace)
+            add_gradients(total, odds, truth, laid_out, weights, trace)
+            taken, overlap = user.taken(-odds if user.asks_for_rest else odds)
             scores.append(overlap)
             user.left -= 1
-            if user.left and overlap < 0.95 * user.taken(user.shares - 0.5)[1]:
+            if user.left and overlap < 0.96 * user.taken(user.shares - 0.5)[1]:
                 user.correct(taken)
             else:
                 users[at] = new_user()
@@ -249,15 +303,17 @@ def fit(pool: list[Scene], chances: np.ndarray, weights: dict, steps: int, rng: 
             array -= rate * (change + DECAY * array)
         if step % 500 == 0:
             print(f"step {step}: IoU {np.mean(scores[-500 * BATCH :]):.3f}, {time.process_time():.0f} s", flush=True)
-    return weights
+        if step % 500 == 0 or step == steps:
+            np.savez(target, **{name: array.astype(np.float16) for name, array in weights.items()})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--features")
-    parser.add_argument("--steps", type=int, default=7000)
-    parser.add_argument("--copies", type=int, default=3, help="altered copies of each photograph")
+    parser.add_argument("--steps", type=int, default=12000)
+    parser.add_argument("--copies", type=int, default=6, help="altered copies of each photograph")
+    parser.add_argument("--start", type=Path, help="weights to go on from; with --features, the plain ones")
     given, rng = parser.parse_args(), np.random.default_rng(0)
     options = {"features": given.features} if given.features else {}
     photos = variants(bsds.load(given.folder, "train"), rng, given.copies)
@@ -267,13 +323,9 @@ def main() -> None:
     drawn = [scene for image, truths in made if (scene := prepare(image, truths, **options))]
     chances = np.sqrt([scene.chances.sum() for scene in real])
     chances = np.append(chances / chances.sum(), np.full(len(drawn), 0.15 / len(drawn)))
-    weights = initial(real[0], rng)
-    for name, plain in network.fitted("plain").items() if options else ():  # What the features add comes last.
-        weights[name] *= 0.1
-        weights[name][tuple(map(slice, plain.shape))] = plain
-    fit(real + drawn, chances, weights, given.steps, rng)
     target = Path(network.__file__).with_name("features.npz" if given.features else "plain.npz")
-    np.savez(target, **{name: array.astype(np.float16) for name, array in weights.items()})
+    start = given.start or (target.with_name("plain.npz") if given.features else None)
+    fit(real + drawn, chances, initial(real[0], rng, start), given.steps, rng, target)
 
 
 if __name__ == "__main__":

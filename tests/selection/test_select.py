@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import tomato_seg as ts
 
+COFFEE = Path(__file__).parents[2] / "images/coffee.jpg"
 METHODS = ["modes", "regions", "peaks"]
 
 
@@ -131,8 +132,32 @@ def test_borders_are_exact_in_an_image_that_is_reduced_and_a_small_box_finds_a_s
     assert np.array_equal(tree.select(box=(92, 1292, 109, 1309)), speck)
 
 
+def test_an_outline_in_noise_is_shorter_and_truer_than_that_of_the_pieces(monkeypatch):
+    disc = ball((320, 480), (150, 220), 90)
+    tree = ts.build_hierarchy(disc + np.random.default_rng(0).normal(0, 1, disc.shape), method="regions")
+    smooth = tree.select(box=(50, 120, 250, 320))
+    monkeypatch.setattr("tomato_seg.selection.smoothing.Smoother.smooth", lambda *_: None)
+    ragged = tree.select(box=(50, 120, 250, 320))
+    assert iou(smooth, disc) > max(iou(ragged, disc), 0.95)
+    assert np.count_nonzero(np.diff(smooth)) < 0.8 * np.count_nonzero(np.diff(ragged))
+
+
+def test_clear_corners_and_thin_limbs_are_not_smoothed_away():
+    comb = np.zeros((320, 480), bool)
+    comb[100:200, 100:300] = comb[200:260, 150:152] = comb[200:260, 250:253] = True
+    image = 50 + 150 * comb + np.random.default_rng(0).normal(0, 2, comb.shape)
+    mask = ts.build_hierarchy(image, method="regions").select([(150, 200), (230, 150), (230, 251)])
+    assert np.count_nonzero(mask != comb) < 10
+
+
+def test_markers_reach_the_far_end_of_a_photograph():
+    photo, markers = ts.read_image(COFFEE).data[::2, ::2], np.zeros((200, 300), int)
+    markers[0, :20] = np.arange(1, 21)
+    assert ts.segment(photo, method="regions", markers=markers).all()
+
+
 def test_a_correction_in_a_box_leaves_the_rest_alone():
-    tree = ts.build_hierarchy(ts.read_image(Path(__file__).parents[2] / "images/coffee.jpg"), method="regions")
+    tree = ts.build_hierarchy(ts.read_image(COFFEE), method="regions")
     prompts = {"points": [(300, 290)], "box": (8, 66, 396, 490)}
     before, after = tree.select(**prompts), tree.select(**prompts, background=[(305, 470)])
     assert before.mean() > 0.3
@@ -185,7 +210,7 @@ def test_a_tree_keeps_its_pixels_pickles_and_is_freed_at_once():
     ("prompts", "message"),
     [
         ({}, "give points"),
-        ({"points": [(70, 10)]}, r"\(70, 10\) is outside .* \(row, column\)"),
+        ({"points": [(70.0, 10)]}, r"\(70, 10\) is outside .* \(row, column\)"),
         ({"points": [(-1, 10)]}, "outside"),
         ({"points": [(1, 1)], "background": [(np.nan, 1)]}, "outside"),
         ({"points": [(5, 6)], "background": [(5, 6)]}, r"\(5, 6\) is given both"),
@@ -215,7 +240,7 @@ def test_masked_pixels_are_never_taken():
 @pytest.mark.parametrize(
     ("fill", "options", "message"),
     [
-        (0, {}, "no id"),
+        (0, {}, "no valid pixel"),
         (-1, {}, "whole ids"),
         (0.5, {}, "whole ids"),
         (2**31, {}, "whole ids"),

@@ -96,6 +96,7 @@ def _editing() -> None:
         ts.hierarchy_confidence(tree, n_runs=2)
     tree = ts.build_hierarchy(photo, method="regions")
     tree.boundary_strength()
+    ts.build_hierarchy(_blobs(110, 110), method="regions").select([(20, 20)])  # Large enough to smooth the outline.
     ts.merge_segment(tree, tree.cut(n_segments=4), 1)
     ts.split_segment(tree, tree.cut(n_segments=1), 1)
 

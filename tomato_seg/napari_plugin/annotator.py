@@ -17,7 +17,7 @@ from tomato_seg.napari_plugin.runner import Runner, notifying
 from tomato_seg.napari_plugin.selection import Selection
 
 TOOLS = ("Click", "Box", "Scribble")
-_COLORS = {None: (0, 0, 0, 0), MASK: (0, 0.75, 1, 0.5), ON: (0, 1, 0, 1), OFF: (1, 0, 0, 1), BOX: (1, 1, 0, 1)}
+_COLORS = {None: (0, 0, 0, 0), MASK: (1, 0.2, 0.8, 0.5), ON: (0, 1, 0, 1), OFF: (1, 0, 0, 1), BOX: (1, 1, 0, 1)}
 _SLACK, _DOT = 4, 3  # Screen pixels: how far the mouse may slip during a click, and the radius of a mark.
 _RIGHT_BUTTON = 2
 

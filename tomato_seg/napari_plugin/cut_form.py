@@ -104,7 +104,7 @@ class CutForm(QWidget):
     def reset(self, trees: Sequence[Any], options: Mapping[str, Any]) -> None:
         """Fit the sliders to new hierarchies, and set them to `options`, or else to the defaults."""
         self._options = dict(options)
-        top = 1.05 * max(tree.levels.max(initial=0) for tree in trees) or 1.0
+        top = 1.05 * max(tree.levels.max(initial=tree.default_tau) for tree in trees) or 1.0
         self.tau.set_span(top, decimals=max(3 - math.floor(math.log10(top)), 0))
         self.count.set_span(min(max(len(tree.nodes) for tree in trees), trees[0].basins.size // 50 + 20))
         self.min_size.set_span(max(trees[0].basins.size // 20, 4 * trees[0].default_min_size))

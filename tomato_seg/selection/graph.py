@@ -1,98 +1,157 @@
-"""A fine cut of a hierarchy as a graph of superpixels, on which a prompt is quick at any image size."""
+"""An image as two graphs, of small pieces and of superpixels, on which a prompt is quick at any image size."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from tomato_seg.image.box import Box
-from tomato_seg.image.contacts import pair_keys, touching_pairs
+from tomato_seg.image.contacts import as_pairs, pair_keys, touching_pairs
 from tomato_seg.image.grid import as_three
 from tomato_seg.image.paint import paint
 from tomato_seg.methods.regions.hierarchy import RegionHierarchy
 from tomato_seg.runtime.jit import kernel
 from tomato_seg.runtime.threads import Team
 
-SUPERPIXELS = 800
+PIECES, SUPERPIXELS = 3000, 400
 GIANT = 4  # A segment this many times the mean size is cut along a grid, so that a prompt can take a part of it.
 
 
 class Graph(NamedTuple):
-    """Superpixels and their contacts. Lengths are in units of the side of a square, or cube, of all valid pixels."""
+    """Parts of an image and their contacts. The unit of length is the side of a square or cube of all valid pixels."""
 
-    labels: np.ndarray  # int32 image: the superpixel of each pixel plus 1, and 0 for none
-    atoms: np.ndarray  # a node of the hierarchy in each superpixel
+    shape: tuple[int, ...]
+    steps: np.ndarray  # the length of a pixel along each axis
+    atoms: np.ndarray  # a node of the hierarchy in each part
     sizes: np.ndarray
     bounds: np.ndarray  # (n, 2, ndim): where each starts and stops, in pixels
     centers: np.ndarray  # (n, ndim), in pixels
-    steps: np.ndarray  # the length of a pixel along each axis
     colors: np.ndarray  # (n, channels) means, in units of their spread over the image
-    textures: np.ndarray  # the mean colour step between pixels inside each
-    pairs: np.ndarray  # (m, 2) superpixels that touch
+    features: np.ndarray  # (n, values) means; no values without pretrained features
+    inner: np.ndarray  # (n, 2): the summed colour step at the faces inside each, and their count
+    pairs: np.ndarray  # (m, 2) parts that touch
     faces: np.ndarray  # how many pixel faces each pair shares
     edges: np.ndarray  # the mean colour step across those
     levels: np.ndarray  # at which the hierarchy joins each pair
 
-    @classmethod
-    def of(cls, tree: RegionHierarchy, colors: np.ndarray, spacing: tuple[float, ...], team: Team) -> "Graph":
-        """Return the graph of `tree`, whose image has these (channels, *shape) `colors`."""
-        shape, total = colors.shape[1:], int(tree.merges.size.sum())
-        steps = np.divide(spacing, (total * math.prod(spacing)) ** (1 / len(shape)))
-        segment_of = coarse_segments(tree, SUPERPIXELS, team)
-        labels, segments = _without_giants(tree, segment_of, steps, team)
-        pairs = touching_pairs(labels, team) - 1
-        volume, first = labels.reshape(as_three(shape, 1)), np.searchsorted(pairs[:, 0], np.arange(len(segments) + 1))
-        sums, bounds, borders = _measure(volume, colors.reshape(-1, *volume.shape), first, pairs)
-        sizes, means = sums[:, 0], sums[:, 6:] / sums[:, :1]
-        means -= sizes @ means / total
-        spread = max(math.sqrt(sizes @ (means**2).sum(axis=1) / total), 2.0)
-        atom_of = np.empty(segment_of.max() + 1, np.intp)
-        atom_of[segment_of] = np.arange(len(segment_of))
-        return cls(
-            labels=labels,
-            atoms=atom_of[segments],
-            sizes=sizes,
-            bounds=bounds[..., -len(shape) :],
-            centers=sums[:, 6 - len(shape) : 6] / sums[:, :1],
-            steps=steps,
-            colors=means / spread,
-            textures=sums[:, 1] / np.maximum(sums[:, 2], 1) / spread,
-            pairs=pairs,
-            faces=borders[:, 0],
-            edges=borders[:, 1] / borders[:, 0] / spread,
-            levels=_levels(tree, segment_of, segments[pairs]),
+    @property
+    def places(self) -> np.ndarray:
+        return self.centers * self.steps
+
+    @property
+    def textures(self) -> np.ndarray:
+        """The mean colour step between the pixels inside each part."""
+        return self.inner[:, 0] / self.inner[:, 1].clip(1)
+
+    @property
+    def looks(self) -> np.ndarray:
+        """The colours, and last the texture."""
+        return np.column_stack([self.colors, 0.5 * np.log(self.textures + 0.03)])
+
+    def across(self, values: np.ndarray) -> np.ndarray:
+        """Return the distance between the (n, k) `values` of each pair."""
+        return np.linalg.norm(values[self.pairs[:, 0]] - values[self.pairs[:, 1]], axis=1)
+
+    def around(self, values: np.ndarray) -> np.ndarray:
+        """Return the mean along each part's outline, given a value for each pair."""
+        sums = [np.bincount(self.pairs.ravel(), (self.faces * one).repeat(2), len(self.sizes)) for one in (values, 1)]
+        return sums[0] / sums[1].clip(1)
+
+    def box_of(self, part: int) -> Box:
+        start, stop = self.bounds[part].tolist()
+        return Box(tuple(start), tuple(stop), self.shape)
+
+    def shares_in(self, box: Box, parts: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return about how much of each part lies in a box."""
+        return _shares(np.ascontiguousarray(self.bounds[parts]), np.array([box.start, box.stop]))
+
+    def grouped(self, groups: np.ndarray) -> "Graph":
+        """Return the graph of the `groups` of these parts, which count from 0 without gaps."""
+        members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+        sizes, starts, order = members @ self.sizes, members.indptr[:-1], members.indices
+        centers, colors, features = (
+            members @ (values * self.sizes[:, None]) / sizes[:, None]
+            for values in (self.centers, self.colors, self.features)
         )
-
-    def at(self, positions: np.ndarray) -> np.ndarray:
-        """Return the superpixels at valid positions of the flat image."""
-        return self.labels.ravel()[positions] - 1
-
-    def box_of(self, superpixel: int) -> Box:
-        start, stop = self.bounds[superpixel].tolist()
-        return Box(tuple(start), tuple(stop), self.labels.shape)
-
-    def shares_in(self, box: Box) -> np.ndarray:
-        """Return about how much of each superpixel lies in a box."""
-        start, stop = self.bounds[:, 0], self.bounds[:, 1]
-        return ((np.minimum(stop, box.stop) - np.maximum(start, box.start)).clip(0) / (stop - start)).prod(axis=1)
+        first, second = groups[self.pairs].T
+        is_inner, inner = first == second, members @ self.inner
+        np.add.at(inner, first[is_inner], np.column_stack([self.edges * self.faces, self.faces])[is_inner])
+        keys, of_pair = np.unique(pair_keys(first, second)[~is_inner], return_inverse=True)
+        faces, edges, levels = (np.bincount(of_pair, (self.faces * one)[~is_inner]) for one in (1, *self[-2:]))
+        low, high = self.bounds[order].swapaxes(0, 1)
+        bounds = np.stack([np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)], axis=1)
+        parts = (self.atoms[order[starts]], sizes, bounds, centers, colors, features, inner)
+        return Graph(self.shape, self.steps, *parts, as_pairs(keys), faces, edges / faces, levels / faces)
 
 
-def coarse_segments(tree: RegionHierarchy, count: int, team: Team) -> np.ndarray:
+@kernel
+def _shares(bounds: np.ndarray, box: np.ndarray) -> np.ndarray:
+    shares = np.ones(len(bounds))
+    for part in range(len(bounds)):
+        for axis in range(box.shape[1]):
+            start, stop = bounds[part, 0, axis], bounds[part, 1, axis]
+            shares[part] *= max(min(stop, box[1, axis]) - max(start, box[0, axis]), 0) / (stop - start)
+    return shares
+
+
+def find_pieces(
+    tree: RegionHierarchy, colors: np.ndarray, features: np.ndarray, spacing: tuple[float, ...], team: Team
+) -> tuple[np.ndarray, Graph]:
+    """Return the int32 image of the pieces, from 1, and their graph.
+
+    The image of `tree` has these (channels, *shape) `colors`, and its nodes have these `features`.
+    """
+    shape, total = colors.shape[1:], int(tree.merges.size.sum())
+    steps = np.divide(spacing, (total * math.prod(spacing)) ** (1 / len(shape)))
+    segment_of = segments_of_atoms(tree, PIECES, team)
+    is_giant, sides = _giants(np.bincount(segment_of, tree.merges.size), PIECES, steps)
+    labels = paint(segment_of + 1, tree._basins, tree.grid, team)
+    volume = labels.reshape(as_three(shape, 1))
+    segments = _split(volume, is_giant, as_three(sides.tolist(), 1))
+    pairs = touching_pairs(labels, team) - 1
+    first = np.searchsorted(pairs[:, 0], np.arange(len(segments) + 1))
+    sums, bounds, borders = _measure(volume, colors.reshape(-1, *volume.shape), first, pairs)
+    sizes, means = sums[:, 0], sums[:, 6:] / sums[:, :1]
+    means -= sizes @ means / total
+    spread = max(math.sqrt(sizes @ (means**2).sum(axis=1) / total), 2.0)
+    atoms = np.unique(segment_of, return_index=True)[1][segments]
+    return labels, Graph(
+        shape=shape,
+        steps=steps,
+        atoms=atoms,
+        sizes=sizes,
+        bounds=bounds[..., -len(shape) :],
+        centers=sums[:, 6 - len(shape) : 6] / sums[:, :1],
+        colors=means / spread,
+        features=features[atoms],
+        inner=sums[:, 1:3] / (spread, 1),
+        pairs=pairs,
+        faces=borders[:, 0],
+        edges=borders[:, 1] / borders[:, 0] / spread,
+        levels=_levels(tree, segment_of, segments[pairs]).clip(0, 1),
+    )
+
+
+def find_superpixels(tree: RegionHierarchy, pieces: Graph, team: Team) -> np.ndarray:
+    """Return the superpixel of each piece."""
+    segments = segments_of_atoms(tree, SUPERPIXELS, team)[pieces.atoms]
+    is_giant, sides = _giants(np.bincount(segments, pieces.sizes), SUPERPIXELS, pieces.steps)
+    cells = np.ravel_multi_index(tuple((pieces.centers // sides).astype(int).T), pieces.shape)
+    return np.unique(cells * is_giant[segments] * len(is_giant) + segments, return_inverse=True)[1]
+
+
+def segments_of_atoms(tree: RegionHierarchy, count: int, team: Team) -> np.ndarray:
     """Return the segment of each atom when about `count` are left."""
     joined = np.zeros(len(tree.merges.link), bool)
     joined[tree.merge_order[: max(len(tree.merge_order) + 1 - count, 0)]] = True
     return tree.merges.clusters(joined, team).of_node
 
 
-def _without_giants(
-    tree: RegionHierarchy, segment_of: np.ndarray, steps: np.ndarray, team: Team
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the labels of the superpixels, and the segment that each is a part of."""
-    sizes = np.bincount(segment_of, tree.merges.size)
-    is_giant = sizes > max(GIANT * sizes.sum() / SUPERPIXELS, 16)
-    labels = paint(segment_of + 1, tree._basins, tree.grid, team)
-    sides = np.maximum(((GIANT / 2 / SUPERPIXELS) ** (1 / len(steps)) / steps).round(), 2)
-    return labels, _split(labels.reshape(as_three(labels.shape, 1)), is_giant, as_three(sides, 1))
+def _giants(sizes: np.ndarray, count: int, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return which of about `count` segments are giants, and the sides in pixels of the cells that divide them."""
+    sides = np.maximum(((GIANT / 2 / count) ** (1 / len(steps)) / steps).round(), 2).astype(int)
+    return sizes > max(GIANT * sizes.sum() / count, 16), sides
 
 
 @kernel
@@ -127,7 +186,7 @@ def _levels(tree: RegionHierarchy, segment_of: np.ndarray, pairs: np.ndarray) ->
 
 @kernel
 def _measure(labels: np.ndarray, colors: np.ndarray, first: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return sums and bounds for each superpixel, and the count of faces and their summed colour step for each pair.
+    """Return sums and bounds for each piece, and the count of faces and their summed colour step for each pair.
 
     The sums are of: 1; the colour step at inner faces, and their count; three coordinates; and the channels.
     """

@@ -29,10 +29,10 @@ class Prompts(NamedTuple):
 
         def refuse(positions: np.ndarray, reason: str) -> None:
             if len(positions):
-                raise ValueError(f"the point {tuple(map(int, np.unravel_index(positions[0], shape)))} {reason}")
+                raise ValueError(f"the point {_written(np.unravel_index(positions[0], shape))} {reason}")
 
         refuse(np.intersect1d(on, off, assume_unique=True), "is given both on the object and on the background")
-        if box:
+        if box and len(on):
             refuse(on[~is_inside(on, box)], "lies outside the box, whose stops are exclusive; widen the box")
         if pixels.valid is not None:
             refuse(on[~pixels.valid.flat[on]], "is on a pixel that is masked or has no value")
@@ -74,7 +74,7 @@ def checked_markers(markers: Any, pixels: Pixels) -> tuple[np.ndarray, np.ndarra
         is_valid = pixels.valid.flat[positions]
         positions, ids = positions[is_valid], ids[is_valid]
     if not len(ids):
-        raise ValueError("markers has no id on a valid pixel; mark each object, and the background, with an id above 0")
+        raise ValueError("the markers mark no valid pixel; give each object, and the background, an id above 0")
     return positions, ids.astype(np.int32)
 
 
@@ -85,6 +85,10 @@ def _numbers(value: Any) -> np.ndarray:
     except ValueError:
         return np.array(np.nan)
     return array if array.dtype.kind in "biuf" else np.array(np.nan)
+
+
+def _written(numbers: Any) -> str:
+    return f"({', '.join(f'{number:.10g}' for number in np.ravel(numbers))})"
 
 
 def _positions(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -98,9 +102,7 @@ def _positions(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
     points = np.atleast_2d(points)
     nearest = np.floor(points + 0.5)
     for point in points[~((nearest >= 0) & (nearest < shape)).all(axis=1)]:
-        raise ValueError(
-            f"the point {tuple(point.tolist())} is outside the image of shape {shape}; points are ({order})"
-        )
+        raise ValueError(f"the point {_written(point)} is outside the image of shape {shape}; points are ({order})")
     return distinct(np.ravel_multi_index(tuple(nearest.astype(np.intp).T), shape))
 
 
@@ -112,7 +114,7 @@ def _as_box(given: Any, shape: tuple[int, ...]) -> Box:
     start, stop = np.floor(corners.reshape(2, -1) + 0.5).clip(0, shape).astype(int).tolist()
     if (np.subtract(stop, start) <= 0).any():
         raise ValueError(
-            f"the box {tuple(corners.ravel().tolist())} holds no pixel of the image of shape {shape}; "
+            f"the box {_written(corners)} holds no pixel of the image of shape {shape}; "
             f"give its first ({order}), then those at which it stops"
         )
     return Box(tuple(start), tuple(stop), shape)

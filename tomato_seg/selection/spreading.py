@@ -1,4 +1,4 @@
-"""Three ways in which something spreads over a graph: shortest paths, a random walk, and weighted means."""
+"""Ways in which something spreads over a graph: weighted means, clusters, shortest paths and a random walk."""
 
 from typing import Any, NamedTuple
 
@@ -26,6 +26,10 @@ class Links(NamedTuple):
         return cls(first.astype(np.uint32), columns[order].astype(np.uint32), values[order].astype(np.float32))
 
     @classmethod
+    def of_matrix(cls, matrix: csr_array) -> "Links":
+        return cls(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data.astype(np.float32))
+
+    @classmethod
     def between(cls, pairs: np.ndarray, values: np.ndarray, count: int) -> "Links":
         """Return the symmetric matrix with a value for each pair."""
         return cls.of(pairs.ravel(), pairs[:, ::-1].ravel(), values.repeat(2), count)
@@ -38,6 +42,23 @@ class Links(NamedTuple):
         """Return this matrix with rows that sum to 1."""
         rows = self.rows
         return self._replace(values=(self.values / np.bincount(rows, self.values)[rows]).astype(np.float32))
+
+    def part(self, rows: np.ndarray, columns: np.ndarray) -> "Links":
+        """Return these `rows`. `columns` has the new number of each column, or -1 to leave it out."""
+        return Links(*_part(self, rows, columns))
+
+
+@kernel
+def _part(links: Links, rows: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    first, size = np.zeros(len(rows) + 1, np.uint32), np.uint64(0)
+    columns, values = np.empty_like(links.columns), np.empty_like(links.values)
+    for row in range(len(rows)):
+        for at in range(links.first[rows[row]], links.first[rows[row] + 1]):
+            name = names[links.columns[at]]
+            columns[size], values[size] = name, links.values[at]
+            size += np.uint64(name >= 0)
+        first[row + 1] = size
+    return first, columns[:size], values[:size]
 
 
 @kernel
@@ -52,6 +73,16 @@ def add_product(links: Links, table: np.ndarray, out: np.ndarray) -> None:
             store(out, row * width + lane, total)
 
 
+def clusters(points: np.ndarray, count: int) -> np.ndarray:
+    """Return the labels of a few rounds of k-means."""
+    centers = points[np.linspace(0, len(points) - 1, count).astype(int)]
+    for _ in range(5):
+        labels = ((centers**2).sum(axis=1) - 2 * points @ centers.T).argmin(axis=1)
+        members = (labels == np.arange(count)[:, None]).astype(np.float32)
+        centers = (members @ points + 1e-3 * centers) / (members.sum(axis=1, keepdims=True) + 1e-3)
+    return labels
+
+
 @kernel
 def shortest_paths(costs: Links, is_source: np.ndarray, by_highest: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return each vertex's distance from the nearest source, and that source; `FAR` and -1 if there is no path.
@@ -59,7 +90,7 @@ def shortest_paths(costs: Links, is_source: np.ndarray, by_highest: bool) -> tup
     A path is as long as the sum of its costs or, `by_highest`, as the highest of them. This is Dijkstra's algorithm,
     on a tournament whose keys hold the bits of a distance above the number of a vertex.
     """
-    count, idle = np.uint64(len(is_source)), np.int64(1) << 62
+    count, idle = np.uint64(len(is_source)), np.iinfo(np.int64).max
     distances, sources = np.full(count, FAR, np.float32), np.full(count, -1)
     bits, queue = distances.view(np.int32), np.full(2 * len(is_source) + 2, idle)
 
