@@ -73,7 +73,7 @@ def selection() -> None:
     tree = ts.build_hierarchy(photo, method="regions")
     on, off, (top, left, bottom, right) = (
         [(130, 290), (80, 290), (300, 290)],
-        [(305, 470), (345, 100)],
+        [(360, 420), (310, 90)],
         (8, 66, 396, 490),
     )
     mask = tree.select(points=on, background=off, box=(top, left, bottom, right))
