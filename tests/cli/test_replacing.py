@@ -123,3 +123,27 @@ def test_a_result_that_cannot_keep_the_position_says_so(command, photo):
     for flags in ("--labels l.png", "--labels l.zarr", "--overlay o.jpg"):
         (warning,) = command(f"m.tif {flags}").errors
         assert f"{flags.split()[1]} cannot keep the position" in warning
+
+
+@pytest.mark.parametrize("flags", ["--from-labels l.tif", "--from-labels l.tif --track", "--min-size 1 --track"])
+def test_a_deleted_row_is_noticed_where_ids_may_have_gaps(command, flags):
+    stripes = np.tile(np.repeat(np.uint8([20, 90, 200]), 10), (2, 20, 1))
+    for name in ("s.tif", "l.tif"):
+        tifffile.imwrite(name, stripes, imagej=True, metadata={"axes": "TYX"})
+    line = f"s.tif {flags} --no-picture --table t.csv"
+    assert command(line).status == command(line).status == 0
+    rows = Path("t.csv").read_bytes().splitlines(keepends=True)
+    Path("t.csv").write_bytes(b"".join(rows[:2] + rows[3:]))
+    assert_kept(command, f"{line} --measure shape", "t.csv")
+
+
+def test_corrected_labels_are_measured_again_into_the_same_table(command):
+    for ids in ([2, 5, 0], [2, 5, 9], [2, 0, 9], [2, 3, 3]):
+        tifffile.imwrite("l.tif", np.tile(np.repeat(np.uint8(ids), 20), (40, 1)))
+        assert command("a.png --from-labels l.tif --table t.csv").status == 0
+
+
+@pytest.mark.parametrize("name", ["b\n.png", "b\r.png", 'b"\n,.png', "=b;.png"])
+def test_a_table_with_an_odd_file_name_is_known_as_ours(command, name):
+    Path(name).write_bytes(Path("a.png").read_bytes())
+    assert command(". --no-picture --table t.csv").status == command(". --no-picture --table t.csv").status == 0

@@ -1,6 +1,9 @@
 """Telling a table of ours from one that somebody has worked on. CSV has no room for a mark, so its layout must do."""
 
+import csv
 import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 from tomato_seg.outputs.base import KEEPING_IDS, Flags
@@ -43,7 +46,7 @@ def is_own_table(path: Path, given: Flags) -> bool:
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         file.readline()
         image, label = "", 0
-        for match in map(row.fullmatch, file):
+        for match in map(row.fullmatch, _rows(file)):
             if not match or not _are_ours(match[3].split(","), measures):
                 return False
             step = int(match[2]) - (label if match[1] == image else 0)  # Each image and time point counts anew.
@@ -51,6 +54,39 @@ def is_own_table(path: Path, given: Flags) -> bool:
                 return False
             image, label = match[1], int(match[2])
     return True
+
+
+def _rows(lines: Iterable[str]) -> Iterator[str]:
+    """Join the lines of a row whose quoted text, such as a file's name, holds a line break."""
+    parts, quotes = [], 0
+    for line in lines:
+        parts.append(line)
+        if (quotes := quotes + line.count('"')) % 2 == 0:
+            yield "".join(parts)
+            parts.clear()
+    yield from parts
+
+
+def had_rows_deleted(old: Path, new: Path) -> bool:
+    """Return whether an image has the same segments in both tables, but for some that `old` leaves out.
+
+    Where ids may have gaps, only the new table can tell. Segments that were added after the last do not count.
+    """
+    before = dict(_segments(old))
+    return any(
+        image in before and before[image] < now and min(now - before[image]) < max(before[image])
+        for image, now in _segments(new)
+    )
+
+
+def _segments(path: Path) -> Iterator[tuple[tuple[str, ...], set[tuple[int, ...]]]]:
+    """Yield what names each image of a table, and the time point, label and area of its segments."""
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        rows = csv.reader(file)
+        columns = next(rows)
+        places = [columns.index(name) for name in ("frame", "label", "area") if name in columns]
+        for image, own in groupby(rows, lambda row: tuple(row[: places[0]])):
+            yield image, {tuple(int(row[place] or 0) for place in places) for row in own}
 
 
 def _are_ours(cells: list[str], columns: list[str]) -> bool:

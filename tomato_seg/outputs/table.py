@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tomato_seg.files.suffixes import TABLE_SUFFIXES
 from tomato_seg.image.options import AXES, CHANNEL_AXIS, COLOR_SPACE, MASK, SPACING, VALUE_RANGE, WORKERS
-from tomato_seg.outputs.base import Flags, Job, Joint, not_ours
+from tomato_seg.outputs.base import KEEPING_IDS, Flags, Job, Joint, not_ours
 from tomato_seg.outputs.cells import GROWING
 from tomato_seg.runtime.options import Option, public, switch
 
@@ -67,10 +67,14 @@ class RegionTable(Joint):
     @classmethod
     def save(cls, draft: Path, path: Path, parts: Iterable[Any], given: Flags) -> None:
         from tomato_seg.files.csv_output import save_rows
-        from tomato_seg.outputs.own_table import column_rank, read_header
+        from tomato_seg.outputs.own_table import column_rank, had_rows_deleted, read_header
 
         save_rows(draft, parts, column_rank)
-        if "channel_names" in given and "overwrite" not in given and path.exists():
+        if "overwrite" in given or not path.exists():
+            return
+        if not given.keys().isdisjoint(KEEPING_IDS) and had_rows_deleted(path, draft):
+            raise not_ours(path)
+        if "channel_names" in given:
             # Only now can a channel's name be told from a column that somebody added, such as `mean_ratio`.
             old, new = ({name.partition("mean_")[2] for name in read_header(file)} for file in (path, draft))
             if not all(channel.isdigit() for channel in old - new):
