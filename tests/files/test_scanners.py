@@ -267,3 +267,62 @@ def test_labels_and_masks_in_another_order_of_voxels_meet_their_image(order, sig
     assert_array_equal(picture.layout(mask=ts.read_mask("labels.nii"))["mask"], picture.data > 0)
     ts.write_labels("again.nii", ts.read_labels("labels.nii"), like=picture)
     assert_array_equal(nibabel.load("again.nii").dataobj, ids)
+
+
+@pytest.mark.parametrize("kind", [nibabel.AnalyzeImage, nibabel.Spm99AnalyzeImage, nibabel.Nifti1Pair])
+@pytest.mark.parametrize("order", "<>")
+def test_either_file_of_a_pair_opens_it(tmp_path, read, kind, order):
+    header = kind.header_class(endianness=order)
+    header.set_data_dtype(VOLUME.dtype)
+    kind(VOLUME.T, np.diag([1, 2, 3, 1]), header).to_filename("a.img")
+    for name in ("a.img", "a.hdr"):
+        picture = read(tmp_path / name)
+        assert_array_equal(picture.data, VOLUME, strict=True)
+        assert (picture.spacing, bool(picture.scanner_grid)) == ((3, 2, 1), kind is nibabel.Nifti1Pair)
+    (tmp_path / "a.img").unlink()
+    with pytest.raises(ValueError, match=r"a\.img are missing"):
+        ts.read_image("a.hdr")
+
+
+def write_nrrd(path, values, kind, encoding="gzip", layers=""):
+    lines = ["NRRD0004", "# As 3D Slicer writes it.", f"type: {kind}", f"dimension: {values.ndim}"]
+    lines += ["space: left-posterior-superior", f"sizes: {' '.join(map(str, values.shape[::-1]))}"]
+    lines += [
+        f"space directions: {layers and 'none '}(0,0.5,0) (-2,0,0) (0,0,3)",
+        f"kinds: {layers} domain domain domain",
+    ]
+    lines += [f"endian: {'big' if values.dtype.byteorder == '>' else 'little'}", f"encoding: {encoding}"]
+    lines += ["space origin: (10,20,30)", "Segment0_Name:=type: liver", "", ""]
+    path.write_bytes("\n".join(lines).encode() + (gzip.compress if encoding == "gzip" else bytes)(values.tobytes()))
+    return path
+
+
+@pytest.mark.parametrize("encoding", ["raw", "gzip"])
+@pytest.mark.parametrize(
+    ("kind", "dtype"),
+    {
+        "unsigned char": "u1",
+        "signed char": "i1",
+        "short": ">i2",
+        "unsigned short int": "u2",
+        "int": "i4",
+        "unsigned int": "u4",
+        "uint32_t": "u4",
+        "long long int": "i8",
+        "float": "f4",
+        "double": ">f8",
+    }.items(),
+)
+def test_nrrd_has_its_values_and_its_place(tmp_path, read, assert_cuts_are_refused, encoding, kind, dtype):
+    values = VOLUME.astype(dtype)
+    picture = read(write_nrrd(tmp_path / "a.nrrd", values, kind, encoding))
+    assert_array_equal(picture.data, values.astype(dtype.lstrip(">")), strict=True)
+    assert (picture.spacing, picture.unit) == ((3, 2, 0.5), "mm")
+    ts.write_labels("l.nii", np.ones(picture.shape, int), like=picture)
+    assert_array_equal(nibabel.load("l.nii").affine[:3], [[0, 2, 0, -10], [-0.5, 0, 0, -20], [0, 0, 3, 30]])
+    assert_cuts_are_refused(tmp_path / "a.nrrd", (0.05, 0.5, 0.99))
+
+
+def test_the_layers_of_overlapping_segments_are_channels(tmp_path):
+    layers = np.stack([VOLUME > 0, VOLUME > 9], axis=-1).astype(np.uint8)
+    assert_array_equal(ts.read_image(write_nrrd(tmp_path / "a.seg.nrrd", layers, "uchar", layers="list")).data, layers)

@@ -46,7 +46,16 @@ def by_opencv(path):
 @pytest.mark.parametrize("b_frames", [0, 2])
 @pytest.mark.parametrize(
     ("name", "codec"),
-    [("a.mp4", "libx264"), ("a.mov", "mpeg4"), ("a.avi", "mpeg4"), ("a.avi", "libx264"), ("a.mkv", "libx264")],
+    [
+        *(("a.mp4", "libx264"), ("a.mov", "mpeg4"), ("a.avi", "mpeg4"), ("a.avi", "libx264"), ("a.mkv", "libx264")),
+        *(
+            ("a.ts", "libx264"),
+            ("a.m2ts", "libx264"),
+            ("a.mpg", "mpeg2video"),
+            ("a.wmv", "mpeg4"),
+            ("a.flv", "libx264"),
+        ),
+    ],
 )
 def test_frames_are_those_that_opencv_decodes(tmp_path, read, name, codec, b_frames):
     picture = read(film(tmp_path / name, clip(), codec, b_frames=b_frames))
@@ -66,7 +75,8 @@ def test_a_phones_clip_comes_upright(tmp_path, matrix):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.avi", {}), ("a.mkv", {})]
+    ("name", "options"),
+    [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.avi", {}), ("a.mkv", {}), ("a.wmv", {})],
 )
 def test_a_clip_that_is_cut_short_is_refused(tmp_path, assert_cuts_are_refused, name, options):
     noise = np.random.default_rng(0).integers(0, 256, (30, 32, 48, 3), np.uint8)
@@ -116,3 +126,11 @@ def test_frames_that_are_too_long_for_video_are_refused(tmp_path):
     with pytest.raises(ValueError, match="16,384 pixels"):
         ts.write_picture(tmp_path / "a.mp4", np.zeros((1, 2, 16_386, 3), np.uint8))
     assert not list(tmp_path.iterdir())
+
+
+def test_an_mkv_file_is_judged_by_its_stated_size(tmp_path, assert_cuts_are_refused):
+    assert ts.read_image(film(tmp_path / "live.mkv", clip(), live="1")).shape[0] == 30
+    path = film(tmp_path / "a.mkv", clip())
+    path.write_bytes(path.read_bytes().replace(b"DURATION", b"SOMETHIN"))  # Not every writer has this tag.
+    assert ts.read_image(path).shape[0] == 30
+    assert_cuts_are_refused(path, (0.5, 0.97))

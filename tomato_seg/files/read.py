@@ -30,9 +30,9 @@ def read_image(
     Parameters
     ----------
     path : str, path or list of them
-        JPEG, PNG, TIFF (GeoTIFF, ImageJ, OME), WebP, GIF, BMP, AVIF, JPEG 2000, PNM, `.npy`, Zarr or OME-Zarr. With
-        the extra `formats`: ND2, CZI, LIF, NIfTI, DICOM (a file or a folder), MRC, HEIC and video. The content decides
-        the format, not the extension. The files of a list are the first axis, and nested lists give more axes.
+        JPEG, PNG, TIFF (GeoTIFF, ImageJ, OME), WebP, GIF, BMP, AVIF, JPEG 2000, PNM, NRRD, `.npy`, Zarr or OME-Zarr.
+        With the extra `formats`: ND2, CZI, LIF, NIfTI, Analyze, DICOM (a file or a folder), MRC, HEIC and video. The
+        content decides the format. The files of a list are the first axis, and nested lists give more axes.
     channels : sequence of int, optional
         The bands to keep, counted from 0.
     axes : str, optional

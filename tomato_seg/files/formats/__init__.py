@@ -54,8 +54,11 @@ _BARE_DICOM = rb"[\x02\x08]\0[\0-\x18]\0(UL|OB|CS|UI|DA|.\0\0\0).{0,512}1\.2\.84
 # An old file lacks "MAP", and is known by its mode and the usual order of its axes.
 _MRC = rb".{208}MAP[ \0]|.{12}[\0-\x06]\0{3}.{48}\x01\0{3}\x02\0{3}\x03\0{3}"
 _BMP = rb"BM....\0\0\0\0|BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"
+_MTS = rb"G[\x40-\x5f].{186}(G.{187}){4}|....G[\x40-\x5f].{186}(....G.{187}){4}"  # Packets that start with "G".
 ZARR = Format("Zarr", "zarr", rb"(?!)", "")  # A folder.
 DICOM = Format("DICOM", "dicom", _DICOM + b"|" + _BARE_DICOM, ".dcm", extra="formats", has_sets=True)
+# The header of a pair of files starts with its own size. NIfTI's pairs are among them.
+ANALYZE = Format("Analyze", "nifti", rb"\x5c\x01\0\0.{344}|\0\0\x01\x5c.{344}", "", extra="formats")
 FORMATS = (  # The first that matches counts.
     Format("JPEG", "pillow", rb"\xff\xd8\xff", ".jpg .jpeg", ("Jpeg",)),
     Format("PNG", "png", rb"\x89PNG", ".png"),
@@ -74,10 +77,16 @@ FORMATS = (  # The first that matches counts.
     Format("CZI", "czi", rb"ZISRAWFILE", ".czi", extra="formats"),
     Format("LIF", "lif", rb"\x70\0\0\0....\x2a", ".lif", extra="formats"),
     Format("NIfTI", "nifti", rb".{344}n\+1\0|....n\+2\0", ".nii .nii.gz", extra="formats", may_be_gzipped=True),
+    ANALYZE,
+    Format("NRRD", "nrrd", rb"NRRD000\d", ".nrrd"),
     Format("MRC", "mrc", _MRC, ".mrc .mrcs", extra="formats", may_be_gzipped=True),
     Format("MP4 or MOV", "video", rb"....ftyp|\0...(moov|mdat|wide)", "", ("mov",), extra="formats"),
     Format("AVI", "video", rb"RIFF....AVI ", "", ("avi",), extra="formats"),
     Format("MKV or WebM", "video", rb"\x1a\x45\xdf\xa3", "", ("matroska",), extra="formats"),
+    Format("WMV", "video", rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11", "", ("asf",), extra="formats"),
+    Format("FLV", "video", rb"FLV\x01", "", ("flv",), extra="formats"),
+    Format("MPG", "video", rb"\0\0\x01\xba", "", ("mpeg",), extra="formats"),
+    Format("MTS", "video", _MTS, "", ("mpegts",), extra="formats"),
 )
 _START_BYTES = 4096
 _IMAGE_SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes.split())
@@ -104,6 +113,12 @@ def format_of(path: Path) -> Format:
         if re.match(each.signature, start, re.DOTALL) and (each.may_be_gzipped or not is_gzipped):
             return each
     raise UnreadableImageError(f"not an image in a known format ({', '.join(each.name for each in FORMATS)})")
+
+
+def other_of_pair(path: Path) -> Path:
+    """Return the `.img` file that goes with a `.hdr` file, or the other way round."""
+    suffix = ".hdr" if path.suffix.lower() == ".img" else ".img"
+    return path.with_suffix(suffix.upper() if path.suffix.isupper() else suffix)
 
 
 def is_dicom(path: Path) -> bool:
@@ -150,6 +165,8 @@ def is_one_image(paths: list[Path], along: str | None) -> bool:
 @contextmanager
 def open_scenes(path: Path, *others: Path) -> Iterator[list[Scene]]:
     """Open a file of any format, or the files of one set. A scene with no name of its own gets its number."""
+    if path.suffix.lower() == ".img" and (header := other_of_pair(path)).is_file():
+        path = header
     kind = format_of(path)
     with ExitStack() as stack:
         with decoding():

@@ -1,4 +1,4 @@
-"""NIfTI-1 and NIfTI-2 files, which may be gzipped."""
+"""NIfTI-1 and NIfTI-2 files, which may be gzipped, and the pairs of `.hdr` and `.img` of NIfTI-1 and Analyze."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,9 @@ from typing import Any
 import nibabel
 import numpy as np
 
+from tomato_seg.files.formats import other_of_pair
 from tomato_seg.files.header import Header, Scene, Stored, only_scene, with_values
+from tomato_seg.files.messages import UnreadableImageError
 from tomato_seg.files.position import ScannerGrid
 from tomato_seg.files.samples import Encoding, rescaled, rescaled_type
 from tomato_seg.files.units import calibration
@@ -25,6 +27,10 @@ def open_file(path: Path) -> Iterator[list[Scene]]:
     start = unzipped_start(path, _HEADER_BYTES)
     version = nibabel.Nifti2Header if start[4:7] == b"n+2" else nibabel.Nifti1Header
     notes = version(start[: version.sizeof_hdr], check=False)
+    is_pair, is_analyze = notes["magic"] not in (b"n+1", b"n+2"), notes["magic"] not in (b"n+1", b"n+2", b"ni1")
+    if is_analyze:  # Other things lie where NIfTI has its transforms and units.
+        notes["qform_code"] = notes["sform_code"] = 0
+        notes.set_xyzt_units("mm")
     _mend(notes)
     shape, dtype = notes.get_data_shape(), notes.get_data_dtype()
     shape = shape[:5] if set(shape[5:]) == {1} else shape
@@ -34,13 +40,16 @@ def open_file(path: Path) -> Iterator[list[Scene]]:
     zooms = [float(f"{size:.7g}") for size in notes.get_zooms()]  # Without the noise of 32 bits.
     steps = dict(zip("XYZT", zip(zooms, [space_unit] * 3 + [time_unit], strict=False), strict=False))
     grid = ScannerGrid((*shape, 1)[:3], notes.get_best_affine(), notes.get_qform(True), notes.get_sform(True))
+    place = None if is_analyze else grid  # It does not say which side is left.
 
     axes, encoding = "XYZTC"[: len(shape)], Encoding()
     if dtype.names:  # Red, green, blue and perhaps alpha.
         encoding = Encoding("rgb", alpha=3 if len(dtype) == 4 else None)
         shape, axes, dtype = (len(dtype), *shape), f"S{axes}", np.dtype(np.uint8)
-    header = Header(shape, dtype.newbyteorder("="), axes, encoding, scanner_grid=grid, **calibration(steps))
-    offset = max(notes.get_data_offset(), notes.single_vox_offset)
+    header = Header(shape, dtype.newbyteorder("="), axes, encoding, scanner_grid=place, **calibration(steps))
+    offset = max(notes.get_data_offset(), 0 if is_pair else notes.single_vox_offset)
+    if is_pair and not (path := other_of_pair(path)).is_file():
+        raise UnreadableImageError(f"it is only a header, and its pixels in {path.name} are missing")
     stored = Stored(header, *stored_array(path, offset, shape, dtype, "F"))
     slope, intercept = notes.get_slope_inter()
     if slope is not None and (slope, intercept) != (1, 0) and encoding.model != "rgb":

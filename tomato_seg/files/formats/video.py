@@ -1,5 +1,6 @@
-"""MP4, MOV, AVI, MKV and WebM through FFmpeg, one frame at a time."""
+"""Video through FFmpeg, one frame at a time."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import chain, islice
@@ -16,6 +17,8 @@ from tomato_seg.files.windows import Slices, Windows, shape_of
 
 # Before version 19, PyAV refuses a clip whose title is not UTF-8 unless it is told not to.
 _ANY_TEXT: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+# A packet of these need not be one frame, nor have a time stamp. So frames are counted by decoding, and never sought.
+_STREAMED = ("asf", "flv", "mpeg", "mpegts")
 # EXIF's code for each display matrix, by the signs of its upper left four entries.
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2,
@@ -32,6 +35,8 @@ _ORIENTATIONS = {
 def open_file(path: Path, container: str) -> Iterator[list[Scene]]:
     """Open the first video stream. Its frames are counted from its packets, since headers often miscount them."""
     path = path.absolute()
+    if _stated_size(path, container) > path.stat().st_size:
+        raise EOFError("it is shorter than its header says")
     with _open_stream(path, container) as stream:
         first = next(stream.container.decode(stream), None)
         if first is None:
@@ -67,8 +72,25 @@ def _open_stream(path: Path, container: str) -> Iterator[Any]:
         yield file.streams.video[0]
 
 
+def _stated_size(path: Path, container: str) -> int:
+    """Return the bytes that an MKV or WMV file claims to have. It is 0 for others, and for live recordings."""
+    with path.open("rb") as file:
+        start = file.read(1 << 12)
+    if container == "matroska" and (at := start.find(b"\x18\x53\x80\x67") + 4) >= 4:  # The segment, and then its size.
+        width = 9 - start[at].bit_length()
+        unknown = (1 << 7 * width) - 1
+        size = int.from_bytes(start[at : at + width]) & unknown
+        return 0 if size == unknown else at + width + size
+    if container == "asf" and (found := re.search(rb"\xa1\xdc\xab\x8c\x47\xa9.{34}(.{8}).{40}(.)", start, re.DOTALL)):
+        return 0 if found[2][0] & 1 else int.from_bytes(found[1], "little")  # The file's properties: size, and flags.
+    return 0
+
+
 def _frame_times(stream: Any, container: str, first: int | None) -> np.ndarray:
     """Return the time stamp of each frame, or raise EOFError if the clip ends before its header says."""
+    if container in _STREAMED:
+        stream.codec_context.thread_type = "AUTO"
+        return np.arange(sum(1 for _ in stream.container.decode(stream)))
     times: list[int] = []
     end = 0
     for packet in stream.container.demux(stream):
@@ -78,11 +100,8 @@ def _frame_times(stream: Any, container: str, first: int | None) -> np.ndarray:
             times.append(packet.dts if container == "avi" else packet.pts)  # AVI stores only the order of decoding.
             end = max(end, times[-1] + (packet.duration or 0))
     stated = stream.frames if container == "avi" else (stream.start_time or 0) + (stream.duration or 0)
-    if container == "matroska":  # It has no count of frames, and the duration as text.
-        hours, minutes, seconds = map(float, stream.metadata.get("DURATION", "0:0:0").split(":"))
-        stated = (3600 * hours + 60 * minutes + seconds) / stream.time_base
-    slack = (1.5 if container == "matroska" else 2) * end / max(len(times), 1)  # The last frame may state no length.
-    if len(times) < (stream.frames or np.inf) and end + slack < stated:
+    slack = 2 * end / max(len(times), 1)  # The last frame may state no length.
+    if container != "matroska" and len(times) < (stream.frames or np.inf) and end + slack < stated:
         raise EOFError(f"it breaks off after {len(times)} frames")
     ordered = np.sort(times)
     return ordered if container == "avi" or first is None else ordered[ordered >= first]
@@ -113,7 +132,7 @@ class _Clip(NamedTuple):
     def _from(self, stream: Any, start: int) -> Iterator[Any]:
         """Seek to a key frame, and count on from it. The time stamps of the frames between may be out of order."""
         is_avi, file = self.container == "avi", stream.container
-        if start and not (is_avi and stream.codec_context.has_b_frames):
+        if start and self.container not in _STREAMED and not (is_avi and stream.codec_context.has_b_frames):
             file.seek(int(self.times[start]), stream=stream)
             packets = file.demux(stream)
             packet = next(packets)

@@ -132,7 +132,8 @@ def _arranged(frames: list[Frame]) -> tuple[np.ndarray, np.ndarray]:
         before, after = (frames[number].path.name for number in order[0, gaps.argmax() :][:2])
         raise UnreadableImageError(
             f"a slice is missing, or the slices are uneven: {before} and {after} are {gaps.max():g} mm apart, "
-            f"and others {gaps.min():g} mm; add the missing file, or give only evenly spaced ones"
+            f"and others {gaps.min():g} mm; add the missing file, put each evenly spaced part in a folder of its own, "
+            "or resample the series to NIfTI, as dcm2niix does"
         )
     return order, (positions[order[0, -1]] - positions[order[0, 0]]) / len(gaps)
 
