@@ -10,6 +10,7 @@ import pytest
 import roifile
 import tifffile
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 import tomato_seg as ts
 
@@ -91,3 +92,24 @@ def test_the_fields_of_the_pattern_lead_to_labels_in_another_order_of_voxels(com
     assert table.label.tolist() == [3, 7, 6, 14]
     assert table.mean_0[:2].tolist() == pytest.approx([VALUES[label == LABELS].mean() for label in (3, 7)])
     assert command(f"cases --pattern {{case}}/ct.nii.gz {MEASURE} cases/{{id}}/seg.nii.gz").status == 2
+
+
+@pytest.mark.parametrize("place", ["m", "m/b_mask.png", "b.roi"])
+def test_a_foreground_is_read_as_a_mask_is(command, place):
+    Path("m").mkdir()
+    tifffile.imwrite("b.tif", VALUES)
+    drawn = Image.fromarray(np.uint8(LABELS == 3))
+    drawn.putpalette([255, 255, 255, 200, 0, 0])
+    drawn.save("m/b_mask.png")
+    roifile.ImagejRoi.frompoints(box(3, 2, 12, 8)).tofile("b.roi")
+    assert command(f"b.tif --method peaks --foreground {place} --labels l.tif").status == 0
+    assert_array_equal(ts.read_labels("l.tif") > 0, LABELS == 3)
+
+
+def test_mirrored_markers_meet_their_image(command):
+    volume = np.dstack([VALUES] * 2)
+    markers = np.dstack([LABELS] * 2)
+    nibabel.save(nibabel.Nifti1Image(volume, np.eye(4)), "ct.nii")
+    nibabel.save(nibabel.Nifti1Image(markers, np.eye(4)).as_reoriented([[0, -1], [1, -1], [2, 1]]), "m.nii")
+    assert command("ct.nii --markers m.nii --labels l.nii --no-picture").status == 0
+    assert_array_equal(np.asarray(nibabel.load("l.nii").dataobj)[markers > 0], markers[markers > 0])

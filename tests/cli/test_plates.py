@@ -62,3 +62,21 @@ def test_slices_without_a_step_are_not_measured_in_silence(command):
     assert "no step between the slices" in command(f"plate --pattern z{{z}}.tif {SPLIT}").errors[0]
     assert not command(f"plate --pattern z{{z}}.tif --spacing 2,0.5,0.5 {SPLIT}").errors
     assert pd.read_csv("all.csv").physical_area.tolist() == [150]
+
+
+def test_one_numbered_slice_is_a_plane_with_an_area(command):
+    tifffile.imwrite("plate/r01p01-ch1sk1.tif", square(10), resolution=(20_000, 20_000), resolutionunit="centimeter")
+    line = "plate --pattern r{row}p{z}-ch{c}sk{t}.tif"
+    assert not command(f"{line} {SPLIT} --labels l/").errors
+    table = pd.read_csv("all.csv")
+    assert (table.physical_area.tolist(), {"frame", "centroid_z"} & set(table)) == ([25], set())
+    assert command(f"{line} --from-labels l --no-picture --table again.csv").status == 0
+
+
+@pytest.mark.parametrize("places", ["-1.5 -0.5 0.25 0.5 10", "-1 -2 -10"])
+def test_time_points_and_slices_go_by_the_size_of_their_numbers(command, places):
+    for number, place in enumerate(places.split()):
+        tifffile.imwrite(f"plate/t{place}.tif", square(10, number))
+    tifffile.imwrite("l.tif", square(10))
+    assert command("plate --pattern t{t}.tif --from-labels l.tif --no-picture --table all.csv").status == 0
+    assert pd.read_csv("all.csv").mean_0.tolist() == list(range(len(places.split())))

@@ -4,6 +4,7 @@ import gzip
 import itertools
 
 import imagecodecs
+import mrcfile
 import nibabel
 import numpy as np
 import pydicom
@@ -326,3 +327,8 @@ def test_nrrd_has_its_values_and_its_place(tmp_path, read, assert_cuts_are_refus
 def test_the_layers_of_overlapping_segments_are_channels(tmp_path):
     layers = np.stack([VOLUME > 0, VOLUME > 9], axis=-1).astype(np.uint8)
     assert_array_equal(ts.read_image(write_nrrd(tmp_path / "a.seg.nrrd", layers, "uchar", layers="list")).data, layers)
+
+
+def test_an_mrc_file_that_starts_like_analyze_is_mrc():
+    mrcfile.write("a.mrc", np.ones((2, 3, 348), np.int16))
+    assert ts.read_image("a.mrc").shape == (2, 3, 348)

@@ -12,6 +12,7 @@ from tomato_seg.files.formats import is_dicom
 from tomato_seg.files.masks import VECTOR_SUFFIXES, fit_labels, fit_mask, read_labels_lazily, read_mask_lazily
 from tomato_seg.files.picture import Picture
 
+MASKS = ("mask", "foreground")  # The flags whose files say yes or no for each pixel.
 _FIELD = re.compile(r"\{(\w+)\}")
 _ENDING = re.compile(r"[-_. ](cp_)?(masks?|labels?|seg(mentation)?|rois?|roiset)$", re.IGNORECASE)
 
@@ -24,7 +25,7 @@ def is_for_each_image(place: Path) -> bool:
 
 
 def with_companions(inputs: Sequence[Input], place: Path, kind: str) -> list[Input]:
-    """Give each image its "labels" or its "mask"."""
+    """Give each image its "labels", or one of the `MASKS`."""
     if is_folder(place):
         inputs = _without_companions(inputs, place)
         found = _in_folder(inputs, place, kind)
@@ -79,12 +80,10 @@ def _in_folder(inputs: Sequence[Input], folder: Path, kind: str) -> list[list[Pa
     return list(map(find, inputs))
 
 
-def read_companion(image: Input, kind: str, like: Picture) -> Any:
-    """Return an image's labels or its mask in the shape of `like`, if it has any. Large ones stay in their file."""
-    if (path := image.companions.get(kind)) is None:
-        return None
+def read_companion(path: Path, kind: str, like: Picture) -> Any:
+    """Return an image's labels or its mask in the shape of `like`. Large ones stay in their file."""
     try:
-        if kind == "mask":
+        if kind in MASKS:
             return fit_mask(read_mask_lazily(path), like)
         labels = fit_labels(read_labels_lazily(path, like), like)
     except ValueError as error:

@@ -34,11 +34,13 @@ def read_frames(image: Input, stored: Stored, plan: Plan, job: Job) -> Iterator[
     header = stored.header
     if "Z" in header.axes and "Z" not in header.voxel_size and job.picture.spacing and "spacing" not in plan.tags:
         warn("no step between the slices is known, so the pixel's width stands in; --spacing gives the true one")
-    mask = read_companion(image, "mask", job.picture) if plan.mask is None else fit_mask(plan.mask, job.picture)
-    labels = read_companion(image, "labels", job.picture)
-    if not job.is_tiled:
-        mask, labels = (None if each is None else np.asarray(each) for each in (mask, labels))
-    options = {**plan.options, "mask": mask, "spacing": plan.tags.get("spacing"), "workers": job.workers}
+    arrays = {name: fit_mask(mask, job.picture) for name, mask in plan.masks.items()}
+    arrays |= {name: read_companion(path, name, job.picture) for name, path in image.companions.items()}
+    arrays = {
+        name: each if job.is_tiled and name != "foreground" else np.asarray(each) for name, each in arrays.items()
+    }
+    labels = arrays.pop("labels", None)
+    options = {**plan.options, **arrays, "spacing": plan.tags.get("spacing"), "workers": job.workers}
     others = whole.frames() if whole else repeat(None)
     for frame in (_on_tiles if job.is_tiled else _in_memory)(labels, options, plan, job):
         frame.all_channels, frame.nodata = next(others), header.encoding.nodata

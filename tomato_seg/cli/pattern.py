@@ -65,18 +65,26 @@ class Pattern:
             images.setdefault(key, {}).setdefault(tuple(values[axis] for axis in self.axes), []).append(path)
         owns = {key: [frozenset(values) for values in zip(*planes, strict=True)] for key, planes in images.items()}
         tallies: list[Any] = [Counter(sets) for sets in zip(*owns.values(), strict=True)]
+        # Some microscopes number the slice and the time point even where there is just one.
+        flat = {axis for axis, tally in zip(self.axes, tallies, strict=False) if max(map(len, tally)) == 1} - {"c"}
         for key in sorted(images, key=lambda key: list(map(natural, key))):
-            expected = [
-                sorted(_expected(*each), key=natural) for each in zip(self.axes, owns[key], tallies, strict=True)
-            ]
-            yield self._image(Path(key[0]), dict(zip(self.fields, key[1:], strict=True)), images[key], expected)
+            expected = [_in_order(_expected(*each)) for each in zip(self.axes, owns[key], tallies, strict=True)]
+            fields = dict(zip(self.fields, key[1:], strict=True))
+            yield self._image(Path(key[0]), fields, images[key], expected, flat)
 
     def _image(
-        self, folder: Path, fields: dict[str, str], planes: Mapping[tuple[str, ...], list[Path]], expected: list[Any]
+        self,
+        folder: Path,
+        fields: dict[str, str],
+        planes: Mapping[tuple[str, ...], list[Path]],
+        expected: list[Any],
+        flat: set[str],
     ) -> Gathered:
         def nested(place: tuple[str, ...]) -> Any:
-            is_whole = len(place) == len(expected)
-            return planes[place][0] if is_whole else [nested((*place, value)) for value in expected[len(place)]]
+            if len(place) == len(expected):
+                return planes[place][0]
+            parts = [nested((*place, value)) for value in expected[len(place)]]
+            return parts[0] if self.axes[len(place)] in flat else parts
 
         errors = []
         for place in product(*expected):
@@ -93,7 +101,7 @@ class Pattern:
             first,
             self._stem(fields) or folder.resolve().name,
             None if error else nested(()),
-            "".join(self.axes).upper(),
+            "".join(axis for axis in self.axes if axis not in flat).upper(),
             tuple(expected[-1]) if "c" in self.axes else None,
             error,
         )
@@ -106,6 +114,15 @@ class Pattern:
         text = re.sub(r"(\.ome|\.nii)?\.\w+$", "", self.text)
         text = re.sub(r"[-_. ]*([A-Za-z]*\{[tzc](:\d+)?\}|\*)", "", text)
         return self._fill(fields, text).replace("/", "_").strip("-_. ")
+
+
+def _in_order(values: frozenset[str]) -> list[str]:
+    """Sort naturally, or by size if these are all numbers, such as -1.5 and 0.25. A hyphen before each is no sign."""
+    is_signed = not all(value.startswith("-") for value in values)
+    ordered = sorted(values, key=natural)
+    if all(re.fullmatch(r"[-+]?[0-9]+(\.[0-9]+)?", value) for value in values):
+        ordered.sort(key=lambda value: float(value) if is_signed else -float(value))
+    return ordered
 
 
 def _expected(axis: str, own: frozenset[str], tally: Counter[frozenset[str]]) -> frozenset[str]:

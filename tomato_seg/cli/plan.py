@@ -7,7 +7,7 @@ from typing import Any
 
 from tomato_seg.cli import flags
 from tomato_seg.cli.checks import check_flags
-from tomato_seg.cli.companions import is_for_each_image, with_companions
+from tomato_seg.cli.companions import MASKS, is_for_each_image, with_companions
 from tomato_seg.cli.sources import Input, find_inputs, is_folder
 from tomato_seg.cli.targets import Targets, find_targets
 from tomato_seg.cli.wording import describe, passed_over_text
@@ -26,7 +26,7 @@ class Plan:
     passed_over: Mapping[str, int]  # Files in the folders, by reason.
     targets: Targets
     opening: Mapping[str, Any]  # For `open_image`.
-    mask: Any  # For all images: an array, which may stay in its file, or None.
+    masks: Mapping[str, Any]  # Those of the `MASKS` that serve all images. They may stay in their files.
     tags: Mapping[str, Any]  # Fields of the `Picture` that the user overrules.
     options: Mapping[str, Any]  # For `Settings.of`.
     tile_size: int | Sequence[int] | None
@@ -49,8 +49,7 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
 
     named = [Path(text) for text in inputs]
     companions = {"labels": Path(given["from_labels"])} if "from_labels" in given else {}
-    if "mask" in helpers and is_for_each_image(helpers["mask"]):
-        companions["mask"] = helpers.pop("mask")
+    companions |= {name: helpers.pop(name) for name in MASKS if name in helpers and is_for_each_image(helpers[name])}
     images, files, passed_over = find_inputs(named, given, [*helpers.values(), *companions.values()])
     if not images:
         but = f"; {passed_over_text(passed_over)}" if passed_over else ""
@@ -68,7 +67,7 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
     )
     if opening.get("channel_axis") == "none":
         opening["channel_axis"] = None
-    for name in helpers.keys() - {"mask"}:
+    for name in helpers.keys() - MASKS:
         reader = read_labels if name == "markers" else lambda path: read_image(path).data
         options[name] = _read(OPTIONS[name].flag, helpers[name], reader)
     for name, value in options.items():
@@ -82,7 +81,7 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         passed_over=passed_over,
         targets=targets,
         opening=opening,
-        mask=_read("--mask", helpers["mask"], read_mask_lazily) if "mask" in helpers else None,
+        masks={name: _read(OPTIONS[name].flag, helpers[name], read_mask_lazily) for name in MASKS if name in helpers},
         tags={name: value for name, value in tags.items() if value != "auto"},
         options=options,
         tile_size=sides[0] if len(sides) == 1 else sides or None,

@@ -34,7 +34,7 @@ class Input:
     opening: Mapping[str, Any] = field(default_factory=dict)  # what else it takes
     fields: Mapping[str, str] = field(default_factory=dict)  # columns besides `file` that name it
     channel_names: tuple[str, ...] | None = None
-    companions: Mapping[str, Path] = field(default_factory=dict)  # its existing "labels", and its own "mask"
+    companions: Mapping[str, Path] = field(default_factory=dict)  # its existing "labels", and its own masks
     error: Exception | None = None  # why it cannot be opened, if that is known already
 
     def __str__(self) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tomato_seg.files.arrays import with_axes
 from tomato_seg.files.picture import Picture, without_pillow
-from tomato_seg.files.position import check_same_grid
+from tomato_seg.files.position import on_grid
 from tomato_seg.image.pixels import MOST_AUTO_CHANNELS
 from tomato_seg.image.steady import Steady
 from tomato_seg.run.scenes import are_one_scene, sketch_of
@@ -63,10 +63,12 @@ def each_frame(image: Any, settings: Settings, progress: Progress) -> Iterator[t
     image, count = without_pillow(image), frame_count(image)
     if not count:
         raise ValueError("the series has no time points")
+    if isinstance(image, Picture):  # Its time points will no longer know where they lie.
+        placed = {name: on_grid(f"the {name}", array, image, image.shape) for name, array in settings.arrays.items()}
+        settings = settings.changed(placed)
     arrays = settings.arrays if is_series(image) else {}
     timed = {name: array for name, array in arrays.items() if np.ndim(array) >= len(image.shape)}
     for name, array in timed.items():
-        check_same_grid(f"the {name}", array, image, image.shape)  # Its time points no longer know where they lie.
         if len(array) != count:
             raise ValueError(f"the image has {count} time points, and the {name} {len(array)}")
     for index, frame in enumerate(image.frames() if is_series(image) else [image]):

@@ -57,8 +57,7 @@ _BMP = rb"BM....\0\0\0\0|BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"
 _MTS = rb"G[\x40-\x5f].{186}(G.{187}){4}|....G[\x40-\x5f].{186}(....G.{187}){4}"  # Packets that start with "G".
 ZARR = Format("Zarr", "zarr", rb"(?!)", "")  # A folder.
 DICOM = Format("DICOM", "dicom", _DICOM + b"|" + _BARE_DICOM, ".dcm", extra="formats", has_sets=True)
-# The header of a pair of files starts with its own size. NIfTI's pairs are among them.
-ANALYZE = Format("Analyze", "nifti", rb"\x5c\x01\0\0.{344}|\0\0\x01\x5c.{344}", "", extra="formats")
+_ANALYZE = rb"(\x5c\x01\0\0|\0\0\x01\x5c).{344}"  # Just the header's size, so it is tried last.
 FORMATS = (  # The first that matches counts.
     Format("JPEG", "pillow", rb"\xff\xd8\xff", ".jpg .jpeg", ("Jpeg",)),
     Format("PNG", "png", rb"\x89PNG", ".png"),
@@ -77,7 +76,6 @@ FORMATS = (  # The first that matches counts.
     Format("CZI", "czi", rb"ZISRAWFILE", ".czi", extra="formats"),
     Format("LIF", "lif", rb"\x70\0\0\0....\x2a", ".lif", extra="formats"),
     Format("NIfTI", "nifti", rb".{344}n\+1\0|....n\+2\0", ".nii .nii.gz", extra="formats", may_be_gzipped=True),
-    ANALYZE,
     Format("NRRD", "nrrd", rb"NRRD000\d", ".nrrd"),
     Format("MRC", "mrc", _MRC, ".mrc .mrcs", extra="formats", may_be_gzipped=True),
     Format("MP4 or MOV", "video", rb"....ftyp|\0...(moov|mdat|wide)", "", ("mov",), extra="formats"),
@@ -87,6 +85,7 @@ FORMATS = (  # The first that matches counts.
     Format("FLV", "video", rb"FLV\x01", "", ("flv",), extra="formats"),
     Format("MPG", "video", rb"\0\0\x01\xba", "", ("mpeg",), extra="formats"),
     Format("MTS", "video", _MTS, "", ("mpegts",), extra="formats"),
+    Format("Analyze", "nifti", _ANALYZE, "", extra="formats"),
 )
 _START_BYTES = 4096
 _IMAGE_SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes.split())
