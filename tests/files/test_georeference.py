@@ -1,10 +1,12 @@
 """Files as GDAL saves them, checked against what GDAL reads back."""
 
+import multiprocessing
 from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
@@ -12,10 +14,11 @@ from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
 from rasterio.rpc import RPC
 from rasterio.transform import Affine
+from rasterio.warp import transform as project
 
 import tomato_seg as ts
 from tomato_seg.files.georeference import Georeference
-from tomato_seg.files.masks import read_labels
+from tomato_seg.files.masks import fit_mask, read_labels, read_mask_lazily
 from tomato_seg.files.position import keeps_position
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -319,3 +322,83 @@ def test_a_world_file_gives_the_centre_of_the_first_pixel_in_any_format(tmp_path
     Image.fromarray(rgb).save(tmp_path / f"a.{suffix}")
     (tmp_path / "a.wld").write_text("2,5\n0\n0\n-2,5\n100\n200\n")
     assert ts.read_image(tmp_path / f"a.{suffix}").georeference.to_map(0, 1).tolist() == [102.5, 200]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_reads_a_map_after_its_parent_has(tmp_path, monkeypatch):
+    monkeypatch.setattr("tomato_seg.runtime.threads.usable_cores", lambda: 2)
+    create(tmp_path / "a.tif", bands(5), tiled=True, blockxsize=16, blockysize=16, compress="deflate").close()
+    assert_array_equal(ts.read_image(tmp_path / "a.tif").data, np.moveaxis(bands(5), 0, -1))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        picture = pool.apply_async(ts.read_image, [tmp_path / "a.tif"]).get(60)
+    assert_array_equal(picture.data, np.moveaxis(bands(5), 0, -1))
+
+
+@pytest.mark.parametrize("count", [1, 5])
+@pytest.mark.parametrize(("driver", "name"), [("VRT", "b.vrt"), ("ENVI", "b.img"), ("ENVI", "b"), ("HFA", "b.img")])
+def test_the_formats_of_gis_programs_read_as_their_geotiff(tmp_path, read, driver, name, count):
+    create(tmp_path / "a.tif", bands(count), nodata=7).close()
+    rasterio.shutil.copy(tmp_path / "a.tif", tmp_path / name, driver=driver)
+    picture, expected = read(tmp_path / name), ts.read_image(tmp_path / "a.tif")
+    assert_array_equal(picture.data, expected.data, strict=True)
+    assert_array_equal(picture.mask, expected.mask)
+    assert (picture.georeference.transform, picture.georeference.crs) == (NORTH_UP, "EPSG:32633")
+
+
+def test_a_virtual_raster_joins_bands_of_two_types_and_names_a_missing_one(tmp_path, read):
+    planes, text = {"UInt16": bands(1), "Float32": bands(1, "float32") / 4}, ""
+    for number, (kind, plane) in enumerate(planes.items(), 1):
+        create(tmp_path / f"{kind}.tif", plane).close()
+        source = f'<SimpleSource><SourceFilename relativeToVRT="1">{kind}.tif</SourceFilename></SimpleSource>'
+        text += f'<VRTRasterBand dataType="{kind}" band="{number}">{source}</VRTRasterBand>'
+    (tmp_path / "a.vrt").write_text(f'<VRTDataset rasterXSize="50" rasterYSize="40">{text}</VRTDataset>')
+    assert_array_equal(read(tmp_path / "a.vrt").data, np.stack([*planes.values()], axis=-1)[0], strict=True)
+    (tmp_path / "Float32.tif").unlink()
+    with pytest.raises(ValueError, match=r"source Float32\.tif is no image file"):
+        read(tmp_path / "a.vrt")
+
+
+def test_a_short_envi_file_is_not_filled_with_zeros(tmp_path):
+    create(tmp_path / "a.dat", bands(2), driver="ENVI").close()
+    (tmp_path / "a.dat").write_bytes(bands(2).tobytes()[:-100])
+    with pytest.raises(ValueError, match="truncated"):
+        ts.read_image(tmp_path / "a.dat")
+
+
+def test_web_mercator_is_measured_on_the_ground(tmp_path):
+    transform = Affine(20, 0, 1_670_000, 0, -20, 8_400_000)  # At 60 degrees north, where it doubles lengths.
+    create(tmp_path / "a.tif", bands(1), crs="EPSG:3857", transform=transform).close()
+    x, y = np.array(
+        project("EPSG:3857", CUSTOM, *rasterio.transform.xy(transform, [0, 40, 40, 0], [0, 0, 50, 50], offset="ul"))
+    )
+    picture = ts.read_image(tmp_path / "a.tif")
+    area = ts.region_table(np.ones((40, 50), int), picture)["physical_area"]
+    assert area == pytest.approx([(x @ np.roll(y, -1) - y @ np.roll(x, -1)) / 2], rel=1e-6)  # CUSTOM keeps areas.
+    assert picture.spacing == pytest.approx((10, 10), rel=0.01)
+
+
+def test_coarser_bands_are_repeated_onto_the_finest(tmp_path, read):
+    fine, coarse = bands(1)[:, :39], bands(1)[:, :20, :25]
+    create(tmp_path / "fine.tif", fine).close()
+    create(tmp_path / "coarse.tif", coarse, transform=Affine(20, 0, 500_000, 0, -40, 4_000_000), nodata=7).close()
+    paths, repeated = [tmp_path / "coarse.tif", tmp_path / "fine.tif"], coarse[0].repeat(2, 0).repeat(2, 1)[:39]
+    picture = read(paths)
+    assert_array_equal(picture.data, np.dstack([repeated, fine[0]]))
+    assert_array_equal(picture.mask, repeated != 7)
+    assert (picture.georeference.transform, picture.spacing) == (NORTH_UP, (20, 10))
+    assert_array_equal(ts.read_lazily(paths).data[3:8, 5:12, 0], repeated[3:8, 5:12])
+
+
+@pytest.mark.parametrize("trifle", [0, 1 << 30])
+def test_a_coarser_and_larger_mask_is_laid_on_its_map(tmp_path, monkeypatch, trifle):
+    monkeypatch.setattr("tomato_seg.files.masks.TRIFLE", trifle)
+    clear = bands(1) // 100
+    create(tmp_path / "a.tif", bands(1)).close()
+    create(tmp_path / "clear.tif", clear, transform=Affine(30, 0, 499_960, 0, -60, 4_000_140)).close()
+    create(tmp_path / "askew.tif", clear, transform=Affine(30, 0, 499_955, 0, -60, 4_000_140)).close()
+    picture, expected = ts.read_image(tmp_path / "a.tif"), clear[0].repeat(3, 0).repeat(3, 1)[7:47, 4:54]
+    assert_array_equal(fit_mask(read_mask_lazily(tmp_path / "clear.tif"), picture), expected)
+    labels = ts.segment(picture, method="regions", mask=ts.read_mask(tmp_path / "clear.tif"), min_size=1)
+    assert_array_equal(labels > 0, expected)
+    with pytest.raises(ValueError, match="another grid"):
+        fit_mask(read_mask_lazily(tmp_path / "askew.tif"), picture)

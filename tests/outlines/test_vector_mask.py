@@ -1,4 +1,5 @@
 import json
+from zipfile import ZipFile
 
 import numpy as np
 import pyogrio
@@ -78,3 +79,28 @@ def test_a_file_that_cannot_be_placed_says_why(tmp_path):
     refused(tmp_path / "coco.json", PLAIN, "not GeoJSON")
     (tmp_path / "d.gpkg").write_text("nothing")
     refused(tmp_path / "d.gpkg", MAP, "damaged")
+
+
+@pytest.mark.parametrize(("name", "inner"), [("a.zip", "a.shp"), ("a.kmz", "a.kml")])
+def test_polygons_may_lie_in_a_folder_of_an_archive(name, inner, tmp_path):
+    (tmp_path / "fields").mkdir()
+    save(tmp_path / "fields" / inner, [FIELD], "EPSG:32633", driver="KML" if "kml" in inner else None)
+    with ZipFile(tmp_path / name, "w") as archive:
+        for path in (tmp_path / "fields").iterdir():
+            archive.write(path, f"fields/{path.name}")
+    mask = ts.read_mask(tmp_path / name, like=MAP)
+    assert mask.sum() == mask[5:30, 10:40].sum() == 750
+
+
+def test_a_map_may_count_longitudes_to_360(tmp_path):
+    place = Georeference(Affine(4, 0, 0, 0, -1, 35), CRS.from_epsg(4326))
+    like = ts.Picture(PLAIN.data, channel_axis=None, georeference=place)
+    greenwich = ts.read_mask(save(tmp_path / "a.gpkg", [shapely.box(-8, 0, 12, 5)], "EPSG:4326"), like=like)
+    assert np.flatnonzero(greenwich.any(axis=0)).tolist() == [0, 1, 2, 88, 89]
+    labels = np.zeros((70, 90), int)
+    labels[5:9, 40:50], labels[20:30, 70:80] = 1, 2
+    ts.write_outlines(tmp_path / "a.geojson", labels, like=like)
+    across, west = shapely.from_geojson((tmp_path / "a.geojson").read_text()).geoms
+    assert across.equals(shapely.box(160, 26, 180, 30) | shapely.box(-180, 26, -160, 30))
+    assert west.equals(shapely.box(-80, 5, -40, 15))
+    np.testing.assert_array_equal(ts.read_labels(tmp_path / "a.geojson", like=like), labels)

@@ -16,7 +16,7 @@ from tomato_seg.files.formats import open_scene, open_scenes
 from tomato_seg.files.header import Header, Stored
 from tomato_seg.files.messages import UnreadableImageError
 from tomato_seg.files.picture import Picture
-from tomato_seg.files.position import check_same_grid
+from tomato_seg.files.position import check_same_grid, covering_pixels, resampled
 from tomato_seg.files.samples import Encoding
 from tomato_seg.files.windows import Slices, Windows, shape_of
 
@@ -74,16 +74,25 @@ def gather(files: np.ndarray, along: str | None, opening: Opening) -> Stored:
     first = pictures[0]
     own = "T" * first.is_series + "ZYX"[first.is_series - len(first.shape) :]
     along = _checked_letters(along or _usual_letter(first, own) * files.ndim, files.ndim, own)
+    resamplers = np.full(files.shape, None)  # For the bands of a map that are coarser than others.
     if "C" in along:
         pictures = list(map(_without_tint, pictures))
-        first = pictures[0]
+        first = min(pictures, key=lambda each: each.spacing or ()) if first.georeference else pictures[0]
+        for at, picture in enumerate(pictures):
+            if found := covering_pixels(picture, picture.shape[-2:], first, first.shape):
+                data: Any = resampled(picture.data, found)
+                resamplers.flat[at] = partial(resampled, picks=found)
+                pictures[at] = replace(picture, data=data, georeference=first.georeference, spacing=first.spacing)
+    first_path = files.flat[pictures.index(first)]
     for path, picture in zip(files.flat, pictures, strict=True):
-        _check_alike(path, picture, files.flat[0], first, may_differ_in_type="C" in along)
+        _check_alike(path, picture, first_path, first, may_differ_in_type="C" in along)
 
     shape, dtype = files.shape + first.data.shape, np.result_type(*{each.data.dtype for each in pictures})
     header = _header(pictures, files.shape, along, own, dtype, (sizes or {}).get("Z"))
     chunks: Any = first.data.chunks  # type: ignore[attr-defined]
-    windows = Windows(shape, dtype, partial(_read, np.vectorize(Path.absolute)(files), opening, shape, dtype))
+    windows = Windows(
+        shape, dtype, partial(_read, np.vectorize(Path.absolute)(files), resamplers, opening, shape, dtype)
+    )
     is_cheap_in_parts = chunks != first.data.shape or along != "C"
     return Stored(
         header,
@@ -102,8 +111,9 @@ def _without_tint(picture: Picture) -> Picture:
 
 
 def _usual_letter(first: Picture, own: str) -> str:
-    """As with the pages of a TIFF file, grey planes are a volume and photographs a series."""
-    return next(letter for letter in ("TZC" if first.color_space in ("rgb", "bgr") else "ZTC") if letter not in own)
+    """As with the pages of a TIFF file, grey planes are a volume and photographs a series. Maps are bands."""
+    letters = "TZC" if first.color_space in ("rgb", "bgr") else "CTZ" if first.georeference else "ZTC"
+    return next(letter for letter in letters if letter not in own)
 
 
 def _checked_letters(along: str, depth: int, own: str) -> str:
@@ -150,13 +160,17 @@ def _header(
     )
 
 
-def _read(files: np.ndarray, opening: Opening, shape: tuple[int, ...], dtype: np.dtype, slices: Slices) -> np.ndarray:
+def _read(
+    files: np.ndarray, resamplers: np.ndarray, opening: Opening, shape: tuple[int, ...], dtype: np.dtype, slices: Slices
+) -> np.ndarray:
     within = slices[files.ndim :]
     is_whole = shape_of(within) == shape[files.ndim :]
     values: np.ndarray = np.empty(shape_of(slices), dtype)
     for place, path in np.ndenumerate(files[slices[: files.ndim]]):
         with opening(path) as stored:
-            part = masked_data((decode_picture if is_whole else lazy_picture)(stored))[within]
+            data = masked_data((decode_picture if is_whole else lazy_picture)(stored))
+            resample: Any = resamplers[slices[: files.ndim]][place]
+            part = (resample(data) if resample else data)[within]
         if part.ndim > len(within):  # A tinted channel has its full value in at least one colour.
             part = reduce(np.maximum, np.moveaxis(part, -1, 0))
         if np.ma.is_masked(part):

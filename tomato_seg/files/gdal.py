@@ -20,10 +20,11 @@ from tomato_seg.files.messages import UnreadableImageError, decoding
 from tomato_seg.files.samples import Encoding
 from tomato_seg.files.sidecars import states_coordinate_system
 from tomato_seg.files.windows import LARGEST_CHUNK, Slices, Windows, shape_of
-from tomato_seg.runtime.cores import usable_cores
+from tomato_seg.runtime.threads import Team
 from tomato_seg.runtime.warn import warn
 
 GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
+_DECODERS = ("GTiff", "JP2OpenJPEG", "VRT", "ENVI", "HFA")  # The drivers that we ask for pixels too.
 _COLOR_MODELS: dict[tuple[str, ...], str] = {("red", "green", "blue"): "rgb", ("blue", "green", "red"): "bgr"}
 
 
@@ -33,9 +34,26 @@ class _Dataset(rasterio.io.DatasetReader):
 
 
 @contextmanager
-def _open(name: str, driver: str, threads: int = 1) -> Iterator[Any]:
-    with rasterio.Env(GDAL_NUM_THREADS=str(threads)), _Dataset(name, driver=[driver]) as dataset:
+def _open(name: str, driver: str) -> Iterator[Any]:
+    # GDAL keeps its threads in a pool, for which a forked process would wait for ever.
+    with rasterio.Env(GDAL_NUM_THREADS="1", VRT_NUM_THREADS="1"), _Dataset(name, driver=[driver]) as dataset:
         yield dataset
+
+
+def read_header(path: Path, driver: str) -> Header:
+    """Return the layout of a file that no other library reads."""
+    with _open(str(path.absolute()), driver) as dataset:
+        shape, encoding = (*dataset.shape, dataset.count)[: 2 + (dataset.count > 1)], Encoding()
+        if [role.name for role in dataset.colorinterp] == ["palette"]:
+            encoding = Encoding("palette", palette=np.array(list(dataset.colormap(1).values()), np.uint8)[:, :3])
+        header, envi = (
+            Header(shape, np.result_type(*dataset.dtypes), "YXS"[: len(shape)], encoding),
+            dataset.tags(ns="ENVI"),
+        )
+    is_plain = driver == "ENVI" and envi.get("file_compression", "0") == "0"
+    if is_plain and path.stat().st_size < int(envi.get("header_offset", 0)) + header.nbytes:
+        raise EOFError("it ends before its pixels do")  # GDAL would make up zeros.
+    return header
 
 
 def with_gdal(stored: Stored, name: str, driver: str, sidecars: Mapping[str, Path]) -> Stored:
@@ -49,7 +67,7 @@ def with_gdal(stored: Stored, name: str, driver: str, sidecars: Mapping[str, Pat
         # GDAL sees one page of a stack, and converts inks and Lab in its own way.
         is_plain = header.encoding.model in ("bands", "negative", "rgb", "palette")
         has_same_bands = is_plain and dataset.count == header.count("S")
-        is_map = has_same_bands and driver in ("GTiff", "JP2OpenJPEG") and header.count("TZC?") == 1
+        is_map = has_same_bands and driver in _DECODERS and header.count("TZC?") == 1
         is_map = is_map and dataset.shape == (header.count("Y"), header.count("X"))
         encoding = _colors(header.encoding, dataset, is_placed=bool(place)) if is_map else header.encoding
         header = replace(header, encoding=replace(encoding, nodata=_nodata(dataset) if has_same_bands else None))
@@ -69,7 +87,7 @@ def with_gdal(stored: Stored, name: str, driver: str, sidecars: Mapping[str, Pat
     read = partial(_read, name, driver, header.axes, header.dtype)
     windows = Windows(header.shape, header.dtype, read, chunks)
     return stored._replace(
-        decode=lambda: read(tuple(map(slice, [0] * len(chunks), header.shape)), usable_cores()),
+        decode=partial(_read_whole, name, driver, header, block["Y"]),
         windows=stored.windows if np.prod(chunks) * header.dtype.itemsize > LARGEST_CHUNK else windows,
     )
 
@@ -142,14 +160,37 @@ def _read_mask(name: str, driver: str, bands: list[int], what: str, slices: Slic
         return dataset.read_masks(bands, window=Window.from_slices(*slices)).all(axis=0)
 
 
-def _read(name: str, driver: str, axes: str, dtype: np.dtype, slices: Slices, threads: int = 1) -> np.ndarray:
+def _read_whole(name: str, driver: str, header: Header, block_height: int) -> np.ndarray:
+    """Decode an image on threads, each of which takes some rows of blocks."""
+    values, height = np.empty(header.shape, header.dtype), header.count("Y")
+
+    def read_rows(top: int) -> None:
+        spans = {axis: slice(0, length) for axis, length in zip(header.axes, header.shape, strict=True)}
+        spans["Y"] = slice(top, min(top + step, height))
+        slices = tuple(spans[axis] for axis in header.axes)
+        _read(name, driver, header.axes, header.dtype, slices, values[slices])
+
+    with Team() as team:
+        step = -(-height // (block_height * team.workers)) * block_height
+        team.map(read_rows, range(0, height, step))
+    return values
+
+
+def _read(
+    name: str, driver: str, axes: str, dtype: np.dtype, slices: Slices, out: np.ndarray | None = None
+) -> np.ndarray:
+    values = np.empty(shape_of(slices), dtype) if out is None else out
     spans = {"S": slice(0, 1)} | dict(zip(axes, slices, strict=True))
     order = [axis for axis in axes if axis in "SYX"] + ["S"] * ("S" not in axes)
-    with _open(name, driver, threads) as dataset:
-        values = np.empty(shape_of(tuple(spans[axis] for axis in order)), dataset.dtypes[0])
-        window = Window.from_slices(spans["Y"], spans["X"])
-        dataset.read(dataset.indexes[spans["S"]], window=window, out=values.transpose(*map(order.index, "SYX")))
-    return values.astype(dtype, copy=False).reshape(shape_of(slices))
+    bands = values.reshape(shape_of(tuple(spans[axis] for axis in order))).transpose(*map(order.index, "SYX"))
+    with _open(name, driver) as dataset:
+        indexes, window = dataset.indexes[spans["S"]], Window.from_slices(spans["Y"], spans["X"])
+        if set(dataset.dtypes) == {dtype.name}:
+            dataset.read(indexes, window=window, out=bands)
+        else:
+            for index, band in zip(indexes, bands, strict=True):
+                band[:] = dataset.read(index, window=window)
+    return values
 
 
 def geotiff_tags(place: Georeference) -> list[tuple[Any, ...]]:

@@ -1,6 +1,7 @@
 """Where an image lies on the ground."""
 
 import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from rasterio import CRS, Affine
     from rasterio.control import GroundControlPoint
     from rasterio.rpc import RPC
+
+_WEB_MERCATOR = re.compile(r"proj=merc \+a=6378137 \+b=6378137|Mercator_Auxiliary_Sphere")  # In GDAL's or Esri's words.
+_WGS84_AXES = 6378137.0, 6356752.314245179
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,11 @@ class Georeference:
             return None
         return next((unit for unit in ("ft", "ftUS") if math.isclose(METRES[unit], self.crs.units_factor[1])), "m")
 
+    @cached_property
+    def is_scale_variable(self) -> bool:
+        """Whether the ground under a pixel shrinks towards the poles: in degrees and in Web Mercator."""
+        return self.crs is not None and (self.crs.is_geographic or bool(_WEB_MERCATOR.search(self.crs.to_wkt())))
+
     def to_map(self, rows: ArrayLike, columns: ArrayLike) -> np.ndarray:
         """Return map x and y, stacked along a first axis."""
         a, b, x, d, e, y = self._coefficients
@@ -61,13 +70,13 @@ class Georeference:
         return np.stack([a * columns + b * rows + x, d * columns + e * rows + y])
 
     def ground_spacing(self, rows: ArrayLike, columns: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Return the heights and the widths of these pixels, in `unit`. In a geographic system they vary by row."""
+        """Return the heights and the widths of these pixels, in `unit`. They vary if `is_scale_variable`."""
         a, b, _, d, e, _ = self._coefficients
         east, north = self._map_unit_lengths(rows, columns)
         return np.hypot(b * east, e * north), np.hypot(a * east, d * north)
 
     def pixel_areas(self, rows: ArrayLike, columns: ArrayLike) -> np.ndarray:
-        """Return the areas of these pixels in `unit` squared; on the ellipsoid if the system is geographic."""
+        """Return the areas of these pixels in `unit` squared; on the ellipsoid if `is_scale_variable`."""
         a, b, _, d, e, _ = self._coefficients
         east, north = self._map_unit_lengths(rows, columns)
         return abs(a * e - b * d) * east * north
@@ -89,14 +98,19 @@ class Georeference:
         """Return how long one unit of map x, and of map y, is at these pixels."""
         y = self.to_map(rows, columns)[1]
         factor = 1.0 if self.crs is None else self.crs.units_factor[1]  # To metres or to radians.
-        if self.crs is None or not self.crs.is_geographic:
+        if self.crs is None or not self.is_scale_variable:
             length = np.full_like(y, factor / METRES[self.unit or "m"])
             return length, length
-        major, minor = self._semi_axes
-        sine, cosine = np.sin(y * factor), np.abs(np.cos(y * factor))
+        if self.crs.is_geographic:
+            (major, minor), latitude, east, north = self._semi_axes, y * factor, factor, factor  # Radians per unit.
+        else:
+            major, minor = _WGS84_AXES
+            latitude = np.arctan(np.sinh(y / major))
+            east, north = 1 / major, np.cos(latitude) / major
+        sine, cosine = np.sin(latitude), np.abs(np.cos(latitude))
         normal_radius = major**2 / np.hypot(major * cosine, minor * sine)
         meridian_radius = normal_radius**3 * minor**2 / major**4
-        return factor * normal_radius * cosine, factor * meridian_radius
+        return east * normal_radius * cosine, north * meridian_radius
 
     @cached_property
     def _semi_axes(self) -> tuple[float, float]:

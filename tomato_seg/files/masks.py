@@ -21,7 +21,7 @@ from tomato_seg.files.windows import Slices, Windows
 from tomato_seg.runtime.extras import needs_extra
 from tomato_seg.runtime.warn import warn
 
-VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".fgb", ".kml", ".roi", ".zip")
+VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".fgb", ".kml", ".kmz", ".roi", ".zip")
 _NEARLY_WHOLE = 0.05
 
 

@@ -2,12 +2,14 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from tomato_seg.files.georeference import Georeference
 from tomato_seg.files.suffixes import NIFTI_SUFFIXES, TIFF_SUFFIXES
+from tomato_seg.files.windows import Slices, Windows
 
 _LARGEST_SHIFT = 0.1  # In pixels: more than the rounding of coordinates, less than a confused centre and corner.
 
@@ -68,8 +70,45 @@ def on_grid(what: str, array: Any, image: Placed, shape: tuple[int, ...]) -> Any
     ours, theirs = image.scanner_grid, getattr(array, "scanner_grid", None)
     if ours and theirs and ours.axes == theirs.axes == "XYZT":
         array = _reoriented(array, theirs, ours)
+    if getattr(array, "ndim", 0) == 2 and (picks := covering_pixels(array, array.shape, image, shape[-2:])):
+        return resampled(array, picks) if isinstance(array, Windows) else placed(array[np.ix_(*picks)], image)
     check_same_grid(what, array, image, shape)
     return array
+
+
+def covering_pixels(
+    other: object, own_shape: tuple[int, ...], image: Placed, shape: tuple[int, ...]
+) -> list[np.ndarray] | None:
+    """Return the row and the column of a coarser or larger map in which each row and column of the image lies.
+
+    The result is None unless the map covers the image, and the edges of its pixels are edges of the image's.
+    """
+    ours, theirs = image.georeference, getattr(other, "georeference", None)
+    if not (ours and theirs and ours.transform and theirs.transform) or len(shape) != 2:
+        return None
+    grid, their_grid = (np.reshape(each[:9], (3, 3)) for each in (ours.transform, theirs.transform))
+    (width, _, left), (_, height, top), _ = np.rint(np.linalg.pinv(grid) @ their_grid).astype(int)
+    nested = grid @ [[width, 0, left], [0, height, top], [0, 0, 1]]
+    if not (width and height) or (own_shape == shape and (width, height, left, top) == (1, 1, 0, 0)):
+        return None
+    if _shift(nested, their_grid, own_shape[::-1]) or (ours.crs and theirs.crs and not _is_same_system(ours, theirs)):
+        return None
+    picks = [
+        (2 * (np.arange(n) - at) + 1) // (2 * step)
+        for n, at, step in zip(shape, (top, left), (height, width), strict=True)
+    ]
+    return picks if all(0 <= own.min() <= own.max() < n for own, n in zip(picks, own_shape, strict=True)) else None
+
+
+def resampled(array: Any, picks: list[np.ndarray]) -> Windows:
+    """Return these rows and columns of an array that has them as its first axes."""
+    return Windows((*map(len, picks), *array.shape[2:]), array.dtype, partial(_read_picked, array, picks))
+
+
+def _read_picked(array: Any, picks: list[np.ndarray], slices: Slices) -> np.ndarray:
+    rows, columns = picks[0][slices[0]], picks[1][slices[1]]
+    part = array[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1, *slices[2:]]
+    return part.take(rows - rows.min(), axis=0).take(columns - columns.min(), axis=1)
 
 
 def _reoriented(array: Any, own: ScannerGrid, wanted: ScannerGrid) -> Any:

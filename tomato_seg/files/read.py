@@ -30,14 +30,16 @@ def read_image(
     Parameters
     ----------
     path : str, path or list of them
-        JPEG, PNG, TIFF (GeoTIFF, ImageJ, OME), WebP, GIF, BMP, AVIF, JPEG 2000, PNM, NRRD, `.npy`, Zarr or OME-Zarr.
-        With the extra `formats`: ND2, CZI, LIF, NIfTI, Analyze, DICOM (a file or a folder), MRC, HEIC and video. The
-        content decides the format. The files of a list are the first axis, and nested lists give more axes.
+        JPEG, PNG, TIFF (GeoTIFF, ImageJ, OME), WebP, GIF, BMP, AVIF, JPEG 2000, PNM, NRRD, VRT, ENVI, Erdas Imagine,
+        `.npy`, Zarr or OME-Zarr. With the extra `formats`: ND2, CZI, LIF, NIfTI, Analyze, DICOM (a file or a folder),
+        MRC, HEIC and video. The content decides the format. The files of a list are the first axis, and nested lists
+        give more axes.
     channels : sequence of int, optional
         The bands to keep, counted from 0.
     axes : str, optional
         A letter from T, Z, Y, X and C for each axis of the stored array, if the file names them wrongly or not at all.
-        For a list, a letter for each of its levels comes first; by default grey files are Z, and colour files T.
+        For a list, a letter for each of its levels comes first; by default grey files are Z, colour files T,
+        and the bands of a map C.
     channel_axis : int or None, optional
         Instead of `axes`: which stored axis of a file holds the channels, or None if none does.
     scene : int or str, optional

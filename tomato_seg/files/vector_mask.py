@@ -68,6 +68,12 @@ class VectorMask:
                 if west < east:  # Not across the antimeridian.
                     polygons, rows = _polygons_in(shapely.clip_by_rect(polygons, west, south, east, north))
             polygons = shapely.transform(polygons, partial(warp.transform, layer.crs, place.crs), interleaved=False)
+        if layer.crs and place.crs and place.crs.is_geographic:  # Longitudes may run from -180 or from 0.
+            turn, middle = 2 * np.pi / place.crs.units_factor[1], place.to_map(*np.divide(picture.shape[-2:], 2))[0]
+            turns = np.rint((middle - shapely.bounds(polygons).T[::2]) / turn)  # A polygon may cross the map's seam.
+            moved = {count * turn: (turns == count).any(axis=0) for count in np.unique(turns)}
+            rows = np.concatenate([rows[own] for own in moved.values()])
+            polygons = np.hstack([shapely.transform(polygons[moved[x]], partial(np.add, (x, 0))) for x in moved])
         inverse = np.reshape((~place.transform)[:6], (2, 3))
         return shapely.transform(polygons, lambda points: points @ inverse[:, :2].T + inverse[:, 2]), rows
 

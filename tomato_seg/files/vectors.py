@@ -49,17 +49,19 @@ def read_layer(path: Path) -> Layer:
             return _from_geojson(json.loads(path.read_bytes()))
         if suffix == ".roi":
             return _from_rois([path.read_bytes()])
-        if suffix == ".zip":
-            with ZipFile(path) as archive:
-                names = [name for name in archive.namelist() if name.endswith(".roi") and "__MACOSX" not in name]
-                if names:
-                    return _from_rois(list(map(archive.read, names)))
-        return _from_gdal(path)
+        if suffix not in (".zip", ".kmz"):
+            return _from_gdal(str(path))
+        with ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if "__MACOSX" not in name]
+            if rois := [name for name in names if name.endswith(".roi")]:
+                return _from_rois(list(map(archive.read, rois)))
+        inner = [name for name in names if name.lower().endswith((".shp", ".kml", ".gpkg"))]
+        return _from_gdal(f"/vsizip/{{{path.absolute()}}}/{inner[0]}" if len(inner) == 1 else str(path))
 
 
-def _from_gdal(path: Path) -> Layer:
+def _from_gdal(path: str) -> Layer:
     names = [name for name, kind in pyogrio.list_layers(path) if kind and "Point" not in kind and "Line" not in kind]
-    if len(names) > 1 and path.suffix.lower() != ".kml":  # There, each folder is a layer.
+    if len(names) > 1 and not path.lower().endswith(".kml"):  # There, each folder is a layer.
         raise UnreadableImageError(
             f"it has several layers ({', '.join(names)}); export the mask's to a file of its own"
         )

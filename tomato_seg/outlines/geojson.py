@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from shapely.affinity import translate
 
 from tomato_seg.outlines.features import Add, Canvas, Features, in_pixels, json_list, nested
 
@@ -52,6 +53,9 @@ def _on_earth(features: Features, canvas: Canvas) -> Iterator[dict[str, Any]]:
     for at in np.flatnonzero(east - west > 180) if canvas.crs.is_projected else ():  # GDAL cuts at the antimeridian.
         cut = transform_geom(canvas.crs, WGS84, shapely.transform(dense[at], canvas.on_map))
         shapes[at] = shapely.geometry.shape(cut)
+    for at in np.flatnonzero((east > 180 + pixel / 100) | (west < -180 - pixel / 100)):  # As on a map from 0 to 360.
+        sides = [translate(shapes[at], turn) & shapely.box(-180, -180, 180, 180) for turn in (-360, 0, 360)]
+        shapes[at] = shapely.MultiPolygon([part for part in shapely.get_parts(sides) if part.area])
     rounded = nested(shapely.orient_polygons(shapes), lambda points: points.round(digits))
     for parts, row in zip(rounded, features.rows(), strict=True):
         yield {"type": "Feature", "geometry": _geometry(parts), "properties": row}

@@ -35,16 +35,16 @@ def frame_table(
     picture = frame.image if isinstance(frame.image, Picture) else Picture(np.empty(0))
     place = picture.georeference if picture.georeference and picture.georeference.transform else None
     given = frame.settings.layout["spacing"]
-    degrees = place if place and place.crs and place.crs.is_geographic and not given else None
-    areas = degrees.pixel_areas if degrees else None
+    uneven = place if place and place.is_scale_variable and not given else None
+    areas = uneven.pixel_areas if uneven else None
     # A segmentation has left out what is masked, so that only the gaps of the other channels remain.
     has_own_gaps = bool(frame.all_channels and frame.parameters)
     totals = frame.totals(Measuring(groups, areas, has_own_gaps, frame.nodata))
     totals = replace(totals, channels=_channel_names(frame, channel_names, totals.channels))
-    if given or picture.spacing or degrees:
+    if given or picture.spacing or uneven:
         spacing = np.tile(check_spacing(given or picture.spacing, len(totals.shape)), (len(totals.labels), 1))
-        if degrees:
-            spacing[:, -2], spacing[:, -1] = degrees.ground_spacing(*totals.centroids.T[-2:])
+        if uneven:
+            spacing[:, -2], spacing[:, -1] = uneven.ground_spacing(*totals.centroids.T[-2:])
         totals = replace(totals, spacing=spacing)
     table = {"label": totals.labels}
     if frame.parents:

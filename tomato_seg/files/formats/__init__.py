@@ -58,6 +58,7 @@ _MTS = rb"G[\x40-\x5f].{186}(G.{187}){4}|....G[\x40-\x5f].{186}(....G.{187}){4}"
 ZARR = Format("Zarr", "zarr", rb"(?!)", "")  # A folder.
 DICOM = Format("DICOM", "dicom", _DICOM + b"|" + _BARE_DICOM, ".dcm", extra="formats", has_sets=True)
 _ANALYZE = rb"(\x5c\x01\0\0|\0\0\x01\x5c).{344}"  # Just the header's size, so it is tried last.
+ENVI = Format("ENVI", "rasters", rb"(?!)", "", ("ENVI",))  # Bare pixels, beside a header.
 FORMATS = (  # The first that matches counts.
     Format("JPEG", "pillow", rb"\xff\xd8\xff", ".jpg .jpeg", ("Jpeg",)),
     Format("PNG", "png", rb"\x89PNG", ".png"),
@@ -69,6 +70,9 @@ FORMATS = (  # The first that matches counts.
     Format("AVIF", "pillow", rb"....ftyp(avi[fs]|mif1.{4,24}avif)", ".avif", ("Avif",)),
     Format("PNM", "pillow", rb"P[1-6f]\s", ".pbm .pgm .ppm", ("Ppm",)),
     Format("JPEG 2000", "jpeg2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", ".jp2"),
+    Format("VRT", "rasters", rb"(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*<VRTDataset", ".vrt", ("VRT",)),
+    Format("Erdas Imagine", "rasters", rb"EHFA_HEADER_TAG", "", ("HFA",)),
+    ENVI,
     Format("NumPy", "npy", rb"\x93NUMPY", ".npy"),
     ZARR,
     Format("HEIC", "heic", rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)", ".heic .heif", extra="formats"),
@@ -90,7 +94,8 @@ FORMATS = (  # The first that matches counts.
 _START_BYTES = 4096
 _IMAGE_SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes.split())
 # No images of their own: GDAL's masks and overviews, the raw twins of a camera's JPEG files, and lists of files.
-_SIDECAR_SUFFIXES = (".msk", ".ovr", ".arw", ".cr2", ".cr3", ".dng", ".nef", ".ome", ".xml", "dicomdir")
+_SIDECAR_SUFFIXES = (".msk", ".ovr", ".aux", ".rrd", ".arw", ".cr2", ".cr3", ".dng", ".nef", ".ome", ".xml", "dicomdir")
+_ENVI_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
 
 
 def format_of(path: Path) -> Format:
@@ -105,6 +110,8 @@ def format_of(path: Path) -> Format:
         raise UnreadableImageError(f"it is {kind}, not an image file")
     if not (start := _start(path)):
         raise UnreadableImageError("the file is empty")
+    if _is_envi(path):
+        return ENVI
     if is_gzipped := start.startswith(GZIP_START):
         with decoding():
             start = unzipped_start(path, _START_BYTES)
@@ -118,6 +125,11 @@ def other_of_pair(path: Path) -> Path:
     """Return the `.img` file that goes with a `.hdr` file, or the other way round."""
     suffix = ".hdr" if path.suffix.lower() == ".img" else ".img"
     return path.with_suffix(suffix.upper() if path.suffix.isupper() else suffix)
+
+
+def _is_envi(path: Path) -> bool:
+    headers = (path.with_suffix(".hdr"), Path(f"{path}.hdr")) if path.suffix.lower() in _ENVI_SUFFIXES else ()
+    return any(header.is_file() and _start(header).startswith(b"ENVI") for header in headers)
 
 
 def is_dicom(path: Path) -> bool:
@@ -164,7 +176,7 @@ def is_one_image(paths: list[Path], along: str | None) -> bool:
 @contextmanager
 def open_scenes(path: Path, *others: Path) -> Iterator[list[Scene]]:
     """Open a file of any format, or the files of one set. A scene with no name of its own gets its number."""
-    if path.suffix.lower() == ".img" and (header := other_of_pair(path)).is_file():
+    if path.suffix.lower() == ".img" and (header := other_of_pair(path)).is_file() and not _is_envi(path):
         path = header
     kind = format_of(path)
     with ExitStack() as stack:
