@@ -104,3 +104,10 @@ def test_a_map_may_count_longitudes_to_360(tmp_path):
     assert across.equals(shapely.box(160, 26, 180, 30) | shapely.box(-180, 26, -160, 30))
     assert west.equals(shapely.box(-80, 5, -40, 15))
     np.testing.assert_array_equal(ts.read_labels(tmp_path / "a.geojson", like=like), labels)
+
+
+def test_a_ragged_roi_is_filled_between_its_rings(tmp_path):
+    noise = np.random.default_rng(0).random((70, 90)) > 0.4
+    noise[10:30, 10:30] = np.maximum(*np.abs(np.indices((20, 20)) - 10)) % 2  # Islands within holes.
+    ts.write_outlines(tmp_path / "a.zip", noise)
+    np.testing.assert_array_equal(ts.read_mask(tmp_path / "a.zip", like=PLAIN), noise)

@@ -112,4 +112,9 @@ def _area(roi: Any) -> Any:
         radii = np.array([roi.right - roi.left, roi.bottom - roi.top]) / 2
         return shapely.transform(shapely.Point(1, 1).buffer(1, 256), lambda unit: unit * radii + (roi.left, roi.top))
     rings = [ring for ring in roi.coordinates(multi=True) if len(ring) > 2]
-    return shapely.Polygon(rings[0], rings[1:]) if rings else None  # Made valid, it is filled even-odd as in ImageJ.
+    if len(rings) < 2:
+        return shapely.Polygon(*rings)
+    # ImageJ fills what an odd number of rings enclose. So would `make_valid`, but in quadratic time.
+    faces = shapely.get_parts(shapely.polygonize([shapely.union_all(list(map(shapely.linearrings, rings)))]))
+    inside = shapely.STRtree(shapely.point_on_surface(faces)).query(list(map(shapely.polygons, rings)), "contains")[1]
+    return shapely.multipolygons(faces[np.bincount(inside, minlength=len(faces)) % 2 == 1])

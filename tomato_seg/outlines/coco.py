@@ -13,6 +13,7 @@ from pycocotools import mask
 from tomato_seg.outlines.features import Add, Canvas, Features, in_pixels, json_list
 
 Annotations = Iterable[dict[str, Any]]
+MOST_AREAS = 255  # Some releases of pycocotools count them in a byte.
 
 
 @contextmanager
@@ -41,19 +42,23 @@ def collection(draft: Path, canvases: Iterable[Canvas]) -> Iterator[Any]:
 
 def annotations(features: Features, canvas: Canvas) -> Annotations:
     """Yield an annotation for each segment. Its area and box are those of the pixels that pycocotools fills."""
-    for parts, row in zip(in_pixels(features.shapes), features.rows(), strict=True):
-        outlines = [_with_slits(rings).ravel() for rings in parts]
-        measures = _measures(mask.frPyObjects(outlines, *canvas.shape))
-        yield {"category_id": 1, "iscrowd": 0, **measures, "segmentation": outlines, "attributes": row}
+    if not len(features.shapes):
+        return
+    outlines = [[_with_slits(rings).ravel() for rings in parts] for parts in in_pixels(features.shapes)]
+    for own, area, box, row in zip(outlines, *_measures(outlines, canvas), features.rows(), strict=True):
+        yield {"category_id": 1, "iscrowd": 0, "area": area, "bbox": box, "segmentation": own, "attributes": row}
 
 
-def _measures(parts: list[Any]) -> dict[str, Any]:
-    """Return the area and the box of parts that do not overlap. To merge them first would take quadratic time."""
-    areas = [int(mask.area(part)) for part in parts]
-    boxes = [mask.toBbox(part).astype(int).tolist() for part, area in zip(parts, areas, strict=True) if area]
-    left, top = (min((box[axis] for box in boxes), default=0) for axis in (0, 1))
-    right, bottom = (max((box[axis] + box[axis + 2] for box in boxes), default=0) for axis in (0, 1))
-    return {"area": sum(areas), "bbox": [left, top, right - left, bottom - top]}
+def _measures(outlines: list[list[np.ndarray]], canvas: Canvas) -> tuple[list[int], list[list[int]]]:
+    """Return the areas and boxes of segments, whose parts do not overlap. To merge those would take quadratic time."""
+    parts = mask.frPyObjects([part for own in outlines for part in own], *canvas.shape)
+    areas = np.concatenate([mask.area(parts[at : at + MOST_AREAS]) for at in range(0, len(parts), MOST_AREAS)])
+    corners, sizes = np.hsplit(mask.toBbox(parts).astype(np.int64), 2)
+    corners_of_filled = np.where(areas[:, None] > 0, corners, max(canvas.shape))
+    firsts = np.cumsum([0, *map(len, outlines[:-1])])
+    stops = np.maximum.reduceat(corners + sizes, firsts)
+    starts = np.minimum(np.minimum.reduceat(corners_of_filled, firsts), stops)
+    return np.add.reduceat(areas.astype(np.int64), firsts).tolist(), np.hstack([starts, stops - starts]).tolist()
 
 
 def _with_slits(rings: list[np.ndarray]) -> np.ndarray:
