@@ -402,3 +402,13 @@ def test_a_coarser_and_larger_mask_is_laid_on_its_map(tmp_path, monkeypatch, tri
     assert_array_equal(labels > 0, expected)
     with pytest.raises(ValueError, match="another grid"):
         fit_mask(read_mask_lazily(tmp_path / "askew.tif"), picture)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_map_of_reflectances_is_not_drawn_in_the_dark(tmp_path, order):
+    reflectances = np.linspace(0.01, 0.1, 2000, dtype="float32").reshape(40, 50)
+    with create(tmp_path / "a.tif", np.stack([reflectances, reflectances, 0.11 - reflectances])[::order]) as scene:
+        scene.colorinterp = [ColorInterp.red, ColorInterp.green, ColorInterp.blue][::order]
+    picture, labels = ts.read_image(tmp_path / "a.tif"), np.ones((40, 50), int)
+    assert ts.overlay(labels, picture)[[0, -1], [0, -1]].tolist() == [[0, 0, 255], [255, 255, 0]]
+    assert_allclose(ts.mean_color(labels, picture), 127.5, atol=1)

@@ -67,6 +67,13 @@ class Frame:
             )
         return pixels
 
+    def shown_pixels(self) -> Pixels:
+        """Return the pixels to draw on. A map's deep colours lie far below white, so they are stretched like bands."""
+        pixels, is_map = self.pixels(), isinstance(self.image, Picture) and self.image.georeference
+        if not is_map or pixels.data.dtype == np.uint8 or pixels.value_range is not None:
+            return pixels
+        return replace(pixels, data=pixels.data[..., :: -1 if pixels.color_space == "bgr" else 1], color_space="raw")
+
     def preview(self) -> "Frame":
         """Return a copy that is small enough to draw."""
         return self

@@ -68,4 +68,4 @@ def _draw(frame: Frame) -> np.ndarray:
     from tomato_seg.render.on_image import paint_means
 
     with frame.team() as team:
-        return paint_means(frame.segments, frame.pixels(), team)
+        return paint_means(frame.segments, frame.shown_pixels(), team)

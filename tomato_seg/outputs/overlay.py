@@ -87,7 +87,7 @@ def _draw(frame: Frame, color: Sequence[int], width: int | None) -> np.ndarray:
     from tomato_seg.render.on_image import draw_boundaries
 
     with frame.team() as team:
-        return draw_boundaries(frame.segments, frame.pixels(), color, width, team)
+        return draw_boundaries(frame.segments, frame.shown_pixels(), color, width, team)
 
 
 def _draw_with_cells(frame: Frame) -> np.ndarray:
