@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import tifffile
 from matplotlib.figure import Figure
 from PIL import Image
@@ -147,3 +148,14 @@ def test_corrected_labels_are_measured_again_into_the_same_table(command):
 def test_a_table_with_an_odd_file_name_is_known_as_ours(command, name):
     Path(name).write_bytes(Path("a.png").read_bytes())
     assert command(". --no-picture --table t.csv").status == command(". --no-picture --table t.csv").status == 0
+
+
+def test_the_source_of_a_virtual_raster_is_an_input(command):
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 0, 0, -10, 0)}
+    with rasterio.open("band.tif", "w", "GTiff", 30, 20, 1, dtype="uint8", **place) as band:
+        band.write(np.eye(20, 30, dtype=np.uint8), 1)
+    rasterio.shutil.copy("band.tif", "scene.vrt", driver="VRT")
+    before = Path("band.tif").read_bytes()
+    assert command("scene.vrt --no-picture --labels labels.tif").status == 0
+    assert command("scene.vrt --no-picture --labels band.tif --overwrite").status != 0
+    assert Path("band.tif").read_bytes() == before

@@ -412,3 +412,14 @@ def test_a_map_of_reflectances_is_not_drawn_in_the_dark(tmp_path, order):
     picture, labels = ts.read_image(tmp_path / "a.tif"), np.ones((40, 50), int)
     assert ts.overlay(labels, picture)[[0, -1], [0, -1]].tolist() == [[0, 0, 255], [255, 255, 0]]
     assert_allclose(ts.mean_color(labels, picture), 127.5, atol=1)
+
+
+@pytest.mark.parametrize("driver", ["VRT", "HFA"])
+def test_a_classified_map_gives_its_colours_as_an_image_and_its_classes_as_labels(tmp_path, driver):
+    classes = bands(1, "uint8") % 2 * 3
+    with create(tmp_path / "a.tif", classes, photometric="palette") as scene:
+        scene.write_colormap(1, {0: (255, 255, 255), 3: (9, 200, 0)})
+    rasterio.shutil.copy(tmp_path / "a.tif", tmp_path / "b", driver=driver)
+    assert_array_equal(read_labels(tmp_path / "b"), classes[0])
+    assert_array_equal(ts.read_image(tmp_path / "b").data, np.where(classes[0, ..., None], (9, 200, 0), 255))
+    assert_array_equal(ts.read_image(tmp_path / "b").data, ts.read_image(tmp_path / "a.tif").data)

@@ -11,6 +11,7 @@ from tomato_seg.cli.companions import MASKS, is_for_each_image, with_companions
 from tomato_seg.cli.sources import Input, find_inputs, is_folder
 from tomato_seg.cli.targets import Targets, find_targets
 from tomato_seg.cli.wording import describe, passed_over_text
+from tomato_seg.files.formats import sources_of
 from tomato_seg.files.masks import read_labels, read_mask_lazily
 from tomato_seg.files.read import read_image
 from tomato_seg.run.settings import OPTIONS
@@ -59,6 +60,7 @@ def make_plan(inputs: Sequence[str], given: Mapping[str, Any]) -> Plan:
         images = with_companions(images, place, kind)
     is_batch = len(images) > 1 or len(named) > 1 or is_folder(named[0]) or given.get("scene") == "all"
     protected = [*files, *helpers.values(), *(path for image in images for path in image.companions.values())]
+    protected += [source for path in protected for source in sources_of(path)]
     targets = find_targets(given, protected, is_batch=is_batch, is_alone=len(images) == 1)
 
     opening, options = (

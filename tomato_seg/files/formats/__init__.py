@@ -164,6 +164,15 @@ def files_of_image(path: Path) -> list[Path]:
     return [path]
 
 
+def sources_of(path: Path) -> set[Path]:
+    """Return the files that a virtual raster refers to; for any other file, none. This never fails either."""
+    found: set[Path] = set()
+    with suppress(OSError, UnreadableImageError), decoding():
+        if path.suffix.lower() == ".vrt":
+            format_of(path).reader().find_sources(path.resolve(), found)
+    return found
+
+
 def is_one_image(paths: list[Path], along: str | None) -> bool:
     """Return whether a list is one file, or files that their format joins, whatever axes it runs `along`."""
     if len(paths) == 1:

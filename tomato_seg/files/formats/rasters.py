@@ -16,19 +16,22 @@ from tomato_seg.files.messages import UnreadableImageError
 def open_file(path: Path, driver: str) -> Iterator[list[Scene]]:
     """Open a file with this driver of GDAL's."""
     if driver == "VRT":
-        _check_sources(path.resolve(), set())
+        find_sources(path.resolve(), set())
     stored = Stored(read_header(path, driver), NotImplemented)  # The next step adds the decoder.
     yield only_scene(with_map_data(stored, path, driver, is_map=True))
 
 
-def _check_sources(path: Path, seen: set[Path]) -> None:
-    """Refuse sources that are no image files. GDAL would fetch an address, and may leave a missing tile blank."""
-    seen.add(path)
+def find_sources(path: Path, seen: set[Path]) -> None:
+    """Add the files that a virtual raster reads to `seen`, and refuse a source that is no image file.
+
+    GDAL would fetch an address, and may leave a missing tile blank.
+    """
     for element in ElementTree.parse(path).iter():
         if element.tag.lower() not in ("sourcefilename", "sourcedataset"):
             continue
         is_relative = {key.lower(): value for key, value in element.items()}.get("relativetovrt") == "1"
-        source = Path(path.parent if is_relative else "", element.text or "")
+        if (source := Path(path.parent if is_relative else "", element.text or "").resolve()) in seen:
+            continue
         try:
             kind = format_of(source)
         except (OSError, UnreadableImageError) as error:
@@ -36,5 +39,6 @@ def _check_sources(path: Path, seen: set[Path]) -> None:
                 f"its source {element.text} is no image file on this computer; "
                 "restore it, or make a GeoTIFF with gdal_translate"
             ) from error
-        if kind.name == "VRT" and source.resolve() not in seen:
-            _check_sources(source.resolve(), seen)
+        seen.add(source)
+        if kind.name == "VRT":
+            find_sources(source, seen)
