@@ -358,6 +358,25 @@ def test_a_virtual_raster_joins_bands_of_two_types_and_names_a_missing_one(tmp_p
         read(tmp_path / "a.vrt")
 
 
+@pytest.mark.parametrize(
+    ("dataset", "band", "source"),
+    [
+        ('subClass="VRTWarpedDataset"', "", "<SimpleSource>{}</SimpleSource>"),
+        ('xmlns="other"', "", "<SimpleSource>{}</SimpleSource>"),
+        ("", 'subClass="VRTRawRasterBand"', "{}"),
+        ("", "", '<SimpleSource SourceFilename="a.tif"/>'),
+        ("", "", '<SimpleSource>{}<OpenOptions><OOI key="ROOT_PATH">other</OOI></OpenOptions></SimpleSource>'),
+    ],
+)
+def test_a_virtual_raster_that_could_read_unseen_sources_is_refused(tmp_path, dataset, band, source):
+    create(tmp_path / "a.tif", bands(1)).close()
+    source = source.format("<SourceFilename>a.tif</SourceFilename>")
+    text = f'<VRTRasterBand dataType="UInt16" band="1" {band}>{source}</VRTRasterBand>'
+    (tmp_path / "a.vrt").write_text(f'<VRTDataset rasterXSize="50" rasterYSize="40" {dataset}>{text}</VRTDataset>')
+    with pytest.raises(ValueError, match="no plain mosaic"):
+        ts.read_image(tmp_path / "a.vrt")
+
+
 def test_a_short_envi_file_is_not_filled_with_zeros(tmp_path):
     create(tmp_path / "a.dat", bands(2), driver="ENVI").close()
     (tmp_path / "a.dat").write_bytes(bands(2).tobytes()[:-100])

@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+from pathlib import Path
 
 import imagecodecs
 import mrcfile
@@ -322,6 +323,13 @@ def test_nrrd_has_its_values_and_its_place(tmp_path, read, assert_cuts_are_refus
     ts.write_labels("l.nii", np.ones(picture.shape, int), like=picture)
     assert_array_equal(nibabel.load("l.nii").affine[:3], [[0, 2, 0, -10], [-0.5, 0, 0, -20], [0, 0, 3, 30]])
     assert_cuts_are_refused(tmp_path / "a.nrrd", (0.05, 0.5, 0.99))
+
+
+def test_nrrd_keeps_a_unit_that_is_not_ascii():
+    notes = 'NRRD0004\ntype: uchar\ndimension: 2\nsizes: 2 3\nspacings: 0.5 2\nunits: "µm" "µm"\nencoding: raw\n\n'
+    Path("a.nrrd").write_bytes(notes.encode() + bytes(range(6)))
+    picture = ts.read_image("a.nrrd")
+    assert (picture.data.tolist(), picture.spacing, picture.unit) == ([[0, 1], [2, 3], [4, 5]], (2, 0.5), "µm")
 
 
 def test_the_layers_of_overlapping_segments_are_channels(tmp_path):

@@ -80,7 +80,7 @@ FORMATS = (  # The first that matches counts.
     Format("CZI", "czi", rb"ZISRAWFILE", ".czi", extra="formats"),
     Format("LIF", "lif", rb"\x70\0\0\0....\x2a", ".lif", extra="formats"),
     Format("NIfTI", "nifti", rb".{344}n\+1\0|....n\+2\0", ".nii .nii.gz", extra="formats", may_be_gzipped=True),
-    Format("NRRD", "nrrd", rb"NRRD000\d", ".nrrd"),
+    Format("NRRD", "nrrd", rb"NRRD000\d", ".nrrd", extra="formats"),
     Format("MRC", "mrc", _MRC, ".mrc .mrcs", extra="formats", may_be_gzipped=True),
     Format("MP4 or MOV", "video", rb"....ftyp|\0...(moov|mdat|wide)", "", ("mov",), extra="formats"),
     Format("AVI", "video", rb"RIFF....AVI ", "", ("avi",), extra="formats"),

@@ -11,6 +11,19 @@ from tomato_seg.files.gdal import read_header
 from tomato_seg.files.header import Scene, Stored, only_scene
 from tomato_seg.files.messages import UnreadableImageError
 
+# The elements and attributes of a mosaic or a stack. Others can name further files, addresses or code.
+_PLAIN = """
+    VRTDataset rasterXSize rasterYSize SRS dataAxisToSRSAxisMapping coordinateEpoch GeoTransform GCPList Projection GCP
+    Id Info Pixel Line X Y Z Metadata domain MDI key OverviewList resampling MaskBand VRTRasterBand dataType band
+    blockXSize blockYSize Description ColorInterp ColorTable Entry c1 c2 c3 c4 NoDataValue HideNoDataValue UnitType
+    Offset Scale CategoryNames Category Histograms HistItem HistMin HistMax BucketCount IncludeOutOfRange Approximate
+    HistCounts SimpleSource ComplexSource AveragedSource name SourceFilename relativeToVRT shared SourceBand
+    SourceProperties RasterXSize RasterYSize DataType BlockXSize BlockYSize SrcRect DstRect xOff yOff xSize ySize NODATA
+    UseMaskBand ScaleOffset ScaleRatio Exponent SrcMin SrcMax DstMin DstMax Clip LUT ColorTableComponent
+    GDALRasterAttributeTable tableType Row0Min BinSize FieldDefn index Name Type typeAsString Usage usageAsString Row F
+"""
+_PLAIN_NAMES = frozenset(_PLAIN.lower().split())
+
 
 @contextmanager
 def open_file(path: Path, driver: str) -> Iterator[list[Scene]]:
@@ -27,9 +40,12 @@ def find_sources(path: Path, seen: set[Path]) -> None:
     GDAL would fetch an address, and may leave a missing tile blank.
     """
     for element in ElementTree.parse(path).iter():
-        if element.tag.lower() not in ("sourcefilename", "sourcedataset"):
+        notes = {key.lower(): value for key, value in element.items()}
+        if {element.tag.lower(), *notes} - _PLAIN_NAMES or "sourcefilename" in notes:
+            raise UnreadableImageError("it is no plain mosaic or stack of files; make a GeoTIFF with gdal_translate")
+        if element.tag.lower() != "sourcefilename":
             continue
-        is_relative = {key.lower(): value for key, value in element.items()}.get("relativetovrt") == "1"
+        is_relative = notes.get("relativetovrt") == "1"
         if (source := Path(path.parent if is_relative else "", element.text or "").resolve()) in seen:
             continue
         try:
