@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import lazy_loader
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 # The stub beside this file lists the names. They load on first use, so the import loads no numba, matplotlib or Qt.
 __getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)

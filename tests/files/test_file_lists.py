@@ -106,6 +106,13 @@ def test_a_channel_that_was_exported_in_its_display_colour_is_one_channel(read):
     assert picture.color_space == "raw"
 
 
+def test_a_photograph_among_channels_is_not_taken_for_a_tinted_one(read, photo):
+    Image.fromarray(photo).save("colour.png")
+    Image.fromarray(photo[..., 0]).convert("RGB").save("infrared.png")
+    picture = read(["colour.png", "infrared.png"], axes="C")
+    assert_array_equal(picture.data, photo[..., [0, 1, 2, 0, 0, 0]])
+
+
 def test_files_of_one_slice_give_the_step_between_the_slices(read):
     for name in ("z1.tif", "z2.tif"):
         tifffile.imwrite(name, PLANES[0, 0], imagej=True, resolution=(4, 4), metadata={"unit": "um", "spacing": 1.5})

@@ -20,6 +20,9 @@ from tomato_seg.files.position import check_same_grid, covering_pixels, resample
 from tomato_seg.files.samples import Encoding
 from tomato_seg.files.windows import Slices, Windows, shape_of
 
+_SEEN = 1024  # Pixels along each side.
+_OFF_TINT = 0.01  # Of the brightest value. It allows for JPEG and for a scale bar.
+
 
 class Opening(NamedTuple):
     """How to open each file of a list."""
@@ -76,7 +79,10 @@ def gather(files: np.ndarray, along: str | None, opening: Opening) -> Stored:
     along = _checked_letters(along or _usual_letter(first, own) * files.ndim, files.ndim, own)
     resamplers = np.full(files.shape, None)  # For the bands of a map that are coarser than others.
     if "C" in along:
-        pictures = list(map(_without_tint, pictures))
+        starts = np.arange(files.size).reshape(files.shape)[_each_channel(along)].ravel()
+        tinted = [_is_tinted(files.flat[at], opening) for at in starts if _has_colors(pictures[at])]
+        if 2 * sum(tinted) > len(tinted):  # One may be from a colour camera.
+            pictures = [_without_tint(each) if _has_colors(each) else each for each in pictures]
         first = min(pictures, key=lambda each: each.spacing or ()) if first.georeference else pictures[0]
         for at, picture in enumerate(pictures):
             if found := covering_pixels(picture, picture.shape[-2:], first, first.shape):
@@ -101,10 +107,28 @@ def gather(files: np.ndarray, along: str | None, opening: Opening) -> Stored:
     )
 
 
+def _each_channel(along: str) -> tuple[slice, ...]:
+    """Return the index of the first file of each channel."""
+    return tuple(slice(None if letter == "C" else 1) for letter in along)
+
+
+def _has_colors(picture: Picture) -> bool:
+    return picture.color_space in ("rgb", "bgr") and not picture.georeference
+
+
+def _is_tinted(path: Path, opening: Opening) -> bool:
+    """Microscopes export a channel in its display colour. Return whether the middle of a file has just one hue."""
+    with opening(path) as stored:
+        data: Any = lazy_picture(stored).data
+        middle = tuple(slice(max(size - _SEEN, 0) // 2, (size + _SEEN) // 2) for size in data.shape[-3:-1])
+        colors = np.asarray(data[*[0] * (data.ndim - 3), *middle], np.float32).reshape(-1, data.shape[-1])
+    values = colors.max(axis=1, keepdims=True)
+    tint = colors.sum(axis=0) / (values.sum() or 1)
+    return bool(np.abs(colors - values * tint).mean() <= _OFF_TINT * values.max())
+
+
 def _without_tint(picture: Picture) -> Picture:
-    """Microscopes export a channel in its display colour. Return the layout of such a file as the one channel it is."""
-    if picture.color_space not in ("rgb", "bgr") or picture.georeference:
-        return picture
+    """Return the layout of a tinted file as the one channel that it is."""
     data: Any = picture.data
     grey: Any = data.at({data.ndim - 1: 0})
     return replace(picture, data=grey, channel_axis=None, color_space="raw", channel_names=None)
@@ -144,7 +168,7 @@ def _header(
     model = "bands" if "C" in along else {"raw": "bands", "auto": "unknown"}.get(first.color_space, first.color_space)
     sizes = {axis: size for axis, size in zip(space, first.spacing or (), strict=False) if axis != "Z"}
     bits = int(first.value_range[1]).bit_length() if first.value_range else None
-    per_channel = np.array(pictures, object).reshape(counts)[tuple(slice(None if each == "C" else 1) for each in along)]
+    per_channel = np.array(pictures, object).reshape(counts)[_each_channel(along)]
     return Header(
         shape=counts + first.data.shape,
         dtype=dtype,
