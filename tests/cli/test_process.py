@@ -38,6 +38,27 @@ def test_help_and_version_load_nothing_heavy(flag, text):
     assert not modules & {"numba", "numpy"}
 
 
+COUNT_THREADS = """
+import sys, threading
+from tomato_seg.cli import main
+
+def note(event, arguments):
+    if event == "import" and arguments[0] == "numba":
+        print("threads:", threading.active_count(), flush=True)
+
+sys.addaudithook(note)
+main()
+"""
+
+
+def test_a_batch_loads_numba_before_its_threads_could_deadlock_in_it(photo):
+    for name in ("b.jpg", "c.jpg"):
+        Image.fromarray(photo).save(name)
+    environment = os.environ | {"PYTHONPATH": str(Path(ts.__file__).parents[1])}
+    line = [sys.executable, "-c", COUNT_THREADS, "b.jpg", "c.jpg", "--workers", "2", "--quiet"]
+    assert subprocess.check_output(line, env=environment, text=True).splitlines() == ["threads: 1"]
+
+
 def test_a_photograph_loads_only_what_it_needs(photo):
     Image.fromarray(photo).save("b.jpg")
     _, modules = imported_by("b.jpg")

@@ -4,6 +4,7 @@ import math
 import time
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
+from importlib import import_module
 from threading import Event
 from typing import Any
 
@@ -75,6 +76,10 @@ def run_batch(plan: Plan, report: Report) -> None:
                 shared.add_failure(number, names, error, describe(error, image.path))
                 raise
 
+    if (
+        side_by_side > 1
+    ):  # Threads that enter a package by different modules at once can deadlock, and in numba they do.
+        import_module("tomato_seg.cli.job")
     with closing(shared):
         with Team(side_by_side) as team:
             try:

@@ -131,8 +131,7 @@ class Report:
 
     def announce_compiling(self) -> None:
         """From now on, say so once if numba compiles instead of loading from its cache."""
-        with self._lock:  # Two threads that enter numba through a submodule at once deadlock.
-            from numba.core import event
+        from numba.core import event
 
         notes = ["compiling for this machine, which takes some seconds; later runs use the cache"]
         note = self._note

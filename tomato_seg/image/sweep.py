@@ -5,8 +5,6 @@ import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from tomato_seg.core.forest import NOWHERE, follow, pointer, tally_part
 from tomato_seg.core.persistence import Saddles, merge_strips, thin
@@ -14,7 +12,7 @@ from tomato_seg.core.tree import MergeTree
 from tomato_seg.density.samples import CHUNK, squared_distances
 from tomato_seg.image.grid import Grid
 from tomato_seg.image.window import WORD, Window, window_on
-from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.jit import bit_count, helper, kernel, trailing_zeros
 from tomato_seg.runtime.lanes import COUNTING, LANES, any_lane, filled, load, store, where
 from tomato_seg.runtime.memory import TRIFLE, available_bytes
 from tomato_seg.runtime.threads import Team
@@ -197,13 +195,8 @@ def _crossings(
     crossing[:, stop - start :] = 0
     words, count = crossing.ravel().view(u64), u64(0)
     for at in range(len(words)):
-        count += _bit_count(words[at])
+        count += bit_count(words[at])
     return crossing, int(count)
-
-
-@intrinsic
-def _bit_count(_: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
 @kernel

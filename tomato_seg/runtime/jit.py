@@ -1,9 +1,11 @@
-"""The two decorators that all compiled code uses."""
+"""The two decorators that all compiled code uses, and the counting of bits."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.cpython.unsafe.numbers import trailing_zeros as trailing_zeros
+from numba.extending import intrinsic
 
 from tomato_seg.runtime.kernel_cache import KernelCache
 
@@ -25,3 +27,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call; LLVM inlines it into them."""
     return numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
+@intrinsic
+def bit_count(_: Any, word: Any) -> Any:
+    """Return how many bits of an integer are set."""
+    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
