@@ -4,6 +4,7 @@ Run it as `python scripts/benchmark_napari.py`, under `xvfb-run -a` if there is 
 """
 
 import argparse
+import gc
 import time
 import warnings
 from collections.abc import Callable
@@ -109,6 +110,7 @@ def measure(image: np.ndarray, method: str, repeats: int) -> list[float]:
     watch.viewer.add_image(image)
     widget.options.method.setCurrentIndex(widget.options.method.findData(method))
     watch.run()
+    gc.collect()  # Else the last case's viewer is collected during this one's first call.
     watch.stall = 0
     times = [seconds(partial(ts.segment, image, method=method)), watch.cut(widget.segment.click)]
     bench = widget.bench
