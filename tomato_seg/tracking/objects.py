@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tomato_seg.image.measure.runs import end_of_run
 from tomato_seg.runtime.jit import helper, kernel
 
 # An object's looks do not change as it moves. The size is a logarithm, and the orientation takes all the last places.
@@ -83,7 +82,7 @@ def _add_runs(volume: np.ndarray, sums: np.ndarray, kinds: np.ndarray) -> None:
             row, start = volume[z, y], 0
             is_outer = y == 0 or y == height - 1 or (planes > 1 and (z == 0 or z == planes - 1))
             while start < width:
-                label, stop = row[start], end_of_run(row, start)
+                label, stop = row[start], _end_of_run(row, start)
                 if label:
                     length, middle = float(stop - start), (1.0, float(z), float(y), (start + stop - 1) / 2)
                     for a in range(4):
@@ -168,3 +167,11 @@ def _unite(pair: Any, first: Any, second: Any, axes: int) -> None:
             pair.moments[a, b] = (1 - share) * spread + share * second.moments[a, b]
     pair.clipped = first.clipped or second.clipped
     _describe(pair, size, axes)
+
+
+@helper
+def _end_of_run(labels: np.ndarray, start: int) -> int:
+    stop = start + 1
+    while stop < len(labels) and labels[np.uint64(stop)] == labels[np.uint64(start)]:
+        stop += 1
+    return stop

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tomato_seg.image.runs import Runs
-from tomato_seg.runtime.jit import helper, kernel
+from tomato_seg.runtime.jit import kernel
 
 
 class LabelRuns(NamedTuple):
@@ -18,14 +18,6 @@ class LabelRuns(NamedTuple):
     def of(cls, volume: np.ndarray, count: int) -> "LabelRuns":
         """Return the runs of the labels below `count`."""
         return cls(*_by_label(Runs.of(volume), count))
-
-
-@helper
-def end_of_run(labels: np.ndarray, start: int) -> int:
-    stop = start + 1
-    while stop < len(labels) and labels[np.uint64(stop)] == labels[np.uint64(start)]:
-        stop += 1
-    return stop
 
 
 @kernel
