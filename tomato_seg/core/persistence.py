@@ -71,7 +71,7 @@ def thin(saddles: Saddles, first: int, count: int) -> Saddles:
     return Saddles(saddles.basins.take(kept, axis=0), saddles.heights.take(kept))
 
 
-class Merges(NamedTuple):
+class SweepState(NamedTuple):
     """The state of a sweep, with an entry for each basin. A component's root is its elder peak."""
 
     peak: np.ndarray
@@ -82,7 +82,7 @@ class Merges(NamedTuple):
     is_open: np.ndarray  # whether a saddle that this sweep has not followed may have joined it to a higher peak
 
     @classmethod
-    def none(cls, peak: np.ndarray) -> "Merges":
+    def start(cls, peak: np.ndarray) -> "SweepState":
         own, floor = np.arange(len(peak), dtype=np.int32), np.full(len(peak), -np.inf, peak.dtype)
         return cls(peak, own, own.copy(), np.zeros_like(own), floor, np.zeros(len(peak), bool))
 
@@ -95,12 +95,12 @@ class Merges(NamedTuple):
 
 
 @kernel
-def _merge(saddles: Saddles, order: np.ndarray, first: int, stop: int, merges: Merges) -> np.ndarray:
+def _merge(saddles: Saddles, order: np.ndarray, first: int, stop: int, state: SweepState) -> np.ndarray:
     """Sweep the saddles among the basins `first..stop`. The younger peak links to the basin across the saddle.
 
     Return those that must wait: they lead to other basins, or their younger side is open and might prove the elder.
     """
-    peak, parent, link, turn, floor, is_open = merges
+    peak, parent, link, turn, floor, is_open = state
     waiting, count = np.empty(len(order), np.int32), 0
     for edge in order:
         a, b = saddles.basins[np.uint32(edge), 0], saddles.basins[np.uint32(edge), 1]
@@ -123,7 +123,7 @@ def _merge(saddles: Saddles, order: np.ndarray, first: int, stop: int, merges: M
 
 def merge_basins(saddles: Saddles, peak_heights: np.ndarray, sizes: np.ndarray) -> MergeTree:
     """Return the persistence tree of basins that are numbered in the index order of their peaks."""
-    return Merges.none(peak_heights).finish(saddles, falling_order(saddles.heights), sizes)
+    return SweepState.start(peak_heights).finish(saddles, falling_order(saddles.heights), sizes)
 
 
 def merge_strips(
@@ -133,19 +133,19 @@ def merge_strips(
 
     Most merges are certain whatever the other strips hold, so threads make those first.
     """
-    saddles, merges = Saddles.joined(strips), Merges.none(np.concatenate(peak_heights))
+    saddles, state = Saddles.joined(strips), SweepState.start(np.concatenate(peak_heights))
     if len(saddles.heights) < MANY_SADDLES:
-        return merges.finish(saddles, falling_order(saddles.heights), sizes)
+        return state.finish(saddles, falling_order(saddles.heights), sizes)
     edges = [0, *accumulate(len(strip.heights) for strip in strips)]
     basins = [0, *accumulate(map(len, peak_heights))]
 
     def open_others(at: int) -> None:
         ends = strips[at].basins.ravel()
-        merges.is_open[ends[(ends < basins[at]) | (ends >= basins[at + 1])]] = True
+        state.is_open[ends[(ends < basins[at]) | (ends >= basins[at + 1])]] = True
 
     def merge_own(at: int) -> np.ndarray:
-        return _merge(saddles, np.arange(edges[at], edges[at + 1], dtype=np.int32), *basins[at : at + 2], merges)
+        return _merge(saddles, np.arange(edges[at], edges[at + 1], dtype=np.int32), *basins[at : at + 2], state)
 
     team.map(open_others, range(len(strips)))
     left = np.concatenate(team.map(merge_own, range(len(strips))))
-    return merges.finish(saddles, left[falling_order(saddles.heights[left])], sizes)
+    return state.finish(saddles, left[falling_order(saddles.heights[left])], sizes)
