@@ -30,10 +30,10 @@ def read_image(
     Parameters
     ----------
     path : str, path or list of them
-        JPEG, PNG, TIFF (GeoTIFF, ImageJ, OME), WebP, GIF, BMP, AVIF, JPEG 2000, PNM, NRRD, VRT, ENVI, Erdas Imagine,
+        JPEG, PNG, TIFF (GeoTIFF, ImageJ, OME), WebP, GIF, BMP, AVIF, JPEG 2000, PNM, VRT, ENVI, Erdas Imagine,
         `.npy`, Zarr or OME-Zarr. With the extra `formats`: ND2, CZI, LIF, NIfTI, Analyze, DICOM (a file or a folder),
-        MRC, HEIC and video. The content decides the format. The files of a list are the first axis, and nested lists
-        give more axes.
+        NRRD, MRC, HEIC and video. The content decides the format. The files of a list are the first axis, and nested
+        lists give more axes.
     channels : sequence of int, optional
         The bands to keep, counted from 0.
     axes : str, optional
