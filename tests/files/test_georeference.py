@@ -17,27 +17,12 @@ from rasterio.transform import Affine
 from rasterio.warp import transform as project
 
 import tomato_seg as ts
+from tests.files.maps import CUSTOM, NORTH_UP, ROTATED, bands, create
 from tomato_seg.files.georeference import Georeference
 from tomato_seg.files.masks import fit_mask, read_labels, read_mask_lazily
 from tomato_seg.files.position import keeps_position
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
-
-NORTH_UP = Affine(10, 0, 500_000, 0, -20, 4_000_000)
-ROTATED = Affine(8, 6, 500_000, 6, -8, 4_000_000)
-CUSTOM = "+proj=laea +lat_0=52 +lon_0=11 +x_0=1000 +ellps=GRS80 +units=m"
-
-
-def bands(count, dtype="uint16"):
-    return np.random.default_rng(2).integers(1, 200, (count, 40, 50)).astype(dtype)
-
-
-def create(path, data, **profile):
-    count, height, width = data.shape
-    profile = {"driver": "GTiff", "crs": "EPSG:32633", "transform": NORTH_UP} | profile
-    dataset = rasterio.open(path, "w", count=count, height=height, width=width, dtype=data.dtype, **profile)
-    dataset.write(data)
-    return dataset
 
 
 def labels_of(path):
@@ -334,56 +319,6 @@ def test_a_forked_worker_reads_a_map_after_its_parent_has(tmp_path, monkeypatch)
     assert_array_equal(picture.data, np.moveaxis(bands(5), 0, -1))
 
 
-@pytest.mark.parametrize("count", [1, 5])
-@pytest.mark.parametrize(("driver", "name"), [("VRT", "b.vrt"), ("ENVI", "b.img"), ("ENVI", "b"), ("HFA", "b.img")])
-def test_the_formats_of_gis_programs_read_as_their_geotiff(tmp_path, read, driver, name, count):
-    create(tmp_path / "a.tif", bands(count), nodata=7).close()
-    rasterio.shutil.copy(tmp_path / "a.tif", tmp_path / name, driver=driver)
-    picture, expected = read(tmp_path / name), ts.read_image(tmp_path / "a.tif")
-    assert_array_equal(picture.data, expected.data, strict=True)
-    assert_array_equal(picture.mask, expected.mask)
-    assert (picture.georeference.transform, picture.georeference.crs) == (NORTH_UP, "EPSG:32633")
-
-
-def test_a_virtual_raster_joins_bands_of_two_types_and_names_a_missing_one(tmp_path, read):
-    planes, text = {"UInt16": bands(1), "Float32": bands(1, "float32") / 4}, ""
-    for number, (kind, plane) in enumerate(planes.items(), 1):
-        create(tmp_path / f"{kind}.tif", plane).close()
-        source = f'<SimpleSource><SourceFilename relativeToVRT="1">{kind}.tif</SourceFilename></SimpleSource>'
-        text += f'<VRTRasterBand dataType="{kind}" band="{number}">{source}</VRTRasterBand>'
-    (tmp_path / "a.vrt").write_text(f'<VRTDataset rasterXSize="50" rasterYSize="40">{text}</VRTDataset>')
-    assert_array_equal(read(tmp_path / "a.vrt").data, np.stack([*planes.values()], axis=-1)[0], strict=True)
-    (tmp_path / "Float32.tif").unlink()
-    with pytest.raises(ValueError, match=r"source Float32\.tif is no image file"):
-        read(tmp_path / "a.vrt")
-
-
-@pytest.mark.parametrize(
-    ("dataset", "band", "source"),
-    [
-        ('subClass="VRTWarpedDataset"', "", "<SimpleSource>{}</SimpleSource>"),
-        ('xmlns="other"', "", "<SimpleSource>{}</SimpleSource>"),
-        ("", 'subClass="VRTRawRasterBand"', "{}"),
-        ("", "", '<SimpleSource SourceFilename="a.tif"/>'),
-        ("", "", '<SimpleSource>{}<OpenOptions><OOI key="ROOT_PATH">other</OOI></OpenOptions></SimpleSource>'),
-    ],
-)
-def test_a_virtual_raster_that_could_read_unseen_sources_is_refused(tmp_path, dataset, band, source):
-    create(tmp_path / "a.tif", bands(1)).close()
-    source = source.format("<SourceFilename>a.tif</SourceFilename>")
-    text = f'<VRTRasterBand dataType="UInt16" band="1" {band}>{source}</VRTRasterBand>'
-    (tmp_path / "a.vrt").write_text(f'<VRTDataset rasterXSize="50" rasterYSize="40" {dataset}>{text}</VRTDataset>')
-    with pytest.raises(ValueError, match="no plain mosaic"):
-        ts.read_image(tmp_path / "a.vrt")
-
-
-def test_a_short_envi_file_is_not_filled_with_zeros(tmp_path):
-    create(tmp_path / "a.dat", bands(2), driver="ENVI").close()
-    (tmp_path / "a.dat").write_bytes(bands(2).tobytes()[:-100])
-    with pytest.raises(ValueError, match="truncated"):
-        ts.read_image(tmp_path / "a.dat")
-
-
 def test_web_mercator_is_measured_on_the_ground(tmp_path):
     transform = Affine(20, 0, 1_670_000, 0, -20, 8_400_000)  # At 60 degrees north, where it doubles lengths.
     create(tmp_path / "a.tif", bands(1), crs="EPSG:3857", transform=transform).close()
@@ -431,14 +366,3 @@ def test_a_map_of_reflectances_is_not_drawn_in_the_dark(tmp_path, order):
     picture, labels = ts.read_image(tmp_path / "a.tif"), np.ones((40, 50), int)
     assert ts.overlay(labels, picture)[[0, -1], [0, -1]].tolist() == [[0, 0, 255], [255, 255, 0]]
     assert_allclose(ts.mean_color(labels, picture), 127.5, atol=1)
-
-
-@pytest.mark.parametrize("driver", ["VRT", "HFA"])
-def test_a_classified_map_gives_its_colours_as_an_image_and_its_classes_as_labels(tmp_path, driver):
-    classes = bands(1, "uint8") % 2 * 3
-    with create(tmp_path / "a.tif", classes, photometric="palette") as scene:
-        scene.write_colormap(1, {0: (255, 255, 255), 3: (9, 200, 0)})
-    rasterio.shutil.copy(tmp_path / "a.tif", tmp_path / "b", driver=driver)
-    assert_array_equal(read_labels(tmp_path / "b"), classes[0])
-    assert_array_equal(ts.read_image(tmp_path / "b").data, np.where(classes[0, ..., None], (9, 200, 0), 255))
-    assert_array_equal(ts.read_image(tmp_path / "b").data, ts.read_image(tmp_path / "a.tif").data)
